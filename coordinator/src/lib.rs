@@ -1,0 +1,1 @@
+//! Assigns shards to workers.

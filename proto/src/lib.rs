@@ -1,0 +1,1 @@
+//! Bulkhead's gRPC services.

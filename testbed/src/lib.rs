@@ -1,0 +1,1 @@
+//! A real etcd and kube-apiserver with simulated kubelets, and either engine.
