@@ -173,7 +173,9 @@ mod tests {
         for _ in 0..1000 {
             let (a, b): (u64, u64) = (rng.random::<u64>() >> rng.random_range(0..64), rng.random());
             let range = HashRange::new(a.min(b), a.max(b)).unwrap();
-            for shard in [Shard::Namespaces(range), Shard::Nodes(range), Shard::Duty(format!("pod-cidrs-{a}"))] {
+            for shard in
+                [Shard::Namespaces(range), Shard::Nodes(range), Shard::Duty(format!("pod-cidrs-{a}"))]
+            {
                 assert_eq!(shard.to_string().parse(), Ok(shard));
             }
         }

@@ -1,0 +1,67 @@
+//! Readiness: named checks that each say what they are waiting for.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// The checks behind `/readyz`. Clones share them.
+#[derive(Clone, Default)]
+pub struct Readiness {
+    problems: Arc<Mutex<BTreeMap<&'static str, Option<String>>>>,
+}
+
+impl Readiness {
+    /// Adds a check, which fails until it is passed for the first time.
+    pub fn check(&self, name: &'static str) -> Check {
+        let check = Check { name, readiness: self.clone() };
+        check.fail("not reached yet");
+        check
+    }
+
+    /// One line per check, in the layout of Kubernetes' own `/readyz?verbose`; `Err` if any fails.
+    pub fn report(&self) -> Result<String, String> {
+        let problems = self.problems.lock();
+        let mut lines = String::new();
+        for (name, problem) in problems.iter() {
+            let _ = match problem {
+                None => writeln!(lines, "[+]{name} ok"),
+                Some(problem) => writeln!(lines, "[-]{name} failed: {problem}"),
+            };
+        }
+        if problems.values().all(Option::is_none) { Ok(lines) } else { Err(lines) }
+    }
+}
+
+#[derive(Clone)]
+pub struct Check {
+    name: &'static str,
+    readiness: Readiness,
+}
+
+impl Check {
+    pub fn pass(&self) {
+        self.readiness.problems.lock().insert(self.name, None);
+    }
+
+    pub fn fail(&self, problem: impl Display) {
+        self.readiness.problems.lock().insert(self.name, Some(problem.to_string()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ready_only_while_every_check_passes() {
+        let readiness = Readiness::default();
+        let (apiserver, etcd) = (readiness.check("apiserver"), readiness.check("etcd"));
+        apiserver.pass();
+        etcd.fail("connection refused");
+        assert_eq!(readiness.report().unwrap_err(), "[+]apiserver ok\n[-]etcd failed: connection refused\n");
+        etcd.pass();
+        assert_eq!(readiness.report().unwrap(), "[+]apiserver ok\n[+]etcd ok\n");
+    }
+}
