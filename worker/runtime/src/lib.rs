@@ -1,1 +1,38 @@
-//! Watch, cache, queue, reconcile and write, for the shards that a worker holds.
+//! Watch, cache, queue, reconcile and write, for the shards that a worker holds. It knows no controller.
+//!
+//! A [`Controller`] names the [`View`]s that it reads and a pure function from a key and a [`World`] to a
+//! [`Plan`]. The [`Runtime`] does all input and output: it fills the cache, answers live reads, checks the right
+//! to write before each request, and retries.
+
+mod api;
+mod cache;
+mod catalog;
+mod controller;
+mod core;
+mod discovery;
+mod feeder;
+mod home;
+mod metrics;
+mod object;
+mod ownership;
+mod pass;
+mod plan;
+mod queue;
+mod ranges;
+mod runtime;
+pub mod testing;
+mod turns;
+mod waking;
+mod world;
+mod writer;
+
+pub use api::{ApiError, Query, RateLimit};
+pub use catalog::{Catalog, Resource};
+pub use controller::{Change, Controller, Keys, Right, Scope};
+pub use object::{
+    IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Uid, Version, View,
+    null_as_default,
+};
+pub use plan::{Event, Halt, Outcome, Plan, Target, Write, merge_patch};
+pub use runtime::{Options, Runtime};
+pub use world::{Metadata, World};

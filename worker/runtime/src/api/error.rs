@@ -1,0 +1,145 @@
+//! How a request can fail.
+
+use std::error::Error;
+use std::time::Duration;
+
+use bulkhead_shared::error::one_line;
+use http::{HeaderMap, StatusCode, header};
+use serde::Deserialize;
+
+/// The apiserver's refusal, or the lack of any answer. It prints as the apiserver's own message, which is
+/// what conditions and Events quote.
+#[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status, if there was an answer.
+    pub code: Option<u16>,
+    /// Such as `NotFound` or `AlreadyExists`.
+    pub reason: String,
+    pub message: String,
+    /// Whether a 404 is about a named object, and not about the whole API.
+    names_object: bool,
+    namespace_is_going: bool,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    code: u16,
+    reason: String,
+    message: String,
+    details: Details,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    name: String,
+    kind: String,
+    causes: Vec<Cause>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    reason: String,
+}
+
+impl From<Status> for ApiError {
+    fn from(Status { code, reason, message, details }: Status) -> Self {
+        Self {
+            code: Some(code),
+            reason,
+            message,
+            names_object: !details.name.is_empty(),
+            namespace_is_going: (code == 404 && details.kind == "namespaces")
+                || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating"),
+            retry_after: None,
+        }
+    }
+}
+
+impl ApiError {
+    /// A refusal that concerns one object.
+    pub fn new(code: u16, reason: &str, message: &str) -> Self {
+        let (reason, message) = (reason.to_owned(), message.to_owned());
+        Self { code: Some(code), reason, message, names_object: true, ..Self::default() }
+    }
+
+    pub(crate) fn refused(code: StatusCode, body: &[u8], headers: &HeaderMap) -> Self {
+        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+        status.code = code.as_u16();
+        if status.message.is_empty() {
+            status.message = format!("the server answered {code}");
+        }
+        let seconds = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Self { retry_after: seconds.map(Duration::from_secs), ..status.into() }
+    }
+
+    pub(crate) fn transport(error: &dyn Error) -> Self {
+        Self { message: format!("no answer from the apiserver: {}", one_line(error)), ..Self::default() }
+    }
+
+    pub(crate) fn timed_out() -> Self {
+        Self { message: "no answer from the apiserver in time".to_owned(), ..Self::default() }
+    }
+
+    pub(crate) fn unsent(error: http::Error) -> Self {
+        Self::new(400, "BadRequest", &format!("cannot build the request: {error}"))
+    }
+
+    /// serde's own message may quote a value, which may be secret, so only the place is given.
+    pub(crate) fn unreadable(error: serde_json::Error) -> Self {
+        let message = format!("cannot decode the apiserver's reply at column {}", error.column());
+        Self { code: Some(200), message, ..Self::default() }
+    }
+
+    /// The object does not exist. A 404 for an API that is not served does not show that.
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404) && self.names_object
+    }
+
+    /// The object has changed since it was read, or its name is taken.
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+
+    /// A create was refused because its namespace is being deleted, or is gone.
+    pub fn namespace_is_going(&self) -> bool {
+        self.namespace_is_going
+    }
+
+    /// Whether a write may have been applied, or may still be.
+    pub fn outcome_is_unknown(&self) -> bool {
+        self.code.is_none_or(|code| !(400..500).contains(&code) || code == 408)
+    }
+
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.code == Some(429)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(code: u16, body: &str) -> ApiError {
+        ApiError::refused(StatusCode::from_u16(code).unwrap(), body.as_bytes(), &HeaderMap::new())
+    }
+
+    #[test]
+    fn a_missing_api_is_not_a_missing_object() {
+        assert!(refusal(404, r#"{"reason":"NotFound","details":{"name":"web"}}"#).is_not_found());
+        assert!(!refusal(404, r#"{"reason":"NotFound","details":{}}"#).is_not_found());
+        assert!(!refusal(404, "404 page not found").is_not_found());
+    }
+
+    #[test]
+    fn only_a_client_error_shows_that_nothing_was_written() {
+        assert!(!refusal(403, "").outcome_is_unknown());
+        assert!(refusal(500, "").outcome_is_unknown());
+        assert!(refusal(504, "").outcome_is_unknown());
+        assert!(ApiError::timed_out().outcome_is_unknown());
+    }
+}

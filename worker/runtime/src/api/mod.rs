@@ -1,0 +1,116 @@
+//! Requests to the apiserver. `kube` supplies credentials and transport; bodies stay bytes until the cache
+//! knows that it wants them.
+
+mod error;
+mod rate;
+mod stream;
+pub(crate) mod wire;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, header};
+use kube::client::Body;
+
+pub use error::ApiError;
+pub use rate::RateLimit;
+pub(crate) use rate::RateLimiter;
+pub(crate) use stream::{Collection, Sighting, Subset, Watch};
+
+use crate::metrics::Metrics;
+use crate::object::Kind;
+
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// A little over the 60 s after which the apiserver gives up by itself.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+
+/// A request that changes nothing, made under the worker's own identity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Query {
+    path: String,
+    accept: &'static str,
+}
+
+impl Query {
+    /// Build `path` with [`Kind::object_path`] or [`Kind::collection_path`] wherever it holds users' text.
+    pub fn get(path: impl Into<String>) -> Self {
+        Self { path: path.into(), accept: JSON }
+    }
+
+    pub fn object(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self::get(kind.object_path(namespace, name))
+    }
+
+    pub fn metadata(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self::object(kind, namespace, name).accepting(METADATA)
+    }
+
+    /// The metadata of the objects in `namespace`, or of all of them if it is empty.
+    pub fn metadata_list(kind: Kind, namespace: &str) -> Self {
+        Self::get(kind.collection_path(namespace)).accepting(METADATA_LIST)
+    }
+
+    pub fn parameter(mut self, name: &str, value: &str) -> Self {
+        self.path.push(if self.path.contains('?') { '&' } else { '?' });
+        self.path
+            .push_str(&form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish());
+        self
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub(crate) fn accepting(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    fn request(&self) -> Result<Request<Vec<u8>>, ApiError> {
+        Request::get(&self.path)
+            .header(header::ACCEPT, self.accept)
+            .body(Vec::new())
+            .map_err(ApiError::unsent)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    client: kube::Client,
+    metrics: Metrics,
+}
+
+impl Api {
+    pub fn new(client: kube::Client, metrics: Metrics) -> Self {
+        Self { client, metrics }
+    }
+
+    pub async fn query(&self, query: &Query) -> Result<Bytes, ApiError> {
+        self.call(query.request()?).await
+    }
+
+    /// Sends a request once and reads the whole reply.
+    pub async fn call(&self, request: Request<Vec<u8>>) -> Result<Bytes, ApiError> {
+        let exchange = async {
+            let response = self.open(request).await?;
+            response.into_body().collect_bytes().await.map_err(|error| ApiError::transport(&error))
+        };
+        tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(ApiError::timed_out()))
+    }
+
+    /// Sends a request once. A refusal is read whole; a success is left to stream.
+    async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
+        let method = request.method().clone();
+        let response = self.client.send(request.map(Body::from)).await;
+        self.metrics.count_request(&method, response.as_ref().ok().map(Response::status));
+        let response = response.map_err(|error| ApiError::transport(&error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        Err(ApiError::refused(head.status, &body.collect_bytes().await.unwrap_or_default(), &head.headers))
+    }
+}

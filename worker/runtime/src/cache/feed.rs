@@ -1,0 +1,171 @@
+//! A feed: one view of one kind, with how far its watch has come and which shards it has filled.
+
+use std::any::TypeId;
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use bulkhead_shared::shard::Space;
+use parking_lot::{Mutex, RwLock};
+
+use super::table::Stored;
+use crate::api::wire::Encoded;
+use crate::api::{ApiError, Collection, Subset};
+use crate::home::Home;
+use crate::object::{Kind, MetaOnly, Reach, Version, View};
+use crate::ranges::RangeSet;
+use crate::turns::Turns;
+
+/// What to watch and how to decode it.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub view: TypeId,
+    pub collection: Collection,
+    pub reach: Reach,
+    /// `None` for an object that does not belong in the view.
+    decode: fn(Encoded<'_>) -> serde_json::Result<Option<Stored>>,
+}
+
+impl Source {
+    pub fn of<T: View>() -> Self {
+        Self {
+            view: TypeId::of::<T>(),
+            collection: Collection {
+                kind: T::KIND,
+                field_selector: T::FIELD_SELECTOR,
+                metadata_only: T::METADATA_ONLY,
+            },
+            reach: T::REACH,
+            decode: |json| {
+                let mut view: T = json.decode()?;
+                view.trim();
+                Ok(view.belongs().then(|| Arc::new(view) as Stored))
+            },
+        }
+    }
+
+    pub fn metadata_of(kind: Kind) -> Self {
+        Self {
+            view: TypeId::of::<MetaOnly>(),
+            collection: Collection { kind, field_selector: None, metadata_only: true },
+            reach: Reach::usual_for(kind),
+            decode: decode_metadata,
+        }
+    }
+
+    /// Whether this source has every object that `metadata_of` its kind would have.
+    pub fn is_whole(&self) -> bool {
+        self.collection.field_selector.is_none() && self.reach == Reach::usual_for(self.collection.kind)
+    }
+}
+
+fn decode_metadata(json: Encoded<'_>) -> serde_json::Result<Option<Stored>> {
+    let mut object: MetaOnly = json.decode()?;
+    object.meta.annotations.retain(|_| false);
+    Ok(Some(Arc::new(object)))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FeedId(u32);
+
+pub struct Feed {
+    pub id: FeedId,
+    pub source: Source,
+    position: AtomicU64,
+    /// The homes whose tables are filled and follow the watch.
+    pub synced: RwLock<RangeSet>,
+    /// Why the last list or watch failed, until one succeeds.
+    pub problem: Mutex<Option<ApiError>>,
+    /// Held while one home is listed again.
+    pub listing: Turns<Option<Home>>,
+}
+
+impl Feed {
+    pub fn new(source: Source) -> Arc<Self> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        Arc::new(Self {
+            id: FeedId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
+            source,
+            position: AtomicU64::new(0),
+            synced: RwLock::default(),
+            problem: Mutex::default(),
+            listing: Turns::default(),
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.source.collection.kind
+    }
+
+    /// The watch has delivered everything up to this version.
+    pub fn position(&self) -> Version {
+        Version(self.position.load(Ordering::Acquire))
+    }
+
+    pub fn advance(&self, position: Version) {
+        self.position.store(position.0, Ordering::Release);
+    }
+
+    /// The space that divides this feed's objects; `None` if every worker has them all.
+    pub fn space(&self) -> Option<Space> {
+        match self.source.reach {
+            Reach::Namespace => Some(Space::Namespace),
+            Reach::Node => Some(Space::Node),
+            Reach::Duty(_) => Some(Space::Cluster),
+            Reach::Everywhere => None,
+        }
+    }
+
+    pub fn home_of(&self, namespace: &str, name: &str) -> Option<Home> {
+        let home = match self.source.reach {
+            Reach::Namespace if self.kind().namespaced => namespace,
+            Reach::Duty(duty) => duty,
+            _ => name,
+        };
+        self.space().map(|space| Home::new(space, home))
+    }
+
+    pub fn key_of<'a>(&self, namespace: &str, name: &'a str) -> Cow<'a, str> {
+        match self.source.reach {
+            Reach::Duty(_) | Reach::Everywhere if self.kind().namespaced => {
+                format!("{namespace}/{name}").into()
+            }
+            _ => name.into(),
+        }
+    }
+
+    /// The list that returns exactly one home's objects.
+    pub fn subset_for<'a>(&self, home: &'a Home) -> Subset<'a> {
+        match self.source.reach {
+            Reach::Namespace if self.kind().namespaced => Subset::InNamespace(&home.name),
+            Reach::Namespace | Reach::Node => Subset::Named(&home.name),
+            Reach::Duty(_) | Reach::Everywhere => Subset::All,
+        }
+    }
+
+    pub fn is_synced(&self, home: Option<&Home>) -> bool {
+        self.synced.read().contains(hash_of(home))
+    }
+
+    /// An object that the view cannot decode is kept as bare metadata, which blocks only its own readers.
+    pub fn decode(&self, json: Encoded<'_>) -> Option<Stored> {
+        (self.source.decode)(json).unwrap_or_else(|error| {
+            let bare = decode_metadata(json).ok().flatten();
+            let meta = bare.as_ref().map(|object| object.metadata());
+            // Not the error's text: it may quote a secret value.
+            tracing::warn!(
+                kind = %self.kind(),
+                namespace = meta.map(|meta| meta.namespace.as_str()),
+                name = meta.map(|meta| meta.name.as_str()),
+                column = error.column(),
+                "cannot decode an object"
+            );
+            bare
+        })
+    }
+}
+
+/// A feed without homes wants all hashes or none, so any one serves for its objects.
+pub fn hash_of(home: Option<&Home>) -> u64 {
+    home.map_or(0, |home| home.hash)
+}

@@ -1,0 +1,155 @@
+//! The kinds that the apiserver serves, from its aggregated discovery documents.
+
+use serde::Deserialize;
+
+use crate::api::Query;
+use crate::object::{Kind, Name, null_as_default};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    /// In the most preferred version that has it.
+    pub kind: Kind,
+    /// Every version that has it.
+    pub versions: Vec<Name>,
+    pub verbs: Vec<Name>,
+    pub subresources: Vec<Name>,
+}
+
+impl Resource {
+    pub fn supports(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|supported| supported == verb)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog {
+    pub resources: Vec<Resource>,
+    /// The `group/version`s whose servers do not answer. They may hold kinds that are not listed.
+    pub unavailable: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Document {
+    #[serde(deserialize_with = "null_as_default")]
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: crate::object::Meta,
+    versions: Vec<GroupVersion>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GroupVersion {
+    version: Name,
+    freshness: Name,
+    resources: Vec<Served>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Served {
+    resource: Name,
+    response_kind: Option<ResponseKind>,
+    scope: Name,
+    #[serde(deserialize_with = "null_as_default")]
+    verbs: Vec<Name>,
+    subresources: Vec<Subresource>,
+}
+
+#[derive(Deserialize)]
+struct ResponseKind {
+    kind: Name,
+}
+
+#[derive(Deserialize)]
+struct Subresource {
+    subresource: Name,
+}
+
+impl Catalog {
+    pub(crate) fn queries() -> [Query; 2] {
+        ["/api", "/apis"].map(|path| Query::get(path).accepting(AGGREGATED))
+    }
+
+    pub(crate) fn new(documents: [Document; 2]) -> Self {
+        let mut catalog = Self::default();
+        for Group { metadata, versions } in documents.into_iter().flat_map(|document| document.items) {
+            let first_of_group = catalog.resources.len();
+            for GroupVersion { version, freshness, resources } in versions {
+                if freshness == "Stale" {
+                    catalog.unavailable.push(format!("{}/{version}", metadata.name));
+                    continue;
+                }
+                for Served { resource, response_kind, scope, verbs, subresources } in resources {
+                    let mut of_group = catalog.resources[first_of_group..].iter_mut();
+                    if let Some(known) = of_group.find(|known| known.kind.plural == resource) {
+                        known.versions.push(version.clone());
+                    } else if let Some(ResponseKind { kind }) =
+                        response_kind.filter(|response| !response.kind.is_empty())
+                    {
+                        catalog.resources.push(Resource {
+                            kind: Kind::discovered(
+                                &metadata.name,
+                                &version,
+                                &kind,
+                                &resource,
+                                scope == "Namespaced",
+                            ),
+                            versions: vec![version.clone()],
+                            verbs,
+                            subresources: subresources.into_iter().map(|served| served.subresource).collect(),
+                        });
+                    }
+                }
+            }
+        }
+        catalog.resources.sort_by_key(|resource| resource.kind);
+        catalog
+    }
+
+    /// By group and kind, as owner references and scale targets name it.
+    pub fn find(&self, group: &str, kind: &str) -> Option<&Resource> {
+        self.group(group).find(|resource| resource.kind.name == kind)
+    }
+
+    pub fn find_plural(&self, group: &str, plural: &str) -> Option<&Resource> {
+        self.group(group).find(|resource| resource.kind.plural == plural)
+    }
+
+    fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Resource> {
+        let first = self.resources.partition_point(|resource| resource.kind.group < group);
+        self.resources[first..].iter().take_while(move |resource| resource.kind.group == group)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_resource_is_listed_once_in_its_preferred_version() {
+        let served = |plural, kind| json!({"resource": plural, "responseKind": {"kind": kind}, "scope": "Namespaced", "verbs": ["list"]});
+        let core = json!({"items": [{"metadata": {}, "versions": [{"version": "v1", "resources": [served("pods", "Pod")]}]}]});
+        let groups = json!({"items": [{"metadata": {"name": "zoo.io"}, "versions": [
+            {"version": "v3", "freshness": "Stale"},
+            {"version": "v2", "resources": [served("cats", "Cat")]},
+            {"version": "v1", "resources": [served("cats", "Cat"), served("dodos", "Dodo")]},
+        ]}]});
+        let catalog = Catalog::new([core, groups].map(|document| serde_json::from_value(document).unwrap()));
+
+        assert_eq!(catalog.resources.len(), 3);
+        assert_eq!(catalog.find("", "Pod").unwrap().kind, Kind::namespaced("", "v1", "Pod", "pods"));
+        let cats = catalog.find("zoo.io", "Cat").unwrap();
+        assert_eq!((cats.kind.version, cats.versions.join(",").as_str()), ("v2", "v2,v1"));
+        assert_eq!(catalog.find_plural("zoo.io", "dodos").unwrap().kind.version, "v1");
+        assert_eq!(catalog.unavailable, ["zoo.io/v3"]);
+    }
+}

@@ -1,0 +1,269 @@
+//! How a controller is declared: its identity, inputs, rights and reconciler.
+
+use std::collections::BTreeSet;
+
+use bulkhead_shared::shard::Space;
+
+use crate::cache::{Delta, Source};
+use crate::home::Home;
+use crate::object::{Kind, Meta, Name, View};
+use crate::plan::Outcome;
+use crate::world::World;
+
+/// What a controller's work is divided by. Its keys are names within one namespace or duty, or node names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Namespace,
+    Node,
+    Duty(&'static str),
+}
+
+impl Scope {
+    pub(crate) fn space(self) -> Space {
+        match self {
+            Self::Namespace => Space::Namespace,
+            Self::Node => Space::Node,
+            Self::Duty(_) => Space::Cluster,
+        }
+    }
+
+    /// The one home of a duty.
+    pub(crate) fn sole_home(self) -> Option<Home> {
+        match self {
+            Self::Duty(duty) => Some(Home::new(Space::Cluster, duty)),
+            _ => None,
+        }
+    }
+}
+
+/// An object before and after. A replaced object may arrive as one change, with two UIDs.
+pub struct Change<'a, T> {
+    pub old: Option<&'a T>,
+    pub new: Option<&'a T>,
+}
+
+impl<'a, T> Change<'a, T> {
+    /// The versions that exist: one or two.
+    pub fn sides(&self) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        self.old.into_iter().chain(self.new)
+    }
+
+    /// Whether the object came, went, or differs in this aspect.
+    pub fn alters<A: PartialEq>(&self, aspect: impl Fn(&'a T) -> A) -> bool {
+        self.old.map(&aspect) != self.new.map(&aspect)
+    }
+}
+
+impl<'a, T: View> Change<'a, T> {
+    fn of(delta: &'a Delta) -> Option<Self> {
+        let [old, new] =
+            [&delta.old, &delta.new].map(|side| side.as_deref().and_then(|object| object.view()));
+        (old.is_some() || new.is_some()).then_some(Self { old, new })
+    }
+}
+
+/// The keys that a change wakes.
+#[derive(Default)]
+pub struct Keys(pub(crate) Vec<Name>);
+
+impl Keys {
+    pub fn add(&mut self, key: &str) {
+        if self.0.last().is_none_or(|last| last != key) {
+            self.0.push(key.into());
+        }
+    }
+
+    /// Adds each object's name.
+    pub fn add_all<'a, T: View>(&mut self, objects: impl IntoIterator<Item = &'a T>) {
+        self.0.extend(objects.into_iter().map(|object| object.meta().name.clone()));
+    }
+}
+
+type Filter = Box<dyn Fn(Kind, &Delta) -> bool + Send + Sync>;
+type Mapper = Box<dyn Fn(Kind, &Delta, &World<'_>, &mut Keys) + Send + Sync>;
+type Reconciler = Box<dyn Fn(&str, &World<'_>) -> Outcome + Send + Sync>;
+
+pub(crate) struct Trigger {
+    /// `None` for every discovered kind.
+    pub source: Option<Source>,
+    /// Whether each cached object is replayed, as if new, when a shard is gained.
+    pub seeds: bool,
+    pub matters: Filter,
+    pub map: Mapper,
+}
+
+/// A right that a controller's account needs. Reads need none: they use the worker's own identity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    pub group: &'static str,
+    /// With its subresource, as RBAC writes it: `pods/status`.
+    pub resource: String,
+    pub verb: &'static str,
+}
+
+/// A pure reconciler and all that the runtime must know to run it.
+///
+/// A reconcile may read any view that the controller names, and runs only once all of those are filled. Changes
+/// only wake keys: a reconcile acts on what is stored, never on a change that it happened to see.
+#[must_use]
+pub struct Controller {
+    pub(crate) name: &'static str,
+    pub(crate) account: &'static str,
+    pub(crate) component: &'static str,
+    pub(crate) scope: Scope,
+    pub(crate) concurrency: usize,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) triggers: Vec<Trigger>,
+    pub(crate) uses_discovery: bool,
+    pub(crate) rights: BTreeSet<Right>,
+    pub(crate) reconcile: Reconciler,
+}
+
+impl Controller {
+    /// The account and the source of Events are `name` unless set.
+    pub fn new(
+        name: &'static str,
+        scope: Scope,
+        reconcile: impl Fn(&str, &World<'_>) -> Outcome + Send + Sync + 'static,
+    ) -> Self {
+        let controller = Self {
+            name,
+            account: name,
+            component: name,
+            scope,
+            // A waiting reconcile costs no thread, and the bound on writes in flight sets the pace.
+            concurrency: 64,
+            sources: Vec::new(),
+            triggers: Vec::new(),
+            uses_discovery: false,
+            rights: BTreeSet::new(),
+            reconcile: Box::new(reconcile),
+        };
+        controller.may_by_name(&["create", "patch"], "", "events")
+    }
+
+    /// The service account in kube-system that it writes as.
+    pub fn account(self, account: &'static str) -> Self {
+        Self { account, ..self }
+    }
+
+    /// The component that its Events name.
+    pub fn event_source(self, component: &'static str) -> Self {
+        Self { component, ..self }
+    }
+
+    /// How many keys are reconciled at once.
+    pub fn concurrency(self, concurrency: std::num::NonZeroUsize) -> Self {
+        Self { concurrency: concurrency.get(), ..self }
+    }
+
+    /// Each `T` is a key, by its name.
+    pub fn reconciles<T: View>(self) -> Self {
+        self.seeded_by::<T>(|change, _, keys| keys.add_all(change.sides().take(1)))
+    }
+
+    /// Like [`Controller::watches`], and every `T` is also mapped, as if new, when a shard is gained. Between
+    /// them, the seeding inputs must lead to every key that has work to do.
+    pub fn seeded_by<T: View>(self, map: fn(&Change<'_, T>, &World<'_>, &mut Keys)) -> Self {
+        self.trigger(true, |_| true, map)
+    }
+
+    /// Wakes the keys that `map` names whenever a `T` changes, by our own writes too.
+    pub fn watches<T: View>(self, map: fn(&Change<'_, T>, &World<'_>, &mut Keys)) -> Self {
+        self.trigger(false, |_| true, map)
+    }
+
+    /// For a namespace controller's cluster-scoped inputs. `map` runs once per owned namespace, so `matters`
+    /// first sorts out the changes, such as heartbeats, that concern none.
+    pub fn watches_if<T: View>(
+        self,
+        matters: fn(&Change<'_, T>) -> bool,
+        map: fn(&Change<'_, T>, &World<'_>, &mut Keys),
+    ) -> Self {
+        self.trigger(false, matters, map)
+    }
+
+    /// Caches `T` without waking anything.
+    pub fn reads<T: View>(mut self) -> Self {
+        self.sources.push(Source::of::<T>());
+        self
+    }
+
+    /// Makes [`World::catalog`] available. The controller is seeded again whenever it changes.
+    pub fn uses_discovery(self) -> Self {
+        Self { uses_discovery: true, ..self }
+    }
+
+    /// Caches the metadata of every discovered kind that can be watched, for [`World::metadata`]. Reconciles do
+    /// not wait for these kinds to be listed. Each kind's objects are mapped as if new once they are, and when a
+    /// shard is gained.
+    pub fn watches_every_kind(
+        mut self,
+        matters: fn(Kind, &Change<'_, Meta>) -> bool,
+        map: fn(Kind, &Change<'_, Meta>, &World<'_>, &mut Keys),
+    ) -> Self {
+        fn metadata(delta: &Delta) -> Change<'_, Meta> {
+            let [old, new] =
+                [&delta.old, &delta.new].map(|side| side.as_deref().map(|object| object.metadata()));
+            Change { old, new }
+        }
+        self.triggers.push(Trigger {
+            source: None,
+            seeds: true,
+            matters: Box::new(move |kind, delta| matters(kind, &metadata(delta))),
+            map: Box::new(move |kind, delta, world, keys| map(kind, &metadata(delta), world, keys)),
+        });
+        self.uses_discovery()
+    }
+
+    pub fn may(self, verbs: &[&'static str], kind: Kind) -> Self {
+        self.may_by_name(verbs, kind.group, kind.plural)
+    }
+
+    pub fn may_on(self, verbs: &[&'static str], kind: Kind, subresource: &str) -> Self {
+        self.may_by_name(verbs, kind.group, &format!("{}/{subresource}", kind.plural))
+    }
+
+    /// For rights with wildcards.
+    pub fn may_by_name(mut self, verbs: &[&'static str], group: &'static str, resource: &str) -> Self {
+        self.rights.extend(verbs.iter().map(|verb| Right { group, resource: resource.to_owned(), verb }));
+        self
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    pub fn account_name(&self) -> &'static str {
+        self.account
+    }
+
+    pub fn rights(&self) -> impl Iterator<Item = &Right> {
+        self.rights.iter()
+    }
+
+    pub(crate) fn watches_all_kinds(&self) -> bool {
+        self.triggers.iter().any(|trigger| trigger.source.is_none())
+    }
+
+    fn trigger<T: View>(
+        mut self,
+        seeds: bool,
+        matters: fn(&Change<'_, T>) -> bool,
+        map: fn(&Change<'_, T>, &World<'_>, &mut Keys),
+    ) -> Self {
+        self.triggers.push(Trigger {
+            source: Some(Source::of::<T>()),
+            seeds,
+            matters: Box::new(move |_, delta| Change::of(delta).is_some_and(|change| matters(&change))),
+            map: Box::new(move |_, delta, world, keys| {
+                Change::of(delta).iter().for_each(|change| map(change, world, keys))
+            }),
+        });
+        self.reads::<T>()
+    }
+}

@@ -1,0 +1,151 @@
+//! The state that the runtime's tasks share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bulkhead_shared::host::Holding;
+use bulkhead_shared::shard::{Shard, Space};
+use bytes::Bytes;
+use parking_lot::RwLock;
+use tokio::sync::{Notify, watch};
+
+use crate::api::wire::Glance;
+use crate::api::{Api, ApiError, Query, RateLimiter};
+use crate::cache::{Cache, Feed, Partition};
+use crate::controller::{Controller, Scope};
+use crate::discovery::Discovered;
+use crate::home::Home;
+use crate::metrics::Metrics;
+use crate::object::Reach;
+use crate::ownership::Ownership;
+use crate::pass::Notes;
+use crate::queue::{FairQueue, WorkQueue};
+use crate::ranges::RangeSet;
+use crate::runtime::Options;
+use crate::world::{Context, Subject, World};
+use crate::writer::{Slots, Writer};
+
+/// The shards that are cached, as owner or as standby.
+#[derive(Default, PartialEq)]
+pub struct Held(BTreeMap<Space, RangeSet>);
+
+impl Held {
+    pub fn new(holdings: &[Holding]) -> Self {
+        let in_space = |space| {
+            holdings
+                .iter()
+                .filter(|held| held.shard.space() == space)
+                .map(|held| held.shard.range())
+                .collect()
+        };
+        Self([Space::Namespace, Space::Node, Space::Cluster].map(|space| (space, in_space(space))).into())
+    }
+
+    pub fn wanted_by(&self, feed: &Feed) -> RangeSet {
+        let Some(space) = feed.space() else { return RangeSet::everything() };
+        let held = self.0.get(&space).cloned().unwrap_or_default();
+        match feed.source.reach {
+            Reach::Duty(duty) => {
+                held.intersection(&RangeSet::from_iter([Shard::Duty(duty.to_owned()).range()]))
+            }
+            _ => held,
+        }
+    }
+}
+
+/// A controller at work.
+pub struct Runner {
+    pub controller: Controller,
+    pub feeds: Vec<Arc<Feed>>,
+    pub queue: WorkQueue<Notes>,
+    /// Each controller has its own, so none waits behind another's bulk work or hanging webhook.
+    pub slots: Slots,
+    pub limiter: RateLimiter,
+}
+
+impl Runner {
+    pub fn new(controller: Controller, cache: &Cache, options: &Options, metrics: &Metrics) -> Self {
+        let keep_room = controller.scope == Scope::Namespace;
+        Self {
+            feeds: controller.sources.iter().map(|source| cache.feed(*source)).collect(),
+            queue: WorkQueue::new(
+                FairQueue::new(controller.concurrency, keep_room),
+                metrics.queue_depth(controller.name),
+            ),
+            slots: Slots::new(options.writes_in_flight.get(), keep_room),
+            limiter: RateLimiter::new(options.rate_limit),
+            controller,
+        }
+    }
+
+    /// Whether all that the controller reads has been listed for this home.
+    pub fn is_ready(&self, home: &Home, discovered: &Discovered) -> bool {
+        self.feeds.iter().all(|feed| feed.is_synced(feed.space().and(Some(home))))
+            && (!self.controller.uses_discovery || discovered.catalog.is_some())
+    }
+
+    /// Runs `look` with the partition and the shared objects locked for reading.
+    pub fn in_world<T>(
+        &self,
+        cache: &Cache,
+        partition: &Partition,
+        discovered: &Discovered,
+        context: &Context,
+        look: impl FnOnce(World<'_>) -> T,
+    ) -> T {
+        let local = partition.home.as_ref().map(|_| partition.tables.read());
+        let shared = cache.shared.tables.read();
+        look(World {
+            home: partition.home.as_ref(),
+            local: local.as_deref().unwrap_or(&shared),
+            shared: &shared,
+            feeds: &self.feeds,
+            discovered,
+            context,
+            trail: Default::default(),
+        })
+    }
+}
+
+pub struct Core {
+    pub api: Api,
+    pub cache: Cache,
+    pub ownership: Ownership,
+    pub writer: Writer,
+    pub metrics: Metrics,
+    pub runners: Vec<Arc<Runner>>,
+    /// The feeds that controllers name, as opposed to those of discovered kinds.
+    pub declared_feeds: Vec<Arc<Feed>>,
+    pub discovery: RwLock<Arc<Discovered>>,
+    pub api_changed: Notify,
+    pub held: watch::Sender<Held>,
+    pub warmth: watch::Sender<()>,
+}
+
+impl Core {
+    pub fn discovered(&self) -> Arc<Discovered> {
+        self.discovery.read().clone()
+    }
+
+    /// Reads one object live, and lets the cache learn from the answer.
+    pub async fn refresh(
+        &self,
+        query: &Query,
+        Subject { kind, namespace, name }: &Subject,
+    ) -> Result<Bytes, ApiError> {
+        // Taken first: a 404 says nothing about a successor that is cached while the request is under way.
+        let cached = self.cache.newest(*kind, namespace, name);
+        let answer = self.api.query(query).await;
+        match (&answer, cached) {
+            (Ok(json), _) => {
+                let glance: Glance = serde_json::from_slice(json).unwrap_or_default();
+                self.route(self.cache.absorb(*kind, &glance, json));
+            }
+            (Err(error), Some(cached)) if error.is_not_found() => {
+                self.route(self.cache.bury(*kind, namespace, name, &cached.metadata().uid));
+            }
+            (Err(_), _) => {}
+        }
+        answer
+    }
+}

@@ -1,0 +1,273 @@
+//! Keeps one feed filled: one watch, and a list beside it whenever the worker gains shards.
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_shared::backoff::Backoff;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::time::Instant;
+
+use crate::api::wire::{Encoded, EventType, Header};
+use crate::api::{Api, ApiError, Sighting, Subset, Watch};
+use crate::cache::{Feed, Listed, News, Observation, Snapshot, hash_of};
+use crate::core::Core;
+use crate::home::Home;
+use crate::object::{MetaOnly, Version};
+use crate::ranges::RangeSet;
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+
+/// A watch that ends sooner is resumed only after a pause.
+const HEALTHY_WATCH: Duration = Duration::from_secs(1);
+
+/// Lists `subset`, decoding only the objects whose homes are in `ranges`.
+pub async fn take_snapshot(
+    api: &Api,
+    feed: &Feed,
+    subset: Subset<'_>,
+    ranges: &RangeSet,
+) -> Result<Snapshot, ApiError> {
+    let sent = Instant::now();
+    let mut homes: HashMap<Option<Home>, Listed> = HashMap::new();
+    let keep = |header: &Header, json: Encoded<'_>| {
+        let home = feed.home_of(&header.namespace, &header.name);
+        if ranges.contains(hash_of(home.as_ref()))
+            && let Some(object) = feed.decode(json)
+        {
+            homes
+                .entry(home)
+                .or_default()
+                .insert(feed.key_of(&header.namespace, &header.name).into(), object);
+        }
+    };
+    let version = api.list(feed.source.collection, subset, keep).await?;
+    Ok(Snapshot { homes, version, sent })
+}
+
+/// A list under way.
+struct Fill {
+    ranges: RangeSet,
+    /// What the watch has said of the unfilled homes meanwhile. It may be newer than the list.
+    missed: Vec<Observation>,
+    snapshot: BoxFuture<'static, Result<Snapshot, ApiError>>,
+}
+
+enum Stream {
+    /// No version to watch from: everything must be listed.
+    Lost,
+    Opening(BoxFuture<'static, Result<Watch, ApiError>>),
+    Open(Watch, Instant),
+}
+
+impl Stream {
+    /// Dropping the future loses nothing.
+    async fn next(&mut self) -> Result<Option<Sighting>, ApiError> {
+        loop {
+            match self {
+                Self::Lost => pending().await,
+                Self::Opening(opening) => *self = Self::Open(opening.await?, Instant::now()),
+                Self::Open(watch, _) => return watch.next().await,
+            }
+        }
+    }
+}
+
+pub struct Feeder {
+    core: Arc<Core>,
+    feed: Arc<Feed>,
+    wanted: RangeSet,
+    stream: Stream,
+    fill: Option<Fill>,
+    /// Lists that the watch has yet to catch up with.
+    floors: Vec<(RangeSet, Version)>,
+    list_retry: Backoff,
+    watch_retry: Backoff,
+}
+
+impl Feeder {
+    pub fn new(core: Arc<Core>, feed: Arc<Feed>) -> Self {
+        let (wanted, floors) = (RangeSet::default(), Vec::new());
+        Self {
+            core,
+            feed,
+            wanted,
+            stream: Stream::Lost,
+            fill: None,
+            floors,
+            list_retry: RETRY,
+            watch_retry: RETRY,
+        }
+    }
+
+    pub async fn run(mut self) {
+        let mut held = self.core.held.subscribe();
+        held.mark_changed();
+        loop {
+            self.start_fill();
+            let filled = async {
+                match &mut self.fill {
+                    Some(fill) => (&mut fill.snapshot).await,
+                    None => pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                _ = held.changed() => {
+                    let wanted = held.borrow_and_update().wanted_by(&self.feed);
+                    self.want(wanted);
+                }
+                snapshot = filled => self.finish_fill(snapshot),
+                sighting = self.stream.next() => match sighting {
+                    Ok(Some(sighting)) => self.take(sighting),
+                    ended => self.resume(ended.err()),
+                },
+            }
+        }
+    }
+
+    fn want(&mut self, wanted: RangeSet) {
+        if !self.wanted.without(&wanted).is_empty() {
+            self.core.cache.narrow(&self.feed, &wanted);
+        }
+        if let Some(fill) = &mut self.fill {
+            fill.ranges = fill.ranges.intersection(&wanted);
+        }
+        if wanted.is_empty() {
+            (self.stream, self.fill) = (Stream::Lost, None);
+            self.report(None);
+        }
+        self.wanted = wanted;
+    }
+
+    fn start_fill(&mut self) {
+        let is_lost = matches!(self.stream, Stream::Lost);
+        if self.fill.is_some()
+            || (!is_lost && *self.feed.synced.read() == self.wanted)
+            || self.wanted.is_empty()
+        {
+            return;
+        }
+        let ranges =
+            if is_lost { self.wanted.clone() } else { self.wanted.without(&self.feed.synced.read()) };
+        let (api, feed, wanted) = (self.core.api.clone(), self.feed.clone(), ranges.clone());
+        let mut retry = self.list_retry.clone();
+        let snapshot = async move {
+            if retry.failures() > 0 {
+                retry.wait().await;
+            }
+            take_snapshot(&api, &feed, Subset::All, &wanted).await
+        };
+        self.fill = Some(Fill { ranges, missed: Vec::new(), snapshot: snapshot.boxed() });
+    }
+
+    fn finish_fill(&mut self, snapshot: Result<Snapshot, ApiError>) {
+        let Some(Fill { ranges, missed, .. }) = self.fill.take() else { return };
+        let mut snapshot = match snapshot {
+            Ok(snapshot) => snapshot,
+            Err(error) => {
+                self.list_retry.next_pause();
+                return self.report(Some(error));
+            }
+        };
+        self.list_retry.reset();
+        let (cache, version) = (&self.core.cache, snapshot.version);
+        if matches!(self.stream, Stream::Lost) && version < self.feed.position() {
+            // The apiserver's store was restored from a backup, so the versions that we hold mean nothing.
+            cache.narrow(&self.feed, &RangeSet::default());
+        }
+        snapshot.homes.retain(|home, _| ranges.contains(hash_of(home.as_ref())));
+        let mut changes = cache.merge_snapshot(&self.feed, &ranges, snapshot);
+        let newer = missed
+            .into_iter()
+            .filter(|seen| seen.header.version > version && ranges.contains(hash_of(seen.home.as_ref())));
+        changes.extend(newer.filter_map(|seen| cache.observe(&self.feed, seen)));
+
+        let before = self.feed.synced.read().clone();
+        // Homes that were not synced yet are seeded whole, below.
+        changes.retain(|change| before.contains(hash_of(change.partition.home.as_ref())));
+        self.core.route(changes);
+        if matches!(self.stream, Stream::Lost) {
+            self.feed.advance(version);
+            self.floors.clear();
+            self.open();
+        } else {
+            self.floors.push((ranges.clone(), version));
+        }
+        *self.feed.synced.write() = before.union(&ranges);
+        self.core.seed_after_sync(&self.feed, &ranges.without(&before));
+        self.report(None);
+    }
+
+    fn take(&mut self, sighting: Sighting) {
+        let version = sighting.header.version;
+        let home = self.feed.home_of(&sighting.header.namespace, &sighting.header.name);
+        let hash = hash_of(home.as_ref());
+        self.floors.retain(|(_, floor)| *floor >= version);
+        let is_news = sighting.what != EventType::Bookmark
+            && !self.floors.iter().any(|(ranges, _)| ranges.contains(hash));
+        if is_news && self.feed.is_synced(home.as_ref()) {
+            let seen = decode(&self.feed, home, sighting);
+            self.core.route(seen.and_then(|seen| self.core.cache.observe(&self.feed, seen)));
+        } else if is_news && let Some(fill) = self.fill.as_mut().filter(|fill| fill.ranges.contains(hash)) {
+            fill.missed.extend(decode(&self.feed, home, sighting));
+        }
+        self.feed.advance(version.max(self.feed.position()));
+    }
+
+    fn resume(&mut self, error: Option<ApiError>) {
+        if matches!(self.stream, Stream::Open(_, opened) if opened.elapsed() > HEALTHY_WATCH) {
+            self.watch_retry.reset();
+        } else {
+            self.watch_retry.next_pause();
+        }
+        match error {
+            // The apiserver no longer has our version, or will not serve a watch from it for another reason.
+            Some(error) if error.code.is_some() && !error.is_throttled() => {
+                tracing::debug!(kind = %self.feed.kind(), %error, "listing again");
+                (self.stream, self.fill) = (Stream::Lost, None);
+            }
+            Some(error) => {
+                self.report(Some(error));
+                self.open();
+            }
+            None => self.open(),
+        }
+    }
+
+    fn open(&mut self) {
+        let (core, feed, mut retry) = (self.core.clone(), self.feed.clone(), self.watch_retry.clone());
+        let opening = async move {
+            if retry.failures() > 0 {
+                retry.wait().await;
+            }
+            let watch = core.api.watch(feed.source.collection, feed.position()).await?;
+            feed.problem.lock().take_if(|problem| problem.code.is_none() || problem.is_throttled());
+            Ok(watch)
+        };
+        self.stream = Stream::Opening(opening.boxed());
+    }
+
+    fn report(&self, problem: Option<ApiError>) {
+        let before = std::mem::replace(&mut *self.feed.problem.lock(), problem.clone());
+        match (before, problem) {
+            (None, Some(error)) => {
+                tracing::warn!(kind = %self.feed.kind(), %error, "cannot list or watch; retrying")
+            }
+            (Some(_), None) => tracing::info!(kind = %self.feed.kind(), "listed after earlier failures"),
+            _ => {}
+        }
+        self.core.warmth.send_replace(());
+    }
+}
+
+fn decode(feed: &Feed, home: Option<Home>, sighting: Sighting) -> Option<Observation> {
+    let present = (sighting.what != EventType::Deleted).then(|| feed.decode(sighting.object())).flatten();
+    let news = match present {
+        Some(object) => News::Present(object),
+        None => News::Gone(sighting.object().decode::<MetaOnly>().ok()?.meta.uid),
+    };
+    Some(Observation { home, header: sighting.header, news })
+}

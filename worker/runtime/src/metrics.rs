@@ -1,0 +1,86 @@
+//! The runtime's metrics. Labels name controllers, verbs and codes, never objects.
+
+use std::sync::atomic::AtomicI64;
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Durations = Family<Labels<1>, Histogram>;
+
+#[derive(Clone)]
+pub struct Metrics {
+    requests: Family<[(&'static str, String); 2], Counter>,
+    reconciles: Family<Labels<2>, Counter>,
+    writes: Family<Labels<3>, Counter>,
+    depth: Family<Labels<1>, Gauge>,
+    queue_time: Durations,
+    work_time: Durations,
+    pub dropped_events: Counter,
+    pub cached_objects: Gauge<i64, AtomicI64>,
+}
+
+impl Metrics {
+    pub fn new(registry: &mut Registry) -> Self {
+        let durations =
+            || Durations::new_with_constructor(|| Histogram::new(exponential_buckets(1e-5, 10.0, 8)));
+        let metrics = Self {
+            requests: Family::default(),
+            reconciles: Family::default(),
+            writes: Family::default(),
+            depth: Family::default(),
+            queue_time: durations(),
+            work_time: durations(),
+            dropped_events: Counter::default(),
+            cached_objects: Gauge::default(),
+        };
+        let own = metrics.clone();
+        registry.register("rest_client_requests", "Requests to the apiserver", own.requests);
+        registry.register("workqueue_depth", "Keys that wait to be reconciled", own.depth);
+        registry.register("workqueue_queue_duration_seconds", "How long keys waited", own.queue_time);
+        registry.register("workqueue_work_duration_seconds", "How long reconciles took", own.work_time);
+        registry.register("bulkhead_reconciles", "Reconciles, by how they ended", own.reconciles);
+        registry.register(
+            "bulkhead_writes",
+            "Planned writes other than Events, by how they ended",
+            own.writes,
+        );
+        registry.register("bulkhead_events_dropped", "Events that were not stored", own.dropped_events);
+        registry.register("bulkhead_cached_objects", "Objects in the cache", own.cached_objects);
+        metrics
+    }
+
+    pub fn count_request(&self, method: &Method, status: Option<StatusCode>) {
+        let code = status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
+        self.requests.get_or_create(&[("code", code), ("method", method.to_string())]).inc();
+    }
+
+    pub fn count_reconcile(
+        &self,
+        controller: &'static str,
+        outcome: &'static str,
+        waited: Duration,
+        took: Duration,
+    ) {
+        self.reconciles.get_or_create(&[("controller", controller), ("outcome", outcome)]).inc();
+        self.queue_time.get_or_create(&queue_label(controller)).observe(waited.as_secs_f64());
+        self.work_time.get_or_create(&queue_label(controller)).observe(took.as_secs_f64());
+    }
+
+    pub fn count_write(&self, controller: &'static str, verb: &'static str, outcome: &'static str) {
+        self.writes.get_or_create(&[("controller", controller), ("verb", verb), ("outcome", outcome)]).inc();
+    }
+
+    pub fn queue_depth(&self, controller: &'static str) -> Gauge {
+        self.depth.get_or_create_owned(&queue_label(controller))
+    }
+}
+
+fn queue_label(controller: &'static str) -> Labels<1> {
+    [("name", controller.strip_suffix("-controller").unwrap_or(controller))]
+}

@@ -1,0 +1,144 @@
+//! Object metadata, without the parts that no controller reads.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Labels, Name, View, null_as_default};
+
+/// A whole second copy of the object, and for a Secret a copy of its data.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Uid(Box<str>);
+
+impl Uid {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Uid {
+    fn from(uid: &str) -> Self {
+        Self(uid.into())
+    }
+}
+
+impl fmt::Display for Uid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A resourceVersion. Within one kind, a higher one is newer: Kubernetes promises that from 1.35, and its
+/// etcd storage has always behaved so. An aggregated API whose versions are not numbers cannot be cached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(pub u64);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Name::deserialize(deserializer)?;
+        text.parse().map(Self).map_err(|_| serde::de::Error::custom("resourceVersion is not a number"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: Name,
+    /// Empty for a cluster-scoped object.
+    pub namespace: Name,
+    pub uid: Uid,
+    #[serde(rename = "resourceVersion")]
+    pub version: Version,
+    pub generation: i64,
+    #[serde(rename = "creationTimestamp", deserialize_with = "null_as_default")]
+    pub created: Timestamp,
+    /// When the grace period ends, once deletion has been asked for.
+    #[serde(rename = "deletionTimestamp")]
+    pub deleted: Option<Timestamp>,
+    pub deletion_grace_period_seconds: Option<i64>,
+    pub labels: Labels,
+    /// Never holds kubectl's last applied configuration.
+    #[serde(deserialize_with = "without_last_applied")]
+    pub annotations: Labels,
+    #[serde(rename = "ownerReferences", deserialize_with = "null_as_default")]
+    pub owners: Box<[OwnerRef]>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub finalizers: Box<[Name]>,
+}
+
+fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    let mut annotations = Labels::deserialize(deserializer)?;
+    annotations.remove(LAST_APPLIED);
+    Ok(annotations)
+}
+
+impl Meta {
+    pub fn is_deleting(&self) -> bool {
+        self.deleted.is_some()
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    /// The one owner that manages the object.
+    pub fn controller(&self) -> Option<&OwnerRef> {
+        self.owners.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn is_controlled_by(&self, owner: &Meta) -> bool {
+        self.controller().is_some_and(|controller| controller.uid == owner.uid)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerRef {
+    pub api_version: Name,
+    pub kind: Name,
+    pub name: Name,
+    pub uid: Uid,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_owner_deletion: Option<bool>,
+}
+
+impl OwnerRef {
+    /// The reference that a controller puts on what it creates or adopts.
+    pub fn controller<T: View>(owner: &T) -> Self {
+        Self {
+            api_version: T::KIND.api_version().into(),
+            kind: T::KIND.name.into(),
+            name: owner.meta().name.clone(),
+            uid: owner.meta().uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        }
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Whether the owner is a `T`, in any version of its API.
+    pub fn is<T: View>(&self) -> bool {
+        self.kind == T::KIND.name && self.group() == T::KIND.group
+    }
+}

@@ -1,0 +1,17 @@
+//! What the runtime knows about any Kubernetes object.
+
+mod kind;
+mod labels;
+mod meta;
+mod selector;
+mod view;
+
+pub use kind::Kind;
+pub use labels::Labels;
+pub use meta::{Meta, OwnerRef, Uid, Version};
+pub use selector::{Operator, Requirement, Selector};
+pub use view::{IndexKey, Reach, View, null_as_default};
+pub(crate) use view::{MetaOnly, Object};
+
+/// A short string. Most names, label keys and label values fit without an allocation.
+pub type Name = compact_str::CompactString;

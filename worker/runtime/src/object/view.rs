@@ -1,0 +1,153 @@
+//! Views: the slim, typed forms in which objects are cached.
+
+use std::any::Any;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::LazyLock;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+
+use super::{Kind, Meta, Selector, Uid};
+
+/// Which workers cache an object, and where.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Those that hold its namespace. A Namespace counts as being in itself.
+    Namespace,
+    /// Those that hold the node whose name it has.
+    Node,
+    /// Those that hold this cluster duty. A namespaced object's key is then `namespace/name`.
+    Duty(&'static str),
+    /// All of them.
+    Everywhere,
+}
+
+impl Reach {
+    pub(crate) const fn usual_for(kind: Kind) -> Self {
+        if kind.namespaced { Self::Namespace } else { Self::Everywhere }
+    }
+}
+
+/// The fields of one kind that controllers read. Each view that a controller names costs one watch.
+///
+/// A view lacks fields, so it is never sent back: objects are patched.
+pub trait View: DeserializeOwned + Send + Sync + 'static {
+    const KIND: Kind;
+    const REACH: Reach = Reach::usual_for(Self::KIND);
+    /// Asks the apiserver for nothing but metadata.
+    const METADATA_ONLY: bool = false;
+    /// Narrows the watch. [`View::belongs`] must say the same, since replies to writes are not narrowed.
+    const FIELD_SELECTOR: Option<&'static str> = None;
+    /// Makes [`World::selected`](crate::World::selected) cost what it finds, not what there is.
+    const INDEX_LABELS: bool = false;
+
+    fn meta(&self) -> &Meta;
+
+    fn belongs(&self) -> bool {
+        true
+    }
+
+    /// Drops what was decoded but need not be kept.
+    fn trim(&mut self) {}
+
+    /// The selector by which [`World::selecting`](crate::World::selecting) finds this object.
+    fn selector(&self) -> Option<&Selector> {
+        None
+    }
+
+    /// The keys by which [`World::indexed`](crate::World::indexed) finds this object.
+    fn index_keys(&self) -> Vec<IndexKey> {
+        Vec::new()
+    }
+}
+
+/// For `deserialize_with`: the apiserver writes some empty lists and times as `null`.
+pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// A value in a named index. It is kept as a 64-bit hash whose key is secret to the process, so that users
+/// cannot make two values collide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct IndexKey(u64);
+
+impl IndexKey {
+    pub fn new(index: &'static str, value: &str) -> Self {
+        Self::of((index, value))
+    }
+
+    pub(crate) fn of(value: impl Hash) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(HASHER.hash_one(value))
+    }
+
+    pub(crate) fn owner(uid: &Uid) -> Self {
+        Self::of(("/owner", uid))
+    }
+
+    pub(crate) fn label(key: &str, value: &str) -> Self {
+        Self::of(("/label", key, value))
+    }
+}
+
+/// A cached object of any view.
+pub(crate) trait Object: Any + Send + Sync {
+    fn metadata(&self) -> &Meta;
+    fn label_selector(&self) -> Option<&Selector>;
+    /// Beside those of its owners, which every object has.
+    fn own_index_keys(&self) -> Vec<IndexKey>;
+}
+
+impl dyn Object {
+    pub(crate) fn view<T: View>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+impl<T: View> Object for T {
+    fn metadata(&self) -> &Meta {
+        self.meta()
+    }
+
+    fn label_selector(&self) -> Option<&Selector> {
+        self.selector()
+    }
+
+    fn own_index_keys(&self) -> Vec<IndexKey> {
+        let mut keys = self.index_keys();
+        if T::INDEX_LABELS {
+            keys.extend(label_keys(self.meta()));
+        }
+        keys
+    }
+}
+
+/// An object of a discovered kind, or one that its view could not decode. The latter must stay visible:
+/// a controller that took it for absent would replace it without end.
+#[derive(Deserialize)]
+pub(crate) struct MetaOnly {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+}
+
+impl Object for MetaOnly {
+    fn metadata(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn label_selector(&self) -> Option<&Selector> {
+        None
+    }
+
+    fn own_index_keys(&self) -> Vec<IndexKey> {
+        label_keys(&self.meta).collect()
+    }
+}
+
+fn label_keys(meta: &Meta) -> impl Iterator<Item = IndexKey> {
+    meta.labels.iter().map(|(key, value)| IndexKey::label(key, value))
+}

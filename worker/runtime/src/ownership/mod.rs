@@ -1,0 +1,282 @@
+//! Who may write: the lease, the owned shards, and the writes in flight under them.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_shared::host::{Holding, Released, Role};
+use bulkhead_shared::ids::{Epoch, IncarnationId};
+use bulkhead_shared::shard::{HashRange, Shard, Space};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::home::Home;
+use crate::ranges::RangeSet;
+
+/// The apiserver works on a write for this long at most, whatever became of the client.
+const LATE_WRITE_WINDOW: Duration = Duration::from_secs(34);
+
+/// An unbroken stretch of ownership, under one incarnation. A new epoch for a shard starts a new one; a split
+/// or a merge does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term {
+    serial: u64,
+    pub since: Instant,
+}
+
+/// The right under which a write is planned. It is checked again just before the write is sent.
+#[derive(Clone)]
+pub struct Ticket {
+    pub home: Home,
+    pub shard: Arc<Shard>,
+    pub term: Term,
+    pub late_writes_until: Option<Instant>,
+}
+
+/// Part or all of an owned shard.
+#[derive(Clone)]
+struct Tenure {
+    range: HashRange,
+    shard: Arc<Shard>,
+    epoch: Epoch,
+    term: Term,
+    late_writes_until: Option<Instant>,
+    /// Only the Events of writes already made may still be sent.
+    closing: bool,
+}
+
+struct Lease {
+    incarnation: IncarnationId,
+    deadline: Instant,
+    ended: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    lease: Option<Lease>,
+    tenures: BTreeMap<(Space, u64), Tenure>,
+    terms: u64,
+    in_flight: HashMap<Home, usize>,
+    /// Homes with a write of unknown outcome, and until when it may land.
+    doubts: HashMap<Home, Instant>,
+}
+
+#[derive(Default)]
+pub struct Ownership {
+    state: Mutex<State>,
+    lease_changed: Notify,
+    write_ended: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Change,
+    Event,
+}
+
+/// One request in flight. Its shard is not released until this is dropped.
+pub struct Sending<'a> {
+    ownership: &'a Ownership,
+    home: Home,
+    pub incarnation: IncarnationId,
+    pub lease_ended: CancellationToken,
+}
+
+impl State {
+    /// Every answer goes through this, so none depends on a timer having fired.
+    fn live_lease(&mut self) -> Option<&mut Lease> {
+        if self.lease.as_ref().is_some_and(|lease| lease.deadline <= Instant::now()) {
+            self.end_lease();
+        }
+        self.lease.as_mut().filter(|lease| !lease.ended.is_cancelled())
+    }
+
+    fn end_lease(&mut self) {
+        self.lease.iter().for_each(|lease| lease.ended.cancel());
+        self.tenures.clear();
+    }
+
+    fn tenure(&mut self, home: &Home) -> Option<&Tenure> {
+        self.live_lease()?;
+        let (_, tenure) = self.tenures.range((home.space, 0)..=(home.space, home.hash)).next_back()?;
+        tenure.range.contains(home.hash).then_some(tenure)
+    }
+
+    /// The parts of existing tenures that fall in `shard`.
+    fn within(&self, shard: &Shard) -> impl Iterator<Item = Tenure> {
+        let (space, range) = (shard.space(), shard.range());
+        let candidates = self.tenures.range((space, 0)..=(space, range.last())).rev();
+        candidates
+            .map_while(move |(_, old)| Some(Tenure { range: old.range.intersection(range)?, ..old.clone() }))
+    }
+}
+
+impl Ownership {
+    pub fn renew(&self, incarnation: &IncarnationId, deadline: Instant) -> bool {
+        let mut state = self.state.lock();
+        if state.lease.as_ref().is_none_or(|lease| lease.incarnation != *incarnation) {
+            state.end_lease();
+            state.lease =
+                Some(Lease { incarnation: incarnation.clone(), deadline, ended: CancellationToken::new() });
+        }
+        if let Some(lease) = state.live_lease() {
+            lease.deadline = deadline;
+        }
+        self.lease_changed.notify_one();
+        state.live_lease().is_some()
+    }
+
+    pub fn revoke(&self) {
+        self.state.lock().end_lease();
+    }
+
+    /// Cancels the requests in flight as soon as a deadline passes.
+    pub async fn enforce_deadline(&self) {
+        loop {
+            let deadline = self.state.lock().live_lease().map(|lease| lease.deadline);
+            match deadline {
+                Some(deadline) => {
+                    drop(tokio::time::timeout_at(deadline, self.lease_changed.notified()).await)
+                }
+                None => self.lease_changed.notified().await,
+            }
+        }
+    }
+
+    /// Returns the ranges in which a new term has begun.
+    pub fn hold(&self, holdings: &[Holding]) -> Vec<(Space, HashRange)> {
+        let mut state = self.state.lock();
+        if state.live_lease().is_none() {
+            return Vec::new();
+        }
+        state.terms += 1;
+        let term = Term { serial: state.terms, since: Instant::now() };
+        let (mut tenures, mut gained) = (Vec::new(), Vec::new());
+        for Holding { shard, role } in holdings {
+            match *role {
+                Role::Standby => {}
+                Role::Releasing => {
+                    tenures.extend(state.within(shard).map(|old| Tenure { closing: true, ..old }))
+                }
+                Role::Owner { epoch, late_writes_until } => {
+                    let shard = Arc::new(shard.clone());
+                    let new = Tenure {
+                        range: shard.range(),
+                        shard,
+                        epoch,
+                        term,
+                        late_writes_until,
+                        closing: false,
+                    };
+                    let continues =
+                        |old: &Tenure| !old.closing && (old.shard != new.shard || old.epoch == epoch);
+                    let kept: Vec<_> = state.within(&new.shard).filter(continues).collect();
+                    let fresh =
+                        RangeSet::from_iter([new.range]).without(&kept.iter().map(|old| old.range).collect());
+                    gained.extend(fresh.iter().map(|range| (new.shard.space(), range)));
+                    tenures.extend(fresh.iter().map(|range| Tenure { range, ..new.clone() }));
+                    tenures.extend(kept.into_iter().map(|old| Tenure {
+                        range: old.range,
+                        term: old.term,
+                        late_writes_until: old.late_writes_until.max(late_writes_until),
+                        ..new.clone()
+                    }));
+                }
+            }
+        }
+        state.tenures = tenures
+            .into_iter()
+            .map(|tenure| ((tenure.shard.space(), tenure.range.first()), tenure))
+            .collect();
+        gained
+    }
+
+    pub fn owns(&self, home: &Home) -> bool {
+        self.state.lock().tenure(home).is_some_and(|tenure| !tenure.closing)
+    }
+
+    pub fn ticket(&self, home: &Home) -> Option<Ticket> {
+        let mut state = self.state.lock();
+        let own_doubt = state.doubts.get(home).copied();
+        let tenure = state.tenure(home).filter(|tenure| !tenure.closing)?;
+        let late_writes_until =
+            tenure.late_writes_until.max(own_doubt).filter(|until| *until > Instant::now());
+        Some(Ticket { home: home.clone(), shard: tenure.shard.clone(), term: tenure.term, late_writes_until })
+    }
+
+    /// The check before every write: the deadline has not passed and the ticket's term still runs.
+    pub fn begin(&self, ticket: &Ticket, purpose: Purpose) -> Option<Sending<'_>> {
+        let mut state = self.state.lock();
+        let tenure = state.tenure(&ticket.home)?;
+        if tenure.term != ticket.term || (tenure.closing && purpose == Purpose::Change) {
+            return None;
+        }
+        let lease = state.live_lease()?;
+        let (incarnation, lease_ended) = (lease.incarnation.clone(), lease.ended.clone());
+        *state.in_flight.entry(ticket.home.clone()).or_default() += 1;
+        Some(Sending { ownership: self, home: ticket.home.clone(), incarnation, lease_ended })
+    }
+
+    /// Waits until no request is in flight in the shard.
+    pub async fn quiet(&self, shard: &Shard) {
+        loop {
+            let write_ended = self.write_ended.notified();
+            if !self.state.lock().in_flight.keys().any(|home| home.is_in(shard)) {
+                return;
+            }
+            write_ended.await;
+        }
+    }
+
+    /// Ends the last right to write in a shard that is being released, and waits for what is in flight.
+    pub async fn close(&self, shard: &Shard) -> Released {
+        let inherited = {
+            let mut state = self.state.lock();
+            let closed = state.tenures.extract_if(.., |(space, _), tenure| {
+                tenure.closing
+                    && *space == shard.space()
+                    && tenure.range.intersection(shard.range()).is_some()
+            });
+            closed.filter_map(|(_, tenure)| tenure.late_writes_until).max()
+        };
+        self.quiet(shard).await;
+        let own = self
+            .state
+            .lock()
+            .doubts
+            .iter()
+            .filter(|(home, _)| home.is_in(shard))
+            .map(|(_, until)| *until)
+            .max();
+        Released { late_writes_until: inherited.max(own).filter(|until| *until > Instant::now()) }
+    }
+
+    pub fn sweep(&self) {
+        self.state.lock().doubts.retain(|_, until| *until > Instant::now());
+    }
+}
+
+impl Sending<'_> {
+    /// Records that the request may still land.
+    pub fn doubt(&self) {
+        self.ownership.state.lock().doubts.insert(self.home.clone(), Instant::now() + LATE_WRITE_WINDOW);
+    }
+}
+
+impl Drop for Sending<'_> {
+    fn drop(&mut self) {
+        let in_flight = &mut self.ownership.state.lock().in_flight;
+        match in_flight.get_mut(&self.home) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => {
+                in_flight.remove(&self.home);
+                self.ownership.write_ended.notify_waiters();
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! One pass over one key: plan, with live reads and fresh lists where they are needed, and then write.
+
+mod execute;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::api::{ApiError, Query};
+use crate::cache::{Feed, FeedId, Partition};
+use crate::controller::Scope;
+use crate::core::{Core, Runner};
+use crate::feeder::take_snapshot;
+use crate::object::Name;
+use crate::ownership::{Term, Ticket};
+use crate::plan::{Halt, Memory, Outcome, Plan};
+use crate::queue::{Job, Then};
+use crate::ranges::RangeSet;
+use crate::world::{Context, Subject, Trail};
+use crate::writer::LONGEST_HOLD;
+
+/// How often a reconcile may come back with more questions.
+const MOST_ROUNDS: usize = 16;
+const READS_AT_ONCE: usize = 8;
+
+/// What is kept for a key between passes, within one term.
+#[derive(Default)]
+pub struct Notes {
+    term: Option<Term>,
+    memory: Option<Memory>,
+    last_write: Option<Instant>,
+    /// Since when a report of progress has been left out.
+    held_since: Option<Instant>,
+    /// Names of creates whose outcome is unknown. They are used again, so a late landing makes no surplus.
+    doubtful_names: Vec<Name>,
+}
+
+impl Notes {
+    pub fn are_worth_keeping(&self) -> bool {
+        self.memory.is_some() || self.last_write.is_some_and(|written| written.elapsed() < LONGEST_HOLD)
+    }
+}
+
+/// How a pass ended.
+enum End {
+    Done,
+    /// It gave way to other homes with work left.
+    Yielded,
+    /// It planned from an object that has changed since.
+    Stale,
+    Failed(String),
+    /// The shard is not ours, or not listed yet. Gaining or listing it seeds the key again.
+    Skipped,
+}
+
+struct Pass<'a> {
+    core: &'a Arc<Core>,
+    runner: &'a Arc<Runner>,
+    ticket: Ticket,
+    key: &'a str,
+    notes: &'a mut Notes,
+    started: Instant,
+    wake: Option<Instant>,
+}
+
+pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
+    let ticket = core.ownership.ticket(&job.key.home);
+    let term = ticket.as_ref().map(|ticket| ticket.term);
+    if job.notes.term != term {
+        job.notes = Notes { term, ..Notes::default() };
+    }
+    let Some(ticket) = ticket else { return runner.queue.finish(job, Then::Rest, None) };
+
+    let controller = runner.controller.name;
+    let namespace = (runner.controller.scope == Scope::Namespace).then_some(job.key.home.name.as_str());
+    let key = job.key.name.as_str();
+    let span = tracing::debug_span!(
+        "reconcile",
+        controller,
+        k8s.namespace.name = namespace,
+        object = key,
+        shard = %ticket.shard,
+        queue_wait_ms = job.waited.as_secs_f64() * 1e3,
+        outcome = tracing::field::Empty,
+    );
+    let started = Instant::now();
+    let mut pass =
+        Pass { core: &core, runner: &runner, ticket, key, notes: &mut job.notes, started, wake: None };
+    let end = pass.run().instrument(span.clone()).await;
+    let wake = pass.wake;
+    let (outcome, then) = match end {
+        End::Done => ("done", Then::Rest),
+        End::Yielded => ("yielded", Then::Continue),
+        End::Stale => ("stale", Then::BackOff),
+        End::Skipped => ("skipped", Then::Rest),
+        End::Failed(error) => {
+            tracing::warn!(controller, namespace, key, error, "reconcile failed; retrying");
+            ("failed", Then::BackOff)
+        }
+    };
+    span.record("outcome", outcome);
+    core.metrics.count_reconcile(controller, outcome, job.waited, started.elapsed());
+    runner.queue.finish(job, then, wake);
+}
+
+/// A table that a plan rests on, and that was not listed recently enough for that.
+struct Unconfirmed {
+    feed: Arc<Feed>,
+    partition: Arc<Partition>,
+    since: Instant,
+}
+
+impl Pass<'_> {
+    async fn run(&mut self) -> End {
+        match self.plan().await {
+            Ok(Some(mut plan)) => {
+                self.notes.memory = plan.memory.take();
+                self.wake = plan.wake_at.map(to_instant);
+                self.execute(plan).await
+            }
+            Ok(None) => End::Skipped,
+            Err(halt) => End::Failed(halt.to_string()),
+        }
+    }
+
+    async fn plan(&self) -> Result<Option<Plan>, Halt> {
+        let partition = self.core.cache.partition(Some(&self.ticket.home));
+        let mut context = Context {
+            owned_since: to_timestamp(self.ticket.term.since),
+            late_writes_until: self.ticket.late_writes_until.map(to_timestamp),
+            memory: self.notes.memory.clone(),
+            ..Context::default()
+        };
+        let mut confirmed = BTreeSet::new();
+        for _ in 0..MOST_ROUNDS {
+            context.now = Timestamp::now();
+            let Some((outcome, asked, unconfirmed)) = self.think(&partition, &context, &confirmed) else {
+                return Ok(None);
+            };
+            if !asked.is_empty() {
+                self.fetch(asked, &mut context).await;
+            } else if unconfirmed.is_empty() {
+                return outcome.map(Some);
+            } else {
+                confirmed.extend(unconfirmed.iter().map(|table| table.feed.id));
+                self.confirm(unconfirmed).await?;
+            }
+        }
+        Err(Halt::Failed(format!("no plan after {MOST_ROUNDS} rounds of live reads")))
+    }
+
+    /// Calls the reconciler, under the cache's locks.
+    fn think(
+        &self,
+        partition: &Arc<Partition>,
+        context: &Context,
+        confirmed: &BTreeSet<FeedId>,
+    ) -> Option<(Outcome, Questions, Vec<Unconfirmed>)> {
+        let (cache, discovered, controller) =
+            (&self.core.cache, self.core.discovered(), &self.runner.controller);
+        self.runner.in_world(cache, partition, &discovered, context, |world| {
+            if !self.runner.is_ready(&self.ticket.home, &discovered) {
+                return None;
+            }
+            let mut outcome = catch_unwind(AssertUnwindSafe(|| (controller.reconcile)(self.key, &world)))
+                .unwrap_or_else(|_| Err(Halt::Failed("the reconcile panicked".to_owned())));
+            let Trail { read, wants_fresh, asked, undecodable } = world.trail.take();
+            if let Some(object) = undecodable {
+                outcome = Err(Halt::Failed(format!("{object} cannot be decoded")));
+            }
+            let since = if wants_fresh { self.started } else { self.ticket.term.since };
+            let unconfirmed = |feed: Arc<Feed>| {
+                let (tables, partition) = match feed.space() {
+                    Some(_) => (world.local, partition),
+                    // A namespace's plan rests on no write to cluster-scoped objects, and they are many.
+                    None if controller.scope == Scope::Namespace => return None,
+                    None => (world.shared, &cache.shared),
+                };
+                let is_confirmed = confirmed.contains(&feed.id)
+                    || tables.get(&feed.id).is_some_and(|table| table.is_confirmed(since));
+                (!is_confirmed).then(|| Unconfirmed { feed, partition: partition.clone(), since })
+            };
+            let writes = outcome.as_ref().is_ok_and(Plan::has_writes);
+            Some((outcome, asked, read.into_values().filter(|_| writes).filter_map(unconfirmed).collect()))
+        })
+    }
+
+    async fn fetch(&self, asked: Questions, context: &mut Context) {
+        let may_be_slow = asked.values().any(Option::is_none);
+        let fetch_one = async |(query, subject): (Query, Option<Subject>)| {
+            self.runner.limiter.admit().await;
+            let answer = match &subject {
+                Some(subject) => self.core.refresh(&query, subject).await,
+                None => self.core.api.query(&query).await,
+            };
+            (query, answer)
+        };
+        let fetches: Vec<_> = asked.into_iter().map(fetch_one).collect();
+        let answers = stream::iter(fetches).buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>();
+        context.answers.extend(match may_be_slow {
+            true => self.runner.queue.step_aside(&self.ticket.home, answers).await,
+            false => answers.await,
+        });
+    }
+
+    async fn confirm(&self, tables: Vec<Unconfirmed>) -> Result<(), ApiError> {
+        let confirm_one = async |Unconfirmed { feed, partition, since }| {
+            // Concurrent passes share one list.
+            let _turn = feed.listing.lock(partition.home.clone()).await;
+            if partition.tables.read().get(&feed.id).is_some_and(|table| table.is_confirmed(since)) {
+                return Ok(());
+            }
+            self.runner.limiter.admit().await;
+            let subset = feed.subset_for(&self.ticket.home);
+            let snapshot = take_snapshot(&self.core.api, &feed, subset, &RangeSet::everything()).await?;
+            self.core.route(self.core.cache.confirm(&feed, &partition, snapshot));
+            Ok(())
+        };
+        let lists: Vec<_> = tables.into_iter().map(confirm_one).collect();
+        stream::iter(lists).buffer_unordered(READS_AT_ONCE).try_collect().await
+    }
+}
+
+type Questions = BTreeMap<Query, Option<Subject>>;
+
+/// A wake-up further off is brought forward, which is harmless, and bounds the effect of a step in the wall clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+
+fn to_instant(time: Timestamp) -> Instant {
+    let wait = Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
+    // A time that has passed must not make a busy loop.
+    Instant::now() + wait.clamp(Duration::from_millis(10), LONGEST_SLEEP)
+}
+
+fn to_timestamp(instant: Instant) -> Timestamp {
+    let now = Instant::now();
+    Timestamp::now() + instant.saturating_duration_since(now) - now.saturating_duration_since(instant)
+}

@@ -1,0 +1,237 @@
+//! One controller's work queue: deduplicating, fair, with a timer and a back-off per key.
+
+mod fair;
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use bulkhead_shared::backoff::Backoff;
+use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+pub use fair::FairQueue;
+
+use crate::home::Home;
+use crate::object::Name;
+
+/// Stock waits up to 1,000 s, which leaves a workload short long after its quota or webhook is mended.
+const RETRY: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_secs(60));
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub home: Home,
+    pub name: Name,
+}
+
+/// A key that is being worked on. `notes` are handed back with it, for the next time.
+pub struct Job<N> {
+    pub key: Key,
+    pub waited: Duration,
+    pub notes: N,
+}
+
+/// What a key needs once its job has ended, beside being woken by changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    Rest,
+    Continue,
+    BackOff,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Idle,
+    Queued(Instant),
+    Running { again: bool },
+}
+
+struct Entry<N> {
+    phase: Phase,
+    timer: Option<Instant>,
+    retry: Backoff,
+    notes: N,
+}
+
+struct State<N> {
+    fair: FairQueue<Name>,
+    entries: HashMap<Key, Entry<N>>,
+    timers: BTreeSet<(Instant, Key)>,
+    depth: Gauge,
+}
+
+pub struct WorkQueue<N> {
+    state: Mutex<State<N>>,
+    changed: Notify,
+}
+
+impl<N: Default> WorkQueue<N> {
+    pub fn new(fair: FairQueue<Name>, depth: Gauge) -> Self {
+        let state = State { fair, entries: HashMap::new(), timers: BTreeSet::new(), depth };
+        Self { state: Mutex::new(state), changed: Notify::new() }
+    }
+
+    pub fn add(&self, key: Key) {
+        if self.state.lock().add(key) {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Waits for a key and for room to work on it. One task calls this.
+    pub async fn next(&self) -> Job<N> {
+        loop {
+            let next_timer = {
+                let mut state = self.state.lock();
+                if let Some(job) = state.next() {
+                    return job;
+                }
+                state.timers.first().map(|(due, _)| *due)
+            };
+            match next_timer {
+                Some(due) => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub fn finish(&self, Job { key, notes, .. }: Job<N>, then: Then, wake: Option<Instant>) {
+        let state = &mut *self.state.lock();
+        state.fair.done(&key.home);
+        self.changed.notify_one();
+        let Some(entry) = state.entries.get_mut(&key) else { return };
+        let again = then == Then::Continue || matches!(entry.phase, Phase::Running { again: true });
+        let retry = (then == Then::BackOff).then(|| Instant::now() + entry.retry.next_pause());
+        if retry.is_none() {
+            entry.retry.reset();
+        }
+        (entry.phase, entry.notes, entry.timer) = (Phase::Idle, notes, wake.into_iter().chain(retry).min());
+        state.timers.extend(entry.timer.map(|due| (due, key.clone())));
+        if again {
+            state.add(key);
+        }
+    }
+
+    /// Lets another key use a running job's place while the job waits for something slow.
+    pub async fn step_aside<T>(&self, home: &Home, slow: impl Future<Output = T>) -> T {
+        self.state.lock().fair.done(home);
+        self.changed.notify_one();
+        let output = slow.await;
+        self.state.lock().fair.occupy(home);
+        output
+    }
+
+    pub fn others_wait(&self, home: &Home) -> bool {
+        self.state.lock().fair.others_wait(home)
+    }
+
+    /// Forgets the idle keys that `keep` rejects. It is told whether a key has a timer.
+    pub fn retain(&self, keep: impl Fn(&Key, &N, bool) -> bool) {
+        let State { entries, timers, .. } = &mut *self.state.lock();
+        entries.retain(|key, entry| {
+            let kept = !matches!(entry.phase, Phase::Idle) || keep(key, &entry.notes, entry.timer.is_some());
+            if !kept && let Some(due) = entry.timer {
+                timers.remove(&(due, key.clone()));
+            }
+            kept
+        });
+    }
+}
+
+impl<N: Default> State<N> {
+    /// Returns whether the key was newly queued.
+    fn add(&mut self, key: Key) -> bool {
+        let idle = || Entry { phase: Phase::Idle, timer: None, retry: RETRY, notes: N::default() };
+        let entry = self.entries.entry(key.clone()).or_insert_with(idle);
+        match &mut entry.phase {
+            Phase::Idle => {
+                entry.phase = Phase::Queued(Instant::now());
+                if let Some(due) = entry.timer.take() {
+                    self.timers.remove(&(due, key.clone()));
+                }
+                self.fair.push(&key.home, key.name);
+                self.depth.inc();
+                return true;
+            }
+            Phase::Queued(_) => {}
+            Phase::Running { again } => *again = true,
+        }
+        false
+    }
+
+    fn next(&mut self) -> Option<Job<N>> {
+        let now = Instant::now();
+        while self.timers.first().is_some_and(|(due, _)| *due <= now) {
+            let (_, key) = self.timers.pop_first()?;
+            self.add(key);
+        }
+        let (home, name) = self.fair.pop()?;
+        self.depth.dec();
+        let key = Key { home, name };
+        let entry = self.entries.get_mut(&key)?;
+        let waited = match std::mem::replace(&mut entry.phase, Phase::Running { again: false }) {
+            Phase::Queued(since) => now - since,
+            _ => Duration::ZERO,
+        };
+        Some(Job { key, waited, notes: std::mem::take(&mut entry.notes) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_shared::shard::Space;
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn queue() -> WorkQueue<u32> {
+        WorkQueue::new(FairQueue::new(4, false), Gauge::default())
+    }
+
+    fn key(name: &str) -> Key {
+        Key { home: Home::new(Space::Namespace, "shop"), name: name.into() }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_runs_once_at_a_time_and_again_if_it_changed_meanwhile() {
+        let queue = queue();
+        queue.add(key("web"));
+        queue.add(key("web"));
+        let job = queue.next().await;
+        queue.add(key("web"));
+        assert!(queue.next().now_or_never().is_none());
+        queue.finish(Job { notes: 7, ..job }, Then::Rest, None);
+        let job = queue.next().await;
+        assert_eq!(job.notes, 7);
+        queue.finish(job, Then::Rest, None);
+        assert!(queue.next().now_or_never().is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_back_off_until_a_success() {
+        let queue = queue();
+        queue.add(key("web"));
+        let mut job = queue.next().await;
+        let mut pauses = Vec::new();
+        for then in [Then::BackOff, Then::BackOff, Then::BackOff, Then::Continue, Then::BackOff] {
+            let finished = Instant::now();
+            queue.finish(job, then, None);
+            job = queue.next().await;
+            pauses.push(finished.elapsed().as_millis());
+        }
+        assert_eq!(pauses, [5, 10, 20, 0, 5]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_forgotten_key_loses_its_timer() {
+        let queue = queue();
+        let start = Instant::now();
+        for (name, seconds) in [("lost", 1), ("kept", 2)] {
+            queue.add(key(name));
+            queue.finish(queue.next().await, Then::Rest, Some(start + Duration::from_secs(seconds)));
+        }
+        queue.retain(|key, _, _| key.name == "kept");
+        assert_eq!(queue.next().await.key, key("kept"));
+        assert_eq!(start.elapsed(), Duration::from_secs(2));
+    }
+}

@@ -1,0 +1,332 @@
+//! Runs a controller against a hand-filled cache, without an apiserver, and shows its exact writes.
+//!
+//! Everything here panics on misuse, as test code should.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bulkhead_shared::shard::Space;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::api::wire::{Encoded, Glance};
+use crate::api::{ApiError, Query};
+use crate::cache::{Cache, Delta, Feed, Source, Stored};
+use crate::catalog::{Catalog, Resource};
+use crate::controller::{Controller, Keys, Scope};
+use crate::core::Runner;
+use crate::discovery::{Discovered, is_watched};
+use crate::home::Home;
+use crate::metrics::Metrics;
+use crate::object::{Kind, View};
+use crate::plan::{Action, Event, Halt, Plan, Step, Write};
+use crate::ranges::RangeSet;
+use crate::runtime::Options;
+use crate::world::{Context, Subject, World};
+
+/// The namespace of objects that name none.
+pub const NAMESPACE: &str = "shop";
+
+/// The time of every reconcile, unless [`Fixture::now`] is changed: 2030-01-01T00:00:00Z.
+pub const NOW: Timestamp = Timestamp::constant(1_893_456_000, 0);
+
+/// `seconds` before [`NOW`]; after it, if negative.
+pub fn ago(seconds: i64) -> Timestamp {
+    NOW - jiff::SignedDuration::from_secs(seconds)
+}
+
+pub struct Fixture {
+    pub now: Timestamp,
+    pub owned_since: Timestamp,
+    pub late_writes_until: Option<Timestamp>,
+    runner: Runner,
+    cache: Cache,
+    discovered: Discovered,
+    /// The apiserver's own state, by object path.
+    live: BTreeMap<String, Value>,
+    answers: BTreeMap<String, Result<Bytes, ApiError>>,
+    memories: BTreeMap<String, Arc<dyn Any + Send + Sync>>,
+    versions: u64,
+}
+
+impl Fixture {
+    pub fn new(controller: Controller) -> Self {
+        let cache = Cache::default();
+        let options = Options { writes_in_flight: std::num::NonZeroUsize::MIN, rate_limit: None };
+        let runner = Runner::new(controller, &cache, &options, &Metrics::new(&mut Default::default()));
+        cache.feeds().iter().for_each(|feed| *feed.synced.write() = RangeSet::everything());
+        Self {
+            now: NOW,
+            owned_since: ago(86_400),
+            late_writes_until: None,
+            runner,
+            cache,
+            discovered: Discovered { catalog: Some(Catalog::default()), feeds: BTreeMap::new() },
+            live: BTreeMap::new(),
+            answers: BTreeMap::new(),
+            memories: BTreeMap::new(),
+            versions: 0,
+        }
+    }
+
+    /// Stores an object in the cache and in the apiserver, replacing one of the same name. Unless given, its
+    /// namespace is [`NAMESPACE`], its UID `<name>-uid`, its generation 1 and its age an hour.
+    pub fn add<T: View>(&mut self, object: Value) -> &mut Self {
+        self.add_any(T::KIND, object)
+    }
+
+    pub fn add_any(&mut self, kind: Kind, object: Value) -> &mut Self {
+        let json = self.store_live(kind, object).to_string().into_bytes();
+        let glance: Glance = serde_json::from_slice(&json).expect("an object");
+        self.cache.absorb(kind, &glance, &json);
+        self
+    }
+
+    /// Makes the cache lag: the apiserver has this object instead.
+    pub fn set_live(&mut self, kind: Kind, object: Value) -> &mut Self {
+        self.store_live(kind, object);
+        self
+    }
+
+    /// Makes the cache lag: the apiserver no longer has this object.
+    pub fn remove_live(&mut self, kind: Kind, name: &str) -> &mut Self {
+        self.live.remove(&kind.object_path(NAMESPACE, name));
+        self
+    }
+
+    /// Removes an object from the cache and from the apiserver.
+    pub fn remove(&mut self, kind: Kind, name: &str) -> &mut Self {
+        let namespace = if kind.namespaced { NAMESPACE } else { "" };
+        if let Some(cached) = self.cache.newest(kind, namespace, name) {
+            self.cache.bury(kind, namespace, name, &cached.metadata().uid);
+        }
+        self.remove_live(kind, name)
+    }
+
+    /// Answers the query with this path, parameters included.
+    pub fn answer(&mut self, path: &str, answer: Result<Value, ApiError>) -> &mut Self {
+        self.answers.insert(path.to_owned(), answer.map(|value| value.to_string().into()));
+        self
+    }
+
+    /// Adds a kind to the catalog, with all verbs. If `is_listed`, [`World::metadata`] has the objects added later.
+    pub fn serve(&mut self, kind: Kind, subresources: &[&str], is_listed: bool) -> &mut Self {
+        let verbs = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+        let resource = Resource {
+            kind,
+            versions: vec![kind.version.into()],
+            verbs: verbs.map(Into::into).into(),
+            subresources: subresources.iter().map(|name| (*name).into()).collect(),
+        };
+        if is_watched(&resource) {
+            let feed = self.cache.feed(Source::metadata_of(kind));
+            *feed.synced.write() = if is_listed { RangeSet::everything() } else { RangeSet::default() };
+            self.discovered.feeds.insert(kind, feed);
+        }
+        let resources = &mut self.discovered.catalog.get_or_insert_default().resources;
+        resources.push(resource);
+        resources.sort_by_key(|resource| resource.kind);
+        self
+    }
+
+    pub fn reconcile(&mut self, key: &str) -> Planned {
+        self.try_reconcile(key).expect("the reconcile failed")
+    }
+
+    /// Reconciles `key`, answering live reads from the apiserver's state. The plan is not carried out, but what it
+    /// remembers reaches the next call.
+    pub fn try_reconcile(&mut self, key: &str) -> Result<Planned, Halt> {
+        let mut context = self.context();
+        context.memory = self.memories.get(key).cloned();
+        loop {
+            let (outcome, trail) = self.look(key, &context, |world| {
+                ((self.runner.controller.reconcile)(key, &world), world.trail.take())
+            });
+            assert_eq!(trail.undecodable, None, "a view cannot decode this object");
+            if trail.asked.is_empty() {
+                let plan = outcome?;
+                self.memories.remove(key);
+                self.memories.extend(plan.memory.clone().map(|memory| (key.to_owned(), memory)));
+                let live_reads = context.answers.keys().map(|query| query.path().to_owned()).collect();
+                return Ok(self.inspect(plan, live_reads, trail.wants_fresh));
+            }
+            for (query, subject) in trail.asked {
+                let answer = self.respond(&query, subject);
+                context.answers.insert(query, answer);
+            }
+        }
+    }
+
+    /// What the plan would write instead, if the apiserver refused one of its writes.
+    pub fn after_failure(&self, planned: &Planned, error: &ApiError) -> Planned {
+        let instead = planned.plan.fallback.as_ref().map(|fallback| fallback(error)).unwrap_or_default();
+        self.inspect(instead, Vec::new(), false)
+    }
+
+    /// The keys that this change wakes, sorted. The cache is not changed.
+    pub fn woken_by(&mut self, kind: Kind, old: Option<Value>, new: Option<Value>) -> Vec<String> {
+        let [old, new] = [old, new].map(|side| side.map(|object| self.complete(kind, object).to_string()));
+        let mut keys = Keys::default();
+        for feed in self.cache.feeds().iter().filter(|feed| feed.kind() == kind) {
+            let decode = |side: &Option<String>| -> Option<Stored> {
+                feed.decode(Encoded::Bare(side.as_ref()?.as_bytes()))
+            };
+            self.map(feed, &Delta { old: decode(&old), new: decode(&new) }, &mut keys);
+        }
+        let mut keys: Vec<String> = keys.0.into_iter().map(Into::into).collect();
+        keys.sort();
+        keys.dedup();
+        keys
+    }
+
+    fn map(&self, feed: &Feed, delta: &Delta, keys: &mut Keys) {
+        for trigger in &self.runner.controller.triggers {
+            if trigger.listens_to(feed, &self.discovered) && (trigger.matters)(feed.kind(), delta) {
+                self.look("", &self.context(), |world| (trigger.map)(feed.kind(), delta, &world, keys));
+            }
+        }
+    }
+
+    fn context(&self) -> Context {
+        Context {
+            now: self.now,
+            owned_since: self.owned_since,
+            late_writes_until: self.late_writes_until,
+            ..Context::default()
+        }
+    }
+
+    fn look<T>(&self, key: &str, context: &Context, look: impl FnOnce(World<'_>) -> T) -> T {
+        let home = match self.runner.controller.scope {
+            Scope::Namespace => Home::new(Space::Namespace, NAMESPACE),
+            Scope::Node => Home::new(Space::Node, key),
+            Scope::Duty(duty) => Home::new(Space::Cluster, duty),
+        };
+        self.runner.in_world(&self.cache, &self.cache.partition(Some(&home)), &self.discovered, context, look)
+    }
+
+    fn respond(&self, query: &Query, subject: Option<Subject>) -> Result<Bytes, ApiError> {
+        match (self.answers.get(query.path()), self.live.get(query.path()), subject) {
+            (Some(answer), ..) => answer.clone(),
+            (None, Some(object), _) => Ok(object.to_string().into()),
+            (None, None, Some(Subject { name, .. })) => {
+                Err(ApiError::new(404, "NotFound", &format!("{name:?} not found")))
+            }
+            (None, None, None) => panic!("the fixture has no answer for {}", query.path()),
+        }
+    }
+
+    fn store_live(&mut self, kind: Kind, object: Value) -> Value {
+        let object = self.complete(kind, object);
+        let [namespace, name] =
+            ["namespace", "name"].map(|field| object["metadata"][field].as_str().unwrap_or_default());
+        self.live.insert(kind.object_path(namespace, name), object.clone());
+        object
+    }
+
+    fn complete(&mut self, kind: Kind, mut object: Value) -> Value {
+        self.versions += 1;
+        (object["apiVersion"], object["kind"]) = (kind.api_version().into(), kind.name.into());
+        let meta = object["metadata"].as_object_mut().expect("metadata");
+        let uid = format!("{}-uid", meta["name"].as_str().expect("a name"));
+        meta.insert("resourceVersion".to_owned(), self.versions.to_string().into());
+        meta.entry("uid").or_insert(uid.into());
+        meta.entry("generation").or_insert(1.into());
+        meta.entry("creationTimestamp").or_insert(json!(ago(3600)));
+        meta.entry("namespace").or_insert(if kind.namespaced { NAMESPACE } else { "" }.into());
+        object
+    }
+
+    fn inspect(&self, plan: Plan, live_reads: Vec<String>, insists_on_fresh_lists: bool) -> Planned {
+        let (mut writes, mut events) = (Vec::new(), Vec::new());
+        for step in &plan.steps {
+            match step {
+                Step::Event(event) => events.push(describe(event)),
+                Step::Writes { writes: batch, .. } => {
+                    events.extend(batch.iter().filter_map(|write| write.on_success.as_deref().map(describe)));
+                    writes.extend(batch.iter().map(|write| self.show(write)));
+                }
+            }
+        }
+        Planned {
+            writes,
+            events,
+            wake_at: plan.wake_at,
+            failure: plan.unfinished.clone(),
+            live_reads,
+            insists_on_fresh_lists,
+            plan,
+        }
+    }
+
+    /// Also checks that the controller has declared the right to make the write.
+    fn show(&self, write: &Write) -> PlannedWrite {
+        let (kind, verb) = (write.target.kind, write.action.verb());
+        let suffix = write.subresource.map(|name| format!("/{name}")).unwrap_or_default();
+        let resource = format!("{}{suffix}", kind.plural);
+        let is_allowed = self.runner.controller.rights().any(|right| {
+            let names = [resource.clone(), "*".to_owned(), format!("*{suffix}")];
+            right.verb == verb && [kind.group, "*"].contains(&right.group) && names.contains(&right.resource)
+        });
+        assert!(is_allowed, "the controller has not declared the right to {verb} {resource}");
+        let name =
+            write.name_prefix().map_or_else(|| write.target.name.to_string(), |prefix| format!("{prefix}*"));
+        let mut body = write.planned_body().clone();
+        if let (Action::Create, Some(fields)) = (write.action, body.as_object_mut()) {
+            fields.retain(|field, _| field != "apiVersion" && field != "kind");
+        }
+        PlannedWrite {
+            action: format!("{verb} {resource} {name}").trim_end().to_owned(),
+            body,
+            may_wait: write.may_wait,
+            complaint: write.on_refusal.as_deref().map(describe),
+        }
+    }
+}
+
+fn describe(event: &Event) -> String {
+    format!("{} {} {}", event.type_name(), event.reason, event.message)
+}
+
+pub struct Planned {
+    pub writes: Vec<PlannedWrite>,
+    /// As `Normal Reason message`, if every write succeeds.
+    pub events: Vec<String>,
+    pub wake_at: Option<Timestamp>,
+    /// The reason given to [`Plan::fail_afterwards`].
+    pub failure: Option<String>,
+    /// The paths that were read live.
+    pub live_reads: Vec<String>,
+    pub insists_on_fresh_lists: bool,
+    plan: Plan,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedWrite {
+    /// Such as `create pods web-*`, `delete pods web-1` or `patch replicasets/status web`.
+    pub action: String,
+    /// Without the preconditions, apiVersion and kind, which the runtime adds.
+    pub body: Value,
+    pub may_wait: bool,
+    pub complaint: Option<String>,
+}
+
+impl Planned {
+    pub fn actions(&self) -> Vec<&str> {
+        self.writes.iter().map(|write| write.action.as_str()).collect()
+    }
+
+    /// The body of the first write with this action.
+    #[track_caller]
+    pub fn body(&self, action: &str) -> &Value {
+        let found = self.writes.iter().find(|write| write.action == action);
+        &found.unwrap_or_else(|| panic!("no {action:?} among {:?}", self.actions())).body
+    }
+
+    #[track_caller]
+    pub fn assert_does_nothing(&self) {
+        assert_eq!((&self.writes, &self.events), (&Vec::new(), &Vec::new()));
+    }
+}
