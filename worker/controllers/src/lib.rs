@@ -1,1 +1,12 @@
-//! Kubernetes' built-in controllers, as pure reconcilers.
+//! Kubernetes' built-in controllers, as pure reconcilers. They know nothing of gRPC, etcd or HTTP.
+
+mod common;
+mod registry;
+mod replicas;
+mod selection;
+mod settings;
+mod unbuilt;
+mod views;
+
+pub use selection::Selection;
+pub use settings::Settings;

@@ -1,0 +1,17 @@
+//! What several families share.
+
+pub mod adoption;
+pub mod conditions;
+pub mod finalizers;
+pub mod int_or_percent;
+pub mod pod_writes;
+pub mod quantity;
+pub mod removal_order;
+pub mod template;
+#[cfg(test)]
+pub mod test_objects;
+
+/// A number of objects, as the API's status fields hold it.
+pub fn count<T>(items: impl IntoIterator<Item = T>) -> i32 {
+    items.into_iter().count().try_into().unwrap_or(i32::MAX)
+}

@@ -1,0 +1,115 @@
+//! Every controller of stock 1.34, under its names there. Adding one is a module and a `built` on its line.
+
+use bulkhead_runtime::Controller;
+
+use crate::settings::Settings;
+
+pub(crate) struct Entry {
+    pub name: &'static str,
+    /// Its older name, which `--controllers` also takes.
+    pub alias: Option<&'static str>,
+    pub is_on_by_default: bool,
+    pub concurrency_flag: Option<&'static str>,
+    /// `None` if Bulkhead does not have it yet.
+    pub build: Option<fn(&Settings) -> Controller>,
+    /// The flag that it cannot run without, if that was not given.
+    pub lacks: fn(&Settings) -> Option<&'static str>,
+}
+
+const fn on(name: &'static str) -> Entry {
+    Entry { name, alias: None, is_on_by_default: true, concurrency_flag: None, build: None, lacks: |_| None }
+}
+
+const fn off(name: &'static str) -> Entry {
+    Entry { is_on_by_default: false, ..on(name) }
+}
+
+impl Entry {
+    const fn alias(self, alias: &'static str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    const fn syncs(self, flag: &'static str) -> Self {
+        Self { concurrency_flag: Some(flag), ..self }
+    }
+
+    const fn built(self, build: fn(&Settings) -> Controller) -> Self {
+        Self { build: Some(build), ..self }
+    }
+
+    const fn lacks(self, lacks: fn(&Settings) -> Option<&'static str>) -> Self {
+        Self { lacks, ..self }
+    }
+}
+
+#[rustfmt::skip]
+pub(crate) static REGISTRY: &[Entry] = &[
+    // Workloads
+    on("replicaset-controller").alias("replicaset").syncs("concurrent-replicaset-syncs").built(|_| crate::replicas::replica_sets()),
+    on("replicationcontroller-controller").alias("replicationcontroller").syncs("concurrent-rc-syncs").built(|_| crate::replicas::replication_controllers()),
+    on("deployment-controller").alias("deployment").syncs("concurrent-deployment-syncs"),
+    on("statefulset-controller").alias("statefulset").syncs("concurrent-statefulset-syncs"),
+    on("daemonset-controller").alias("daemonset").syncs("concurrent-daemonset-syncs"),
+    on("job-controller").alias("job").syncs("concurrent-job-syncs"),
+    on("cronjob-controller").alias("cronjob").syncs("concurrent-cron-job-syncs"),
+    on("ttl-after-finished-controller").alias("ttl-after-finished").syncs("concurrent-ttl-after-finished-syncs"),
+    on("disruption-controller").alias("disruption"),
+    on("horizontal-pod-autoscaler-controller").alias("horizontalpodautoscaling").syncs("concurrent-horizontal-pod-autoscaler-syncs"),
+
+    // Services
+    on("endpoints-controller").alias("endpoint").syncs("concurrent-endpoint-syncs"),
+    on("endpointslice-controller").alias("endpointslice").syncs("concurrent-service-endpoint-syncs"),
+    on("endpointslice-mirroring-controller").alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs"),
+    on("service-cidr-controller"),
+
+    // Accounts
+    on("serviceaccount-controller").alias("serviceaccount"),
+    on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs"),
+    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher"),
+    on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner"),
+
+    // Life cycle
+    on("garbage-collector-controller").alias("garbagecollector").syncs("concurrent-gc-syncs"),
+    on("namespace-controller").alias("namespace").syncs("concurrent-namespace-syncs"),
+    on("resourcequota-controller").alias("resourcequota").syncs("concurrent-resource-quota-syncs"),
+
+    // Nodes
+    on("node-lifecycle-controller").alias("nodelifecycle"),
+    on("taint-eviction-controller"),
+    on("pod-garbage-collector-controller").alias("podgc"),
+    on("node-ipam-controller").alias("nodeipam"),
+    on("ttl-controller").alias("ttl"),
+
+    // Storage and devices
+    on("persistentvolume-binder-controller").alias("persistentvolume-binder"),
+    on("persistentvolume-attach-detach-controller").alias("attachdetach"),
+    on("persistentvolume-expander-controller").alias("persistentvolume-expander"),
+    on("persistentvolume-protection-controller").alias("pv-protection"),
+    on("persistentvolumeclaim-protection-controller").alias("pvc-protection"),
+    on("volumeattributesclass-protection-controller"),
+    on("ephemeral-volume-controller").alias("ephemeral-volume").syncs("concurrent-ephemeralvolume-syncs"),
+    on("resourceclaim-controller").alias("resource-claim-controller"),
+    off("selinux-warning-controller"),
+
+    // Certificates, roles and policies
+    on("certificatesigningrequest-approving-controller").alias("csrapproving"),
+    on("certificatesigningrequest-signing-controller").alias("csrsigning"),
+    on("certificatesigningrequest-cleaner-controller").alias("csrcleaner"),
+    on("clusterrole-aggregation-controller").alias("clusterrole-aggregation"),
+    on("validatingadmissionpolicy-status-controller").syncs("concurrent-validating-admission-policy-status-syncs"),
+    off("bootstrap-signer-controller").alias("bootstrapsigner"),
+    off("token-cleaner-controller").alias("tokencleaner"),
+
+    // Stock skips these: they belong to a cloud provider, or to kube-scheduler.
+    off("service-lb-controller").alias("service").syncs("concurrent-service-syncs"),
+    off("node-route-controller").alias("route"),
+    off("cloud-node-lifecycle-controller").alias("cloud-node-lifecycle"),
+    off("scheduler"),
+
+    // Stock runs these only behind feature gates that are off by default.
+    off("device-taint-eviction-controller"),
+    off("kube-apiserver-serving-clustertrustbundle-publisher-controller"),
+    off("podcertificaterequest-cleaner-controller"),
+    off("storage-version-migrator-controller").alias("svm"),
+    off("storageversion-garbage-collector-controller").alias("storage-version-gc"),
+];

@@ -1,0 +1,178 @@
+//! Which controllers run, given `--controllers` and the other flags.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bulkhead_runtime::Controller;
+
+use crate::registry::{Entry, REGISTRY};
+use crate::settings::Settings;
+
+/// One item of `--controllers`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Choice {
+    Defaults,
+    On(&'static str),
+    Off(&'static str),
+}
+
+impl FromStr for Choice {
+    type Err = String;
+
+    fn from_str(item: &str) -> Result<Self, String> {
+        let known = |name: &str| {
+            let entry = REGISTRY.iter().find(|entry| entry.name == name || entry.alias == Some(name));
+            entry.map(|entry| entry.name).ok_or_else(|| format!("there is no controller called {name:?}"))
+        };
+        match item.trim() {
+            "*" => Ok(Self::Defaults),
+            item => item
+                .strip_prefix('-')
+                .map_or_else(|| known(item).map(Self::On), |name| known(name).map(Self::Off)),
+        }
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Defaults => f.write_str("*"),
+            Self::On(name) => f.write_str(name),
+            Self::Off(name) => write!(f, "-{name}"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub controllers: Vec<Controller>,
+    /// What stock would run and this worker does not, unless it was turned off by name. Each has its reason.
+    pub missing: Vec<(String, String)>,
+    /// Flags that have no effect.
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    pub fn select(&self) -> Selection {
+        let mut selection = Selection::default();
+        let no_effect =
+            |(flag, controller)| format!("--{flag} has no effect: {controller} does not exist yet");
+        selection.warnings.extend(self.unbuilt.given().map(no_effect));
+        for entry in REGISTRY {
+            let concurrency = self.concurrency.0.get(entry.name);
+            let by_name = self.choice_of(entry);
+            if entry.build.is_none() {
+                selection.warnings.extend(
+                    concurrency.and(entry.concurrency_flag).map(|flag| no_effect((flag, entry.name))),
+                );
+                if by_name == Some(true) {
+                    selection
+                        .warnings
+                        .push(format!("--controllers names {}, which does not exist yet", entry.name));
+                }
+            }
+            if !by_name.unwrap_or(entry.is_on_by_default) {
+                continue;
+            }
+            let reason = match (entry.build, (entry.lacks)(self)) {
+                _ if by_name.is_none() && !self.controllers.contains(&Choice::Defaults) => {
+                    "not in --controllers".to_owned()
+                }
+                (None, _) => "not built yet".to_owned(),
+                (_, Some(flag)) => format!("needs {flag}"),
+                (Some(build), None) => {
+                    selection
+                        .controllers
+                        .push(concurrency.into_iter().copied().fold(build(self), Controller::concurrency));
+                    continue;
+                }
+            };
+            selection.missing.push((entry.name.to_owned(), reason));
+        }
+        selection
+    }
+
+    /// Every controller that exists, whether it is on or not.
+    pub fn all_controllers(&self) -> Vec<Controller> {
+        REGISTRY.iter().filter_map(|entry| Some(entry.build?(self))).collect()
+    }
+
+    /// The items of `--controllers`.
+    pub fn choices(&self) -> Vec<String> {
+        self.controllers.iter().map(Choice::to_string).collect()
+    }
+
+    /// As in stock, the first item that names a controller decides.
+    fn choice_of(&self, entry: &Entry) -> Option<bool> {
+        self.controllers.iter().find_map(|choice| match *choice {
+            Choice::On(name) if name == entry.name => Some(true),
+            Choice::Off(name) if name == entry.name => Some(false),
+            _ => None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn select(flags: &[&str]) -> Selection {
+        Settings::parse(flags.iter().copied()).unwrap().select()
+    }
+
+    fn runs(selection: &Selection, name: &str) -> bool {
+        selection.controllers.iter().any(|controller| controller.name() == name)
+    }
+
+    fn reason<'a>(selection: &'a Selection, name: &str) -> Option<&'a str> {
+        selection.missing.iter().find(|(missing, _)| missing == name).map(|(_, reason)| reason.as_str())
+    }
+
+    #[test]
+    fn a_controller_that_is_turned_off_by_name_is_not_missed() {
+        let selection = select(&["--controllers", "-replicaset,*"]);
+        assert!(
+            !runs(&selection, "replicaset-controller")
+                && runs(&selection, "replicationcontroller-controller")
+        );
+        assert_eq!(reason(&selection, "replicaset-controller"), None);
+    }
+
+    #[test]
+    fn without_a_star_only_the_named_controllers_run() {
+        let selection = select(&["--controllers=replicaset-controller"]);
+        assert_eq!(
+            selection.controllers.iter().map(Controller::name).collect::<Vec<_>>(),
+            ["replicaset-controller"]
+        );
+        assert_eq!(reason(&selection, "replicationcontroller-controller"), Some("not in --controllers"));
+        assert_eq!(reason(&selection, "token-cleaner-controller"), None);
+    }
+
+    #[test]
+    fn a_flag_for_a_controller_that_does_not_exist_is_accepted_with_a_warning() {
+        assert_eq!(select(&["--concurrent-replicaset-syncs=50"]).warnings, [""; 0]);
+        let warning = "--concurrent-service-syncs has no effect: service-lb-controller does not exist yet";
+        assert_eq!(select(&["--concurrent-service-syncs=2"]).warnings, [warning]);
+    }
+
+    #[test]
+    fn bad_values_are_refused() {
+        for flag in [
+            "--controllers=*,-nonesuch",
+            "--concurrent-rc-syncs=0",
+            "--cluster-cidr=10.0.0.0/33",
+            "--node-monitor-period=5",
+        ] {
+            assert!(Settings::parse([flag]).is_err(), "{flag}");
+        }
+    }
+
+    #[test]
+    fn every_controller_is_built_under_its_registered_name() {
+        let settings = Settings::parse([]).unwrap();
+        for entry in REGISTRY {
+            assert!(entry.build.is_none_or(|build| build(&settings).name() == entry.name), "{}", entry.name);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The views that several families read. A kind has one view, since each costs a watch; one that a single family
+//! reads lives with that family.
+
+pub mod namespace;
+pub mod node;
+pub mod pod;
+
+pub use namespace::Namespace;
+pub use node::Node;
+pub use pod::Pod;

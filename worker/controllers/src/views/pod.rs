@@ -1,0 +1,160 @@
+//! Pods. They outnumber everything else, so each field here must earn its memory.
+
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, View};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use crate::common::conditions::Truth;
+
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// The annotations that controllers read.
+const KEPT_ANNOTATIONS: &[&str] = &[DELETION_COST];
+
+#[derive(Debug, Deserialize)]
+pub struct Pod {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    /// Empty until the pod is scheduled.
+    pub node_name: Name,
+    pub containers: Box<[Container]>,
+    pub init_containers: Box<[Container]>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Name,
+    pub restart_policy: Option<RestartPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum RestartPolicy {
+    #[default]
+    Always,
+    OnFailure,
+    Never,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub phase: Phase,
+    pub conditions: Box<[Condition]>,
+    pub container_statuses: Box<[ContainerStatus]>,
+    pub init_container_statuses: Box<[ContainerStatus]>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+/// Without its message, so conditions are edited by strategic patch and never written back as a list.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub name: Name,
+    pub status: Truth,
+    pub last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: Name,
+    pub restart_count: i32,
+}
+
+impl View for Pod {
+    const KIND: Kind = Kind::namespaced("", "v1", "Pod", "pods");
+    const INDEX_LABELS: bool = true;
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn trim(&mut self) {
+        self.meta.annotations.retain(|key| KEPT_ANNOTATIONS.contains(&key));
+    }
+
+    fn index_keys(&self) -> Vec<IndexKey> {
+        self.node().map(Self::on_node).into_iter().collect()
+    }
+}
+
+impl Pod {
+    /// The index of the pods that are bound to a node.
+    pub fn on_node(node: &str) -> IndexKey {
+        IndexKey::new("node", node)
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        Some(self.spec.node_name.as_str()).filter(|node| !node.is_empty())
+    }
+
+    /// It has succeeded or failed, and will not run again.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// It is neither finished nor being deleted.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.meta.is_deleting()
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| ready.status == Truth::True)
+    }
+
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        self.condition("Ready").filter(|ready| ready.status == Truth::True)?.last_transition_time
+    }
+
+    /// When a ready pod has been so for long enough. `None` if it is not ready, or does not say since when.
+    pub fn available_at(&self, min_ready_seconds: i32) -> Option<Timestamp> {
+        match min_ready_seconds {
+            0 => self.is_ready().then_some(Timestamp::MIN),
+            seconds => self.ready_since()?.checked_add(SignedDuration::from_secs(seconds.into())).ok(),
+        }
+    }
+
+    pub fn is_available(&self, min_ready_seconds: i32, now: Timestamp) -> bool {
+        self.available_at(min_ready_seconds).is_some_and(|time| time <= now)
+    }
+
+    /// The init containers that keep running beside the others.
+    pub fn sidecars(&self) -> impl Iterator<Item = &Container> {
+        self.spec
+            .init_containers
+            .iter()
+            .filter(|container| container.restart_policy == Some(RestartPolicy::Always))
+    }
+}
+
+/// When the next of these pods becomes available, which no change will announce.
+pub fn next_available(pods: &[&Pod], min_ready_seconds: i32, now: Timestamp) -> Option<Timestamp> {
+    pods.iter().filter_map(|pod| pod.available_at(min_ready_seconds)).filter(|time| *time > now).min()
+}
