@@ -1,10 +1,12 @@
 //! The views that several families read. A kind has one view, since each costs a watch; one that a single family
 //! reads lives with that family.
 
+pub mod claim;
 pub mod namespace;
 pub mod node;
 pub mod pod;
 
+pub use claim::Claim;
 pub use namespace::Namespace;
 pub use node::Node;
 pub use pod::Pod;
