@@ -1,5 +1,10 @@
 //! The runtime as a worker process sees it: start it, and tell it which shards to hold.
 
+#[cfg(test)]
+mod fake_apiserver;
+#[cfg(test)]
+mod tests;
+
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
