@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use axum::http::{HeaderValue, Uri, header};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
@@ -48,4 +50,23 @@ pub async fn connect(kubeconfig: Option<&Path>, master: Option<&Uri>) -> Result<
     config.default_retry = false;
     config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
     Client::try_from(config).map_err(|error| unusable(&error))
+}
+
+/// The CA bundle by which [`connect`] knows the apiserver, or nothing if there is none. `kube` keeps only the parsed
+/// certificates, and the bundle must be published byte for byte.
+pub fn root_ca(kubeconfig: Option<&Path>) -> String {
+    let read = || {
+        let Some(path) = kubeconfig else {
+            return std::fs::read(Config::incluster().ok()?.root_cert_file?).ok();
+        };
+        let Kubeconfig { contexts, clusters, current_context, .. } = Kubeconfig::read_from(path).ok()?;
+        let context =
+            contexts.into_iter().find(|named| Some(&named.name) == current_context.as_ref())?.context?;
+        let cluster = clusters.into_iter().find(|named| named.name == context.cluster)?.cluster?;
+        match cluster.certificate_authority_data {
+            Some(data) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).ok(),
+            None => std::fs::read(cluster.certificate_authority?).ok(),
+        }
+    };
+    String::from_utf8_lossy(&read().unwrap_or_default()).into_owned()
 }

@@ -31,8 +31,9 @@ pub enum Error {
 }
 
 /// Works until `shutdown`, and then hands its shards over.
-pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
+pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
+    args.settings.set_own_root_ca(cluster::root_ca(args.kubeconfig.as_deref()));
     let listener = http::listen(args.http_listen).await?;
     let Selection { controllers, missing, warnings } = args.settings.select();
     let duties = controllers.iter().filter_map(|controller| match controller.scope() {

@@ -1,5 +1,6 @@
 //! Kubernetes' built-in controllers, as pure reconcilers. They know nothing of gRPC, etcd or HTTP.
 
+mod accounts;
 mod common;
 mod registry;
 mod replicas;

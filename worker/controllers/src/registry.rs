@@ -63,9 +63,9 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("service-cidr-controller"),
 
     // Accounts
-    on("serviceaccount-controller").alias("serviceaccount"),
-    on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs"),
-    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher"),
+    on("serviceaccount-controller").alias("serviceaccount").built(|_| crate::accounts::default_accounts()),
+    on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs").built(|settings| crate::accounts::tokens(&settings.accounts)).lacks(|settings| settings.accounts.missing_key()),
+    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher").built(|settings| crate::accounts::root_ca_publisher(&settings.accounts)),
     on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner"),
 
     // Life cycle

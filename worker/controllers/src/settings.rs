@@ -20,10 +20,18 @@ pub struct Settings {
     pub(crate) concurrency: Concurrency,
 
     #[command(flatten)]
+    pub(crate) accounts: crate::accounts::AccountFlags,
+
+    #[command(flatten)]
     pub(crate) unbuilt: UnbuiltFlags,
 }
 
 impl Settings {
+    /// Gives the CA bundle to publish if `--root-ca-file` names none.
+    pub fn set_own_root_ca(&mut self, bundle: String) {
+        self.accounts.own_root_ca = bundle;
+    }
+
     /// As if these flags, and no variables, had been given.
     pub fn parse<'a>(flags: impl IntoIterator<Item = &'a str>) -> Result<Self, clap::Error> {
         let command = Self::augment_args(Command::new("worker").no_binary_name(true));
