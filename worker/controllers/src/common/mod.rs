@@ -7,6 +7,7 @@ pub mod int_or_percent;
 pub mod pod_writes;
 pub mod quantity;
 pub mod removal_order;
+pub mod resources;
 pub mod template;
 #[cfg(test)]
 pub mod test_objects;

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::common::conditions::Truth;
+use crate::common::resources::{ResourceList, Resources};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -28,6 +29,9 @@ pub struct Spec {
     pub node_name: Name,
     pub containers: Box<[Container]>,
     pub init_containers: Box<[Container]>,
+    /// For the pod as a whole. What it names replaces the containers' sum.
+    pub resources: Option<Box<Resources>>,
+    pub overhead: ResourceList,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -35,6 +39,7 @@ pub struct Spec {
 pub struct Container {
     pub name: Name,
     pub restart_policy: Option<RestartPolicy>,
+    pub resources: Resources,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
