@@ -11,9 +11,25 @@ pub(crate) struct Entry {
     pub is_on_by_default: bool,
     pub concurrency_flag: Option<&'static str>,
     /// `None` if Bulkhead does not have it yet.
-    pub build: Option<fn(&Settings) -> Controller>,
+    pub build: Option<Build>,
     /// The flag that it cannot run without, if that was not given.
     pub lacks: fn(&Settings) -> Option<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Build {
+    Whole(fn(&Settings) -> Controller),
+    /// Parts with different scopes, which share the name, its flags and its metrics.
+    InParts(fn(&Settings) -> Vec<Controller>),
+}
+
+impl Build {
+    pub fn parts(self, settings: &Settings) -> Vec<Controller> {
+        match self {
+            Self::Whole(build) => vec![build(settings)],
+            Self::InParts(build) => build(settings),
+        }
+    }
 }
 
 const fn on(name: &'static str) -> Entry {
@@ -34,7 +50,11 @@ impl Entry {
     }
 
     const fn built(self, build: fn(&Settings) -> Controller) -> Self {
-        Self { build: Some(build), ..self }
+        Self { build: Some(Build::Whole(build)), ..self }
+    }
+
+    const fn built_in_parts(self, build: fn(&Settings) -> Vec<Controller>) -> Self {
+        Self { build: Some(Build::InParts(build)), ..self }
     }
 
     const fn lacks(self, lacks: fn(&Settings) -> Option<&'static str>) -> Self {

@@ -81,9 +81,8 @@ impl Settings {
                 (None, _) => "not built yet".to_owned(),
                 (_, Some(flag)) => format!("needs {flag}"),
                 (Some(build), None) => {
-                    selection
-                        .controllers
-                        .push(concurrency.into_iter().copied().fold(build(self), Controller::concurrency));
+                    let tuned = |part| concurrency.into_iter().copied().fold(part, Controller::concurrency);
+                    selection.controllers.extend(build.parts(self).into_iter().map(tuned));
                     continue;
                 }
             };
@@ -94,7 +93,7 @@ impl Settings {
 
     /// Every controller that exists, whether it is on or not.
     pub fn all_controllers(&self) -> Vec<Controller> {
-        REGISTRY.iter().filter_map(|entry| Some(entry.build?(self))).collect()
+        REGISTRY.iter().filter_map(|entry| entry.build).flat_map(|build| build.parts(self)).collect()
     }
 
     /// The items of `--controllers`.
@@ -172,7 +171,9 @@ mod tests {
     fn every_controller_is_built_under_its_registered_name() {
         let settings = Settings::parse([]).unwrap();
         for entry in REGISTRY {
-            assert!(entry.build.is_none_or(|build| build(&settings).name() == entry.name), "{}", entry.name);
+            for part in entry.build.into_iter().flat_map(|build| build.parts(&settings)) {
+                assert_eq!(part.name(), entry.name);
+            }
         }
     }
 }

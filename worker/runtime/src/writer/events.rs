@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::shard::Shard;
+use bulkhead_shared::shard::{Shard, Space};
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -32,7 +32,8 @@ const MEMORY: Duration = Duration::from_secs(600);
 /// With reports of progress held this long, the apiserver counts as busy.
 const BUSY: Duration = Duration::from_millis(500);
 
-type Address = (&'static str, Uid);
+/// The parts of one controller share its name, but work under the tickets of different shards.
+type Address = (&'static str, Space, Uid);
 
 /// One controller's Events about one object.
 struct Outbox {
@@ -88,7 +89,7 @@ impl Outboxes {
 
 impl Core {
     pub fn record(self: &Arc<Self>, runner: &Arc<Runner>, ticket: &Ticket, event: Event) {
-        let address = (runner.controller.name, event.about.uid.clone());
+        let address = (runner.controller.name, ticket.home.space, event.about.uid.clone());
         let mut outboxes = self.writer.events.outboxes.lock();
         let is_full = match outboxes.get(&address) {
             Some(outbox) => outbox.waiting.len() >= MOST_WAITING_PER_OBJECT,
