@@ -1,0 +1,76 @@
+//! Finds etcd and the Kubernetes programs.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::download::Package;
+
+const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
+
+const SERVER: Package = Package {
+    file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+    sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+    programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+};
+const CLIENT: Package = Package {
+    file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+    sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+    programs: &["kubectl"],
+};
+const ETCD: Package = Package {
+    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+    programs: &["etcd"],
+};
+
+#[derive(Clone, Debug)]
+pub struct Binaries {
+    pub etcd: PathBuf,
+    pub apiserver: PathBuf,
+    pub controller_manager: PathBuf,
+    pub scheduler: PathBuf,
+    pub kubectl: PathBuf,
+}
+
+impl Binaries {
+    /// Takes each program from `KUBEBUILDER_ASSETS`, else from `PATH`, else from the user's cache,
+    /// downloading it there first if need be.
+    pub async fn find() -> Result<Self> {
+        let mut dirs = Vec::new();
+        if let Some(assets) = env::var_os("KUBEBUILDER_ASSETS").filter(|value| !value.is_empty()) {
+            let assets = PathBuf::from(assets);
+            ensure!(assets.is_dir(), "KUBEBUILDER_ASSETS is not a directory: {}", assets.display());
+            dirs.push(assets);
+        }
+        dirs.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+        // Many machines have some kubectl. One that came without an apiserver may be of any version.
+        let kubectl_dirs = if installed(&dirs, "kube-apiserver").is_some() { &dirs[..] } else { &[] };
+        Ok(Self {
+            etcd: obtain(&dirs, "etcd", &ETCD).await?,
+            apiserver: obtain(&dirs, "kube-apiserver", &SERVER).await?,
+            controller_manager: obtain(&dirs, "kube-controller-manager", &SERVER).await?,
+            scheduler: obtain(&dirs, "kube-scheduler", &SERVER).await?,
+            kubectl: obtain(kubectl_dirs, "kubectl", &CLIENT).await?,
+        })
+    }
+}
+
+fn installed(dirs: &[PathBuf], program: &str) -> Option<PathBuf> {
+    dirs.iter().map(|dir| dir.join(program)).find(|path| path.is_file())
+}
+
+async fn obtain(dirs: &[PathBuf], program: &str, package: &Package) -> Result<PathBuf> {
+    if let Some(path) = installed(dirs, program) {
+        return Ok(std::path::absolute(path)?);
+    }
+    ensure!(
+        (env::consts::OS, env::consts::ARCH) == ("linux", "x86_64"),
+        "{program} is missing and is only downloaded for x86-64 Linux: put etcd and Kubernetes 1.34's \
+         kube-apiserver, kube-controller-manager, kube-scheduler and kubectl on PATH or in KUBEBUILDER_ASSETS"
+    );
+    let cache = dirs::cache_dir().context("no cache directory: set HOME or XDG_CACHE_HOME")?;
+    let dir = package.fetch(CHANNEL, &cache.join("bulkhead")).await;
+    Ok(dir.with_context(|| format!("{program} is not on PATH or in KUBEBUILDER_ASSETS"))?.join(program))
+}

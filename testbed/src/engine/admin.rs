@@ -1,0 +1,96 @@
+//! Bulkhead's admin commands, run through the binary as an operator runs them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use rand::seq::IteratorRandom;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::process::Command;
+
+use crate::cluster::output_of;
+
+/// The output of `bulkhead status -o json`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Status {
+    pub fence: String,
+    pub workers: Vec<WorkerStatus>,
+    pub shards: Vec<ShardStatus>,
+    #[serde(flatten)]
+    pub rest: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct WorkerStatus {
+    pub name: String,
+    pub incarnation: String,
+    #[serde(default)]
+    pub cordoned: bool,
+    #[serde(flatten)]
+    pub rest: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct ShardStatus {
+    pub id: String,
+    pub space: String,
+    pub owner: Option<String>,
+    pub standby: Option<String>,
+    pub epoch: u64,
+    pub state: String,
+    #[serde(flatten)]
+    pub rest: BTreeMap<String, Value>,
+}
+
+/// The output of `bulkhead locate -o json`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Location {
+    pub shard: String,
+    pub owner: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Admin {
+    pub(super) binary: PathBuf,
+    pub(super) coordinators: String,
+}
+
+impl Admin {
+    /// The value for `--coordinator`.
+    pub fn coordinator_urls(&self) -> &str {
+        &self.coordinators
+    }
+
+    /// Runs an admin command, such as `["drain", "worker-0"]`, and returns its output.
+    pub async fn run(&self, args: &[&str]) -> Result<String> {
+        let mut command = Command::new(&self.binary);
+        command.args(args).args(["--insecure", "--coordinator", &self.coordinators]);
+        output_of(command, "").await.with_context(|| format!("bulkhead {}", args.join(" ")))
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        serde_json::from_str(&self.run(&["status", "-o", "json"]).await?).context("cannot read the status")
+    }
+
+    /// `space` is `namespace` or `node`.
+    pub async fn locate(&self, space: &str, name: &str) -> Result<Location> {
+        let output = self.run(&["locate", space, name, "-o", "json"]).await?;
+        serde_json::from_str(&output).context("cannot read the location")
+    }
+
+    /// The worker that owns a namespace.
+    pub async fn owner_of(&self, namespace: &str) -> Result<String> {
+        self.locate("namespace", namespace).await?.owner.with_context(|| format!("{namespace} has no owner"))
+    }
+
+    /// Moves a shard to any worker of `status` but its owner there, and returns that worker.
+    pub async fn move_away(&self, shard: &str, status: &Status) -> Result<String> {
+        let owner =
+            status.shards.iter().find(|other| other.id == shard).and_then(|shard| shard.owner.as_ref());
+        let others = status.workers.iter().filter(|worker| !worker.cordoned && Some(&worker.name) != owner);
+        let target = &others.choose(&mut rand::rng()).context("there is no other worker")?.name;
+        self.run(&["move", shard, "--to", target]).await?;
+        Ok(target.clone())
+    }
+}

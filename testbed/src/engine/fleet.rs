@@ -1,0 +1,312 @@
+//! Bulkhead: its etcd, coordinators and workers, under the RBAC that it prints itself.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::admin::{Admin, Status};
+use crate::api::http_get;
+use crate::cluster::output_of;
+use crate::port::Port;
+use crate::wait::until;
+use crate::{Cluster, Etcd, Link, Process, User};
+
+#[derive(Clone, Debug)]
+pub struct FleetOptions {
+    pub binary: PathBuf,
+    pub workers: usize,
+    pub coordinators: usize,
+    pub etcd_members: usize,
+    /// Flags for workers alone. Those for either engine belong to the cluster.
+    pub worker_flags: Vec<String>,
+    pub coordinator_flags: Vec<String>,
+}
+
+impl FleetOptions {
+    /// Three workers and one coordinator.
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let (worker_flags, coordinator_flags) = Default::default();
+        Self {
+            binary: binary.into(),
+            workers: 3,
+            coordinators: 1,
+            etcd_members: 1,
+            worker_flags,
+            coordinator_flags,
+        }
+    }
+}
+
+/// A worker or a coordinator. It derefs to its [`Process`], to kill, pause or restart.
+pub struct Server {
+    process: Process,
+    http: Port,
+    uplinks: Vec<Link>,
+}
+
+impl Server {
+    pub fn http_url(&self) -> String {
+        self.http.http_url()
+    }
+
+    /// Fetches `/healthz`, `/readyz` or `/metrics`. Any status but success is an error.
+    pub async fn get(&self, path: &str) -> Result<String> {
+        http_get(&format!("{}{path}", self.http_url())).await
+    }
+
+    /// A worker's links to the coordinators, or a coordinator's to etcd.
+    pub fn uplinks(&self) -> Result<&[Link]> {
+        ensure!(!self.uplinks.is_empty(), "the cluster was started without `faults`");
+        Ok(&self.uplinks)
+    }
+}
+
+impl std::ops::Deref for Server {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+/// Workers are called `worker-0`, `worker-1`, ..., and coordinators `coordinator-0`, ...
+pub struct Fleet {
+    workers: Mutex<Vec<Arc<Server>>>,
+    coordinators: Vec<Arc<Server>>,
+    pub etcd: Etcd,
+    pub admin: Admin,
+    grpc_ports: Vec<Port>,
+    options: FleetOptions,
+    _scratch: TempDir,
+    cluster: Arc<Cluster>,
+}
+
+impl Fleet {
+    /// Starts it and waits until every shard is active.
+    pub async fn start(cluster: &Arc<Cluster>, options: FleetOptions) -> Result<Self> {
+        let fleet = Self::spawn(cluster, options).await?;
+        fleet.ready().await?;
+        Ok(fleet)
+    }
+
+    /// Starts it without waiting, for when it is to stand behind stock.
+    pub async fn spawn(cluster: &Arc<Cluster>, options: FleetOptions) -> Result<Self> {
+        let scratch = tempfile::tempdir_in(cluster.scratch())?;
+        let binary = pin_binary(&options.binary, scratch.path())?;
+        let grant = async {
+            let mut rbac = Command::new(&binary);
+            rbac.args([
+                "rbac",
+                "--worker-user",
+                User::Worker.name(),
+                "--coordinator-user",
+                User::Coordinator.name(),
+            ]);
+            let manifests = output_of(rbac, "").await.context("bulkhead rbac")?;
+            ensure!(!manifests.is_empty(), "bulkhead rbac printed nothing");
+            cluster.kubectl(&["apply", "--server-side", "--validate=false", "-f", "-"], &manifests).await
+        };
+        let program = &cluster.binaries.etcd;
+        let etcd =
+            Etcd::start(program, "bulkhead-etcd", options.etcd_members, scratch.path(), cluster.logs());
+        let (_, etcd) = tokio::try_join!(grant, etcd)?;
+
+        let grpc_ports = (0..options.coordinators).map(|_| Port::reserve()).collect::<Result<Vec<_>>>()?;
+        let coordinators = grpc_ports.iter().map(Port::http_url).collect::<Vec<_>>().join(",");
+        let mut fleet = Self {
+            workers: Mutex::default(),
+            coordinators: Vec::new(),
+            etcd,
+            admin: Admin { binary, coordinators },
+            grpc_ports,
+            options,
+            _scratch: scratch,
+            cluster: cluster.clone(),
+        };
+        for (index, port) in fleet.grpc_ports.iter().enumerate() {
+            let (etcd, uplinks) =
+                fleet.route_to(fleet.etcd.members().iter().map(|member| member.address()))?;
+            let mut args = vec![
+                "coordinator".into(),
+                format!("--etcd-endpoints={etcd}"),
+                format!("--listen={}", port.address()),
+            ];
+            args.extend_from_slice(&fleet.options.coordinator_flags);
+            let coordinator =
+                fleet.launch(&format!("coordinator-{index}"), User::Coordinator, args, uplinks)?;
+            fleet.coordinators.push(coordinator);
+        }
+        // Workers would retry, but their back-off would slow every start.
+        for coordinator in &fleet.coordinators {
+            coordinator.until_ready(|| async { coordinator.get("/healthz").await.map(drop) }).await?;
+        }
+        for _ in 0..fleet.options.workers {
+            fleet.add_worker()?;
+        }
+        Ok(fleet)
+    }
+
+    /// Starts one more worker, without waiting for it.
+    pub fn add_worker(&self) -> Result<Arc<Server>> {
+        let mut workers = self.workers.lock();
+        let name = format!("worker-{}", workers.len());
+        let (coordinators, uplinks) = self.route_to(self.grpc_ports.iter().map(Port::address))?;
+        let mut args =
+            vec!["worker".into(), format!("--coordinator={coordinators}"), format!("--name={name}")];
+        args.extend_from_slice(self.cluster.engine_flags());
+        args.extend_from_slice(&self.options.worker_flags);
+        let worker = self.launch(&name, User::Worker, args, uplinks)?;
+        workers.push(worker.clone());
+        Ok(worker)
+    }
+
+    /// The URLs by which to reach `targets`: through links if the cluster has faults, else directly.
+    fn route_to(&self, targets: impl Iterator<Item = SocketAddr>) -> Result<(String, Vec<Link>)> {
+        let (mut urls, mut links) = (Vec::new(), Vec::new());
+        for target in targets {
+            let link = self.cluster.has_faults().then(|| Link::to(target)).transpose()?;
+            urls.push(format!("http://{}", link.as_ref().map_or(target, Link::address)));
+            links.extend(link);
+        }
+        Ok((urls.join(","), links))
+    }
+
+    fn launch(
+        &self,
+        name: &str,
+        user: User,
+        mut args: Vec<String>,
+        uplinks: Vec<Link>,
+    ) -> Result<Arc<Server>> {
+        let http = Port::reserve()?;
+        args.push(format!("--kubeconfig={}", self.cluster.kubeconfig_for(name, user)?.display()));
+        args.extend([format!("--http-listen={}", http.address()), "--insecure".into()]);
+        let process = Process::spawn(name, &self.admin.binary, args, self.cluster.logs())?;
+        Ok(Arc::new(Server { process, http, uplinks }))
+    }
+
+    /// Running or not.
+    pub fn workers(&self) -> Vec<Arc<Server>> {
+        self.workers.lock().clone()
+    }
+
+    pub fn worker(&self, name: &str) -> Result<Arc<Server>> {
+        self.workers()
+            .into_iter()
+            .find(|worker| worker.name() == name)
+            .with_context(|| format!("no worker {name}"))
+    }
+
+    /// The worker that owns a namespace.
+    pub async fn owner_of(&self, namespace: &str) -> Result<Arc<Server>> {
+        self.worker(&until("the namespace has an owner", || self.admin.owner_of(namespace)).await?)
+    }
+
+    pub fn coordinators(&self) -> &[Arc<Server>] {
+        &self.coordinators
+    }
+
+    /// Workers, then coordinators.
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        [self.workers(), self.coordinators.clone()].concat()
+    }
+
+    /// Fails if a worker or coordinator has exited by itself.
+    pub fn check(&self) -> Result<()> {
+        self.servers().iter().try_for_each(|server| server.check())
+    }
+
+    /// Waits until the running workers are registered and ready, and every shard is active on one of them.
+    pub async fn ready(&self) -> Result<Status> {
+        let ready_or_dead = || async {
+            match self.check() {
+                Ok(()) => self.status_if_ready().await.map(Ok),
+                Err(death) => Ok(Err(death)),
+            }
+        };
+        match until("every shard is active", ready_or_dead).await {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                let tails: Vec<_> = self.servers().iter().map(|server| server.log_tail()).collect();
+                bail!("{error:#}\n{}", tails.join("\n"))
+            }
+        }
+    }
+
+    async fn status_if_ready(&self) -> Result<Status> {
+        let running: Vec<_> = self.workers().into_iter().filter(|worker| worker.is_running()).collect();
+        for worker in &running {
+            worker.get("/readyz").await.with_context(|| format!("{} is not ready", worker.name()))?;
+        }
+        let status = self.admin.status().await?;
+        for name in running.iter().map(|worker| worker.name()) {
+            ensure!(status.workers.iter().any(|known| known.name == name), "{name} has not registered");
+        }
+        ensure!(!status.shards.is_empty(), "there are no shards");
+        for shard in &status.shards {
+            let owner_runs = running.iter().any(|worker| Some(worker.name()) == shard.owner.as_deref());
+            ensure!(
+                shard.state == "active" && owner_runs,
+                "{} is {} on {:?}",
+                shard.id,
+                shard.state,
+                shard.owner
+            );
+        }
+        Ok(status)
+    }
+
+    /// Moves a namespace's shard to another worker, and returns that worker's name.
+    pub async fn move_namespace(&self, namespace: &str) -> Result<String> {
+        // The shard may be split or moved by somebody else between the two commands.
+        let attempt = || async {
+            let (location, status) =
+                tokio::try_join!(self.admin.locate("namespace", namespace), self.admin.status())?;
+            self.admin.move_away(&location.shard, &status).await
+        };
+        until(&format!("namespace {namespace} has moved"), attempt).await
+    }
+
+    /// Stops the workers and then the coordinators with SIGTERM, so that stock's Lease is given back.
+    pub async fn stop(&self) -> Result<()> {
+        for tier in [&self.workers(), &self.coordinators] {
+            let running = tier.iter().filter(|server| server.is_running());
+            futures::future::try_join_all(running.map(|server| server.terminate())).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns to the fleet that was started: everything running, connected and uncordoned.
+    pub async fn heal(&self) -> Result<()> {
+        self.etcd.heal().await?;
+        let added = self.workers.lock().split_off(self.options.workers);
+        for server in self.servers() {
+            server.uplinks.iter().for_each(Link::restore);
+            server.start()?;
+        }
+        for worker in added.iter().filter(|worker| worker.is_running()) {
+            worker.uplinks.iter().for_each(Link::restore);
+            worker.resume()?;
+            worker.terminate().await?;
+        }
+        for worker in self.ready().await?.workers.iter().filter(|worker| worker.cordoned) {
+            self.admin.run(&["uncordon", &worker.name]).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives `binary` a second name in `dir`, so that restarts run the same build even if it is rebuilt.
+pub fn pin_binary(binary: &Path, dir: &Path) -> Result<PathBuf> {
+    let pinned = dir.join("bulkhead");
+    fs::canonicalize(binary)
+        .and_then(|real| fs::hard_link(&real, &pinned).or_else(|_| fs::copy(&real, &pinned).map(drop)))
+        .with_context(|| format!("cannot use {}", binary.display()))?;
+    Ok(pinned)
+}
