@@ -26,7 +26,7 @@ mod waking;
 mod world;
 mod writer;
 
-pub use api::{ApiError, Query, RateLimit};
+pub use api::{ApiError, Query, RateLimit, go_json};
 pub use catalog::{Catalog, Resource};
 pub use controller::{Change, Controller, Keys, Right, Scope};
 pub use object::{

@@ -1,6 +1,7 @@
 //! Requests to the apiserver. `kube` supplies credentials and transport; bodies stay bytes until the cache
 //! knows that it wants them.
 
+mod encode;
 mod error;
 mod rate;
 mod stream;
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use http::{Request, Response, header};
 use kube::client::Body;
 
+pub use encode::go_json;
 pub use error::ApiError;
 pub use rate::RateLimit;
 pub(crate) use rate::RateLimiter;

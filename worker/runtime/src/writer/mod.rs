@@ -19,7 +19,7 @@ pub use pace::LONGEST_HOLD;
 pub use slots::Slots;
 
 use crate::api::wire::Glance;
-use crate::api::{ApiError, Query};
+use crate::api::{ApiError, Query, go_json};
 use crate::core::{Core, Runner};
 use crate::object::{Kind, Meta, MetaOnly, Uid, Version};
 use crate::ownership::{Purpose, Sending, Ticket};
@@ -195,7 +195,7 @@ impl Core {
                     format!("system:serviceaccount:kube-system:{}", runner.controller.account),
                 )
                 .header(INCARNATION_HEADER, sending.incarnation.as_str())
-                .body(serde_json::to_vec(body).unwrap_or_default());
+                .body(go_json(body).into_bytes());
             let call = async { self.api.call(request.map_err(ApiError::unsent)?).await };
             let reply = tokio::select! {
                 biased;
