@@ -1,1 +1,14 @@
 //! Bulkhead's gRPC services.
+
+/// What workers ask of a coordinator.
+pub mod worker {
+    tonic::include_proto!("bulkhead.worker.v1");
+}
+
+/// What operators ask of a coordinator.
+pub mod admin {
+    tonic::include_proto!("bulkhead.admin.v1");
+}
+
+/// Describes the services to gRPC reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

@@ -1,5 +1,14 @@
 //! What Bulkhead's coordinator and workers have in common.
 
+pub mod backoff;
+pub mod cluster;
+pub mod error;
+pub mod flags;
+pub mod health;
 pub mod host;
+pub mod http;
 pub mod ids;
+pub mod protocol;
 pub mod shard;
+pub mod shutdown;
+pub mod telemetry;

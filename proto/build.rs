@@ -1,0 +1,18 @@
+use std::path::PathBuf;
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let mut config = tonic_prost_build::Config::new();
+    config.protoc_executable(protoc_bin_vendored::protoc_bin_path()?).btree_map(["."]);
+    tonic_prost_build::configure()
+        .file_descriptor_set_path(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"))
+        // `-o json` prints these messages as they are.
+        .message_attribute(".bulkhead.admin", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .enum_attribute(".bulkhead.admin", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .compile_with_config(
+            config,
+            &["bulkhead/worker/v1/worker.proto", "bulkhead/admin/v1/admin.proto"],
+            &["."],
+        )?;
+    println!("cargo::rerun-if-changed=bulkhead");
+    Ok(())
+}

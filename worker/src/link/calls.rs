@@ -1,0 +1,101 @@
+//! Makes the session's calls, and turns their outcomes into events.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_proto::worker::fleet_client::FleetClient;
+use bulkhead_proto::worker::watch_response::News;
+use bulkhead_proto::worker::{HeartbeatRequest, RegisterRequest, WatchRequest};
+use bulkhead_shared::error::one_line;
+use bulkhead_shared::host::{Released, ShardHost};
+use bulkhead_shared::ids::{Epoch, IncarnationId};
+use bulkhead_shared::protocol::{Ack, Assignment, Beat, Farewell, Fence, Profile, Registered};
+use bulkhead_shared::shard::Shard;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::{Instant, sleep, timeout};
+use tonic::transport::Channel;
+use tonic::{Code, Response, Status};
+
+/// Only bounds how many calls pile up: the session moves on from a slow call much sooner.
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const REWATCH_PAUSE: Duration = Duration::from_millis(250);
+
+pub type Fleet = FleetClient<Channel>;
+
+pub enum Event {
+    Registered { sent: Instant, registered: Registered },
+    Refused(String),
+    Acked { incarnation: IncarnationId, sent: Instant, ack: Ack },
+    Failed { sent: Instant, problem: String },
+    Ended(IncarnationId),
+    Left(IncarnationId),
+    NotLeft,
+    Assigned(IncarnationId, Assignment),
+    StandDown(IncarnationId),
+    Admitted(IncarnationId, Fence),
+    Released(Shard, Epoch, Released),
+}
+
+async fn answer<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Status> {
+    let outcome = timeout(CALL_TIMEOUT, call).await.map_err(|_| Status::deadline_exceeded("no answer"))?;
+    outcome.map(Response::into_inner)
+}
+
+fn failed(sent: Instant, status: &Status) -> Event {
+    let cause = status.source().map_or_else(|| status.message().to_owned(), one_line);
+    Event::Failed { sent, problem: format!("no coordinator serves this worker: {cause}") }
+}
+
+pub async fn register(mut fleet: Fleet, profile: Profile, sent: Instant) -> Event {
+    match answer(fleet.register(RegisterRequest::from(profile))).await {
+        Ok(response) => Event::Registered { sent, registered: response.into() },
+        Err(status) if status.code() == Code::InvalidArgument => Event::Refused(status.message().to_owned()),
+        Err(status) => failed(sent, &status),
+    }
+}
+
+pub async fn beat(mut fleet: Fleet, beat: Beat, sent: Instant) -> Event {
+    let incarnation = beat.incarnation.clone();
+    match answer(fleet.heartbeat(HeartbeatRequest::from(beat))).await.map(Ack::try_from) {
+        Ok(Ok(ack)) => Event::Acked { incarnation, sent, ack },
+        Ok(Err(error)) => Event::Failed { sent, problem: format!("cannot read the assignment: {error}") },
+        Err(status) if status.code() == Code::NotFound => Event::Ended(incarnation),
+        Err(status) => failed(sent, &status),
+    }
+}
+
+pub async fn leave(mut fleet: Fleet, incarnation: IncarnationId, farewell: Farewell) -> Event {
+    match answer(fleet.leave(farewell.to_request(&incarnation))).await {
+        Ok(_) => Event::Left(incarnation),
+        Err(_) => Event::NotLeft,
+    }
+}
+
+pub async fn release<H: ShardHost>(host: Arc<H>, shard: Shard, epoch: Epoch) -> Event {
+    let released = host.release(&shard).await;
+    Event::Released(shard, epoch, released)
+}
+
+/// Only makes news arrive sooner. Heartbeats fetch assignments too, and report what is wrong.
+pub async fn watch(mut fleet: Fleet, incarnation: IncarnationId, events: UnboundedSender<Event>) {
+    loop {
+        if let Ok(mut stream) =
+            answer(fleet.watch(WatchRequest { incarnation: incarnation.to_string() })).await
+        {
+            while let Ok(Some(response)) = stream.message().await {
+                let event = match response.news {
+                    Some(News::Assignment(assignment)) => {
+                        assignment.try_into().ok().map(|new| Event::Assigned(incarnation.clone(), new))
+                    }
+                    Some(News::StandDown(_)) => Some(Event::StandDown(incarnation.clone())),
+                    None => None,
+                };
+                if event.is_some_and(|event| events.send(event).is_err()) {
+                    return;
+                }
+            }
+        }
+        sleep(REWATCH_PAUSE).await;
+    }
+}

@@ -1,0 +1,246 @@
+//! The worker's link to the coordinators. [`Session`] decides; this makes the calls and keeps the time.
+
+mod calls;
+mod metrics;
+mod probe;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_proto::worker::fleet_client::FleetClient;
+use bulkhead_shared::backoff::Backoff;
+use bulkhead_shared::error::one_line;
+use bulkhead_shared::health::{Check, Readiness};
+use bulkhead_shared::host::ShardHost;
+use bulkhead_shared::ids::IncarnationId;
+use bulkhead_shared::protocol::{self, BadAddress, BadWorkerName, Call, Profile, Session};
+use prometheus_client::registry::Registry;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Endpoint;
+use tracing::{info, warn};
+
+use self::calls::Event;
+use self::metrics::Metrics;
+
+pub struct LinkConfig {
+    pub name: String,
+    /// URLs, tried in turn.
+    pub coordinators: Vec<String>,
+    /// The cluster duties that this worker can do.
+    pub duties: Vec<String>,
+    /// The controllers that are on.
+    pub controllers: Vec<String>,
+    /// The items of `--controllers`, so that a refused takeover can say what to change them to.
+    pub controllers_flag: Vec<String>,
+    /// Stock's default controllers that this worker neither runs nor was told by name to turn off, each
+    /// with the reason, such as "not built yet" or "needs --root-ca-file".
+    pub missing_controllers: Vec<(String, String)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("bad --name")]
+    Name(#[from] BadWorkerName),
+    #[error("bad --coordinator")]
+    Address(#[from] BadAddress),
+    #[error("--coordinator names no address")]
+    NoAddress,
+    #[error("the coordinator refuses this worker: {0}")]
+    Refused(String),
+}
+
+pub struct Link<H> {
+    profile: Profile,
+    coordinators: Vec<Endpoint>,
+    host: Arc<H>,
+    client: kube::Client,
+    registered: Check,
+    admitted: Check,
+    metrics: Metrics,
+    /// What the last call to a coordinator failed with, to log each trouble once.
+    trouble: Option<String>,
+}
+
+impl<H: ShardHost> Link<H> {
+    pub fn new(
+        config: LinkConfig,
+        host: Arc<H>,
+        client: kube::Client,
+        readiness: &Readiness,
+        registry: &mut Registry,
+    ) -> Result<Self, LinkError> {
+        protocol::check_worker_name(&config.name)?;
+        let coordinators: Vec<_> =
+            config.coordinators.iter().map(|url| protocol::endpoint(url)).collect::<Result<_, _>>()?;
+        if coordinators.is_empty() {
+            return Err(LinkError::NoAddress);
+        }
+        let profile = Profile {
+            name: config.name,
+            duties: config.duties.into_iter().collect(),
+            controllers: config.controllers,
+            controllers_flag: config.controllers_flag,
+            missing_controllers: config.missing_controllers.into_iter().collect(),
+            ..Profile::default()
+        };
+        Ok(Self {
+            profile,
+            coordinators,
+            host,
+            client,
+            registered: readiness.check("coordinator"),
+            admitted: readiness.check("fence"),
+            metrics: Metrics::new(registry),
+            trouble: None,
+        })
+    }
+
+    /// Works for the coordinators until `shutdown`, then hands the shards over. That takes 27 s at most.
+    pub async fn run(mut self, shutdown: CancellationToken) -> Result<(), LinkError> {
+        if shutdown.run_until_cancelled(self.learn_identity()).await.is_none() {
+            return Ok(());
+        }
+        let outcome = self.serve(&shutdown).await;
+        self.host.revoke();
+        outcome
+    }
+
+    async fn learn_identity(&mut self) {
+        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+        loop {
+            match probe::identity(&self.client).await {
+                Ok(identity) => return (self.profile.user, self.profile.groups) = identity,
+                Err(error) => {
+                    let problem = format!("cannot reach the apiserver: {}", one_line(&error));
+                    if backoff.failures() == 0 {
+                        warn!("{problem}; retrying");
+                    }
+                    self.registered.fail("waiting for the apiserver");
+                    self.admitted.fail(problem);
+                }
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn serve(&mut self, shutdown: &CancellationToken) -> Result<(), LinkError> {
+        let mut session = Session::new(self.host.clone(), Instant::now());
+        let (events, mut inbox) = mpsc::unbounded_channel();
+        let mut warmth = self.host.warmth_changes();
+        // Dropping a set ends its tasks.
+        let (mut tasks, mut watching, mut probing) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+        let mut route = session.route();
+        let mut fleet = self.connect(route);
+        let mut incarnation: Option<IncarnationId> = None;
+        let mut leaving = false;
+        loop {
+            let now = Instant::now();
+            let calls = session.poll(now);
+            if session.is_done() {
+                return Ok(());
+            }
+            let rerouted = route != session.route();
+            if rerouted {
+                route = session.route();
+                fleet = self.connect(route);
+            }
+            let reborn = incarnation.as_ref() != session.incarnation();
+            if reborn {
+                incarnation = session.incarnation().cloned();
+                self.note_incarnation(incarnation.is_some());
+                probing = JoinSet::new();
+            }
+            if rerouted || reborn {
+                watching = JoinSet::new();
+            }
+            if let Some(id) = &incarnation {
+                if watching.is_empty() {
+                    watching.spawn(calls::watch(fleet.clone(), id.clone(), events.clone()));
+                }
+                if probing.is_empty() {
+                    let check = self.admitted.clone();
+                    probing.spawn(probe::keep_probing(
+                        self.client.clone(),
+                        id.clone(),
+                        check,
+                        events.clone(),
+                    ));
+                }
+            }
+            for call in calls {
+                let fleet = fleet.clone();
+                match call {
+                    Call::Register => tasks.spawn(calls::register(fleet, self.profile.clone(), now)),
+                    Call::Beat(beat) => tasks.spawn(calls::beat(fleet, beat, now)),
+                    Call::Leave(id, farewell) => tasks.spawn(calls::leave(fleet, id, farewell)),
+                    Call::Release(shard, epoch) => {
+                        tasks.spawn(calls::release(self.host.clone(), shard, epoch))
+                    }
+                };
+            }
+            self.metrics.observe(session.report());
+
+            tokio::select! {
+                Some(Ok(event)) = tasks.join_next() => self.handle(event, &mut session)?,
+                Some(event) = inbox.recv() => self.handle(event, &mut session)?,
+                Ok(()) = warmth.changed() => session.on_warmth_change(),
+                () = sleep_until(session.wake_at()) => {}
+                () = shutdown.cancelled(), if !leaving => {
+                    info!("handing shards over before exiting");
+                    leaving = true;
+                    session.leave(Instant::now());
+                }
+            }
+        }
+    }
+
+    /// Always a new connection, so that one address in front of several replicas also fails over.
+    fn connect(&self, route: usize) -> calls::Fleet {
+        FleetClient::new(self.coordinators[route % self.coordinators.len()].connect_lazy())
+    }
+
+    fn note_incarnation(&self, is_registered: bool) {
+        self.admitted.fail("the apiserver has not accepted a new incarnation yet");
+        if is_registered {
+            self.metrics.incarnations.inc();
+            self.registered.pass();
+        } else {
+            self.registered.fail(self.trouble.as_deref().unwrap_or("not registered"));
+        }
+    }
+
+    fn handle(&mut self, event: Event, session: &mut Session<H>) -> Result<(), LinkError> {
+        let now = Instant::now();
+        match event {
+            Event::Registered { sent, registered } => session.on_registered(sent, registered, now),
+            Event::Refused(why) => return Err(LinkError::Refused(why)),
+            Event::Acked { incarnation, sent, ack } => {
+                self.trouble = None;
+                session.on_ack(&incarnation, sent, ack, now);
+            }
+            Event::Failed { sent, problem } => {
+                self.metrics.failed_calls.inc();
+                if session.incarnation().is_none() {
+                    self.registered.fail(&problem);
+                }
+                if self.trouble.is_none() {
+                    let address = self.coordinators[session.route() % self.coordinators.len()].uri();
+                    warn!(%address, "{problem}; retrying");
+                }
+                self.trouble = Some(problem);
+                session.on_failure(sent, now);
+            }
+            Event::Ended(incarnation) => session.on_ended(&incarnation, now),
+            Event::Left(incarnation) => session.on_left(&incarnation),
+            Event::NotLeft => {}
+            Event::Assigned(incarnation, assignment) => session.on_assignment(&incarnation, assignment, now),
+            Event::StandDown(incarnation) => session.on_stand_down(&incarnation, now),
+            Event::Admitted(incarnation, fence) => session.on_admitted(&incarnation, fence, now),
+            Event::Released(shard, epoch, released) => session.on_released(&shard, epoch, released, now),
+        }
+        Ok(())
+    }
+}
