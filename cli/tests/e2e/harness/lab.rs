@@ -1,0 +1,52 @@
+//! The means to build a set-up.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use bulkhead_testbed::{Cluster, ClusterOptions, Engine, FleetOptions};
+
+use super::{Cx, Mode};
+
+pub struct Lab {
+    pub(super) dir: PathBuf,
+    pub(super) binary: PathBuf,
+}
+
+impl Lab {
+    /// An empty directory, which is kept if the scenario fails.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The `bulkhead` binary.
+    pub fn binary(&self) -> &Path {
+        &self.binary
+    }
+
+    /// What the shared clusters are started with.
+    pub fn cluster_options(&self) -> ClusterOptions {
+        ClusterOptions { faults: true, audit: true, ..ClusterOptions::default() }
+    }
+
+    pub fn fleet_options(&self) -> FleetOptions {
+        FleetOptions::new(&self.binary)
+    }
+
+    /// A cluster without an engine: start `Stock` or a `Fleet` on it.
+    pub async fn cluster(&self, options: ClusterOptions) -> Result<Arc<Cluster>> {
+        Cluster::start(&self.dir, options).await
+    }
+
+    /// A context in a new namespace. Some engine must be at work; pass it if the context is to control it.
+    pub async fn cx(
+        &self,
+        cluster: &Arc<Cluster>,
+        engine: Option<&Arc<Engine>>,
+        namespace: &str,
+    ) -> Result<Cx> {
+        let cx = Cx::new(cluster.clone(), engine.cloned(), Mode::Own, true, namespace.into());
+        cx.create_namespace(namespace).await?;
+        Ok(cx)
+    }
+}
