@@ -53,7 +53,8 @@ fn reconcile<S: Replicator>(name: &str, world: &World<'_>) -> Outcome {
     }
     let (pods, now) = (claim.owned, world.now());
     let mut plan = Plan::new();
-    let mut status = status_of(set, &pods, now);
+    let found = status_of(set, &pods, now);
+    let mut status = found.clone();
     plan.wake_at(next_available(&pods, set.spec().min_ready_seconds, now));
 
     let wanted = usize::try_from(set.spec().replicas).unwrap_or(0);
@@ -61,19 +62,20 @@ fn reconcile<S: Replicator>(name: &str, world: &World<'_>) -> Outcome {
         _ if set.meta().is_deleting() => None,
         Ordering::Less => add_pods(set, wanted - pods.len(), world, &mut plan).then_some("FailedCreate"),
         Ordering::Greater => {
-            remove_pods(set, pods, wanted, world, &mut plan);
+            let kept = remove_pods(set, pods, wanted, world, &mut plan);
+            // It is written only after the deletes, and a Deployment must not count on the pods that they took.
+            status = status_of(set, &kept, now);
             Some("FailedDelete")
         }
         Ordering::Equal => None,
     };
     match failure_reason {
-        Some(reason) => report_failure(set, status.clone(), reason, now, &mut plan),
+        Some(reason) => report_failure(set, found, reason, now, &mut plan),
         None => status.conditions.remove(REPLICA_FAILURE),
     }
     // A Deployment decides from these counts how many pods it may take down, so a loss is never held back.
-    let is_news = failure_reason.is_none()
-        && (status.available_replicas == set.spec().replicas
-            || status.available_replicas < set.status().available_replicas);
+    let is_news = status.available_replicas == set.spec().replicas
+        || status.available_replicas < set.status().available_replicas;
     plan.write(Write::status(set, set.status(), &status).map(|write| write.coalesce_if(!is_news)));
     Ok(plan)
 }
@@ -104,13 +106,14 @@ fn replacements_wait_until<S: Replicator>(set: &S, world: &World<'_>) -> Option<
     failed.iter().map(|pod| pod.meta.created).max()?.checked_add(SignedDuration::from_secs(delay)).ok()
 }
 
-fn remove_pods<S: Replicator>(
+/// Returns the pods that stay.
+fn remove_pods<'a, S: Replicator>(
     set: &S,
-    mut pods: Vec<&Pod>,
+    mut pods: Vec<&'a Pod>,
     wanted: usize,
     world: &World<'_>,
     plan: &mut Plan,
-) {
+) -> Vec<&'a Pod> {
     // The pods of every set of one Deployment count, so that a rollout thins out crowded nodes first.
     let siblings = set.meta().controller().map(|parent| world.owned_by::<S>(&parent.uid)).unwrap_or_default();
     let mut relatives: Vec<&Pod> =
@@ -118,7 +121,8 @@ fn remove_pods<S: Replicator>(
     relatives.retain(|pod| pod.is_active());
     removal_order::sort_for_scale_down(&mut pods, &relatives, world.now());
     let surplus = (pods.len() - wanted).min(MOST_PER_PASS);
-    plan.in_parallel(pods[..surplus].iter().map(|pod| pod_writes::delete(set, pod)));
+    plan.in_parallel(pods.drain(..surplus).map(|pod| pod_writes::delete(set, pod)));
+    pods
 }
 
 /// The first message stays, since later ones differ only in a pod's name and each write would wake the set again.

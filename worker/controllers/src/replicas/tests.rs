@@ -97,9 +97,13 @@ fn the_least_valuable_pods_go_first() {
         .map(|pod| format!("delete pods {}", pod["metadata"]["name"].as_str().unwrap()))
         .collect();
     let parent = json!({"metadata": {"ownerReferences": [{"uid": "parent", "controller": true}]}});
-    let planned = fixture(set(1, 1).with(parent), pods).reconcile("web");
+    let planned = fixture(set(1, 7).with(parent), pods).reconcile("web");
     assert_eq!(planned.actions()[..8], expected);
     assert_eq!(planned.actions()[8..], [STATUS]);
+    assert_eq!(
+        (&planned.body(STATUS)["status"]["availableReplicas"], planned.writes[8].may_wait),
+        (&json!(1), false)
+    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! ReplicaSets and ReplicationControllers, which differ only in the form of their selectors.
 
+use std::sync::OnceLock;
+
 use bulkhead_runtime::{Kind, Labels, Meta, Selector, View};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -38,6 +40,9 @@ pub struct ReplicaSet {
     pub spec: Spec,
     #[serde(default)]
     pub status: Status,
+    /// Of the template, worked out when its Deployment first needs it.
+    #[serde(skip)]
+    pub fingerprint: OnceLock<u64>,
 }
 
 #[derive(Debug, Deserialize)]
