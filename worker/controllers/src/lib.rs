@@ -2,6 +2,8 @@
 
 mod accounts;
 mod common;
+mod deployment;
+mod endpoints;
 mod registry;
 mod replicas;
 mod selection;

@@ -67,7 +67,7 @@ pub(crate) static REGISTRY: &[Entry] = &[
     // Workloads
     on("replicaset-controller").alias("replicaset").syncs("concurrent-replicaset-syncs").built(|_| crate::replicas::replica_sets()),
     on("replicationcontroller-controller").alias("replicationcontroller").syncs("concurrent-rc-syncs").built(|_| crate::replicas::replication_controllers()),
-    on("deployment-controller").alias("deployment").syncs("concurrent-deployment-syncs"),
+    on("deployment-controller").alias("deployment").syncs("concurrent-deployment-syncs").built(|_| crate::deployment::controller()),
     on("statefulset-controller").alias("statefulset").syncs("concurrent-statefulset-syncs"),
     on("daemonset-controller").alias("daemonset").syncs("concurrent-daemonset-syncs"),
     on("job-controller").alias("job").syncs("concurrent-job-syncs"),
@@ -77,9 +77,9 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("horizontal-pod-autoscaler-controller").alias("horizontalpodautoscaling").syncs("concurrent-horizontal-pod-autoscaler-syncs"),
 
     // Services
-    on("endpoints-controller").alias("endpoint").syncs("concurrent-endpoint-syncs"),
-    on("endpointslice-controller").alias("endpointslice").syncs("concurrent-service-endpoint-syncs"),
-    on("endpointslice-mirroring-controller").alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs"),
+    on("endpoints-controller").alias("endpoint").syncs("concurrent-endpoint-syncs").built(|settings| crate::endpoints::endpoints(settings.endpoints)),
+    on("endpointslice-controller").alias("endpointslice").syncs("concurrent-service-endpoint-syncs").built(|settings| crate::endpoints::endpoint_slices(settings.endpoints)),
+    on("endpointslice-mirroring-controller").alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs").built(|settings| crate::endpoints::mirroring(settings.endpoints)),
     on("service-cidr-controller"),
 
     // Accounts

@@ -1,0 +1,93 @@
+//! Rolls a Deployment's template out through ReplicaSets, one per revision.
+//!
+//! A pass either changes the sets' sizes or reports on them. Its writes wake the next pass.
+
+mod annotations;
+mod conditions;
+mod creation;
+mod fingerprint;
+mod recreate;
+mod rollback;
+mod rolling;
+mod scaling;
+mod sets;
+mod status;
+mod view;
+
+use bulkhead_runtime::{Controller, Outcome, Plan, Scope, View, World, Write};
+
+use sets::Sets;
+pub use view::Deployment;
+
+use crate::common::adoption::{Claim, wake_claimants};
+use crate::replicas::ReplicaSet;
+use crate::views::Pod;
+
+/// What a strategy does next.
+enum Step {
+    /// Make the new set, with so many pods.
+    Create(i32),
+    /// Resize sets, in this order. Empty if it is done or must wait.
+    Scale(Vec<Write>),
+}
+
+pub fn controller() -> Controller {
+    Controller::new("deployment-controller", Scope::Namespace, reconcile)
+        .reconciles::<Deployment>()
+        .watches::<ReplicaSet>(wake_claimants::<Deployment, ReplicaSet>)
+        .watches::<Pod>(recreate::wake_waiting)
+        .may(&["create", "delete", "patch"], ReplicaSet::KIND)
+        .may(&["patch"], Deployment::KIND)
+        .may_on(&["patch"], Deployment::KIND, "status")
+        .may_on(&["update"], Deployment::KIND, "finalizers")
+}
+
+fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+    let Some(deployment) = world.get::<Deployment>(name) else { return Ok(Plan::new()) };
+    let claim = Claim::<ReplicaSet>::new(world, deployment, |_| true)?;
+    if let Some(plan) = claim.settle(deployment) {
+        return Ok(plan);
+    }
+    let sets = Sets::new(deployment, claim.owned);
+    let mut plan = Plan::new();
+    if deployment.meta.is_deleting() {
+        status::report(&sets, world.now(), &mut plan);
+        return Ok(plan);
+    }
+    if let Some(write) = creation::accept_altered(&sets) {
+        return Ok(write.into());
+    }
+    plan.write(sets.refresh_new());
+    if !deployment.spec.paused
+        && let Some(write) = rollback::answer(&sets)
+    {
+        plan.write(write);
+        return Ok(plan);
+    }
+    match next_step(&sets, world) {
+        Step::Create(size) => return Ok(creation::create(&sets, size, world)),
+        Step::Scale(writes) if !writes.is_empty() => writes.into_iter().for_each(|write| plan.write(write)),
+        Step::Scale(_) => {
+            let is_complete = status::report(&sets, world.now(), &mut plan);
+            // A rollback that waits for the end of a pause needs its revision.
+            let awaits_rollback = deployment.meta.annotations.has(annotations::ROLLBACK_TO);
+            let may_prune = if deployment.spec.paused { !awaits_rollback } else { is_complete };
+            if may_prune {
+                plan.in_parallel(sets.prune());
+            }
+        }
+    }
+    Ok(plan)
+}
+
+fn next_step(sets: &Sets<'_>, world: &World<'_>) -> Step {
+    let spec = &sets.deployment.spec;
+    let writes = if spec.paused || scaling::is_due(sets) { scaling::scale(sets) } else { Vec::new() };
+    if spec.paused || !writes.is_empty() {
+        Step::Scale(writes)
+    } else if spec.is_rolling() {
+        rolling::next_step(sets)
+    } else {
+        recreate::next_step(sets, world)
+    }
+}
