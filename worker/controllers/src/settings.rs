@@ -23,6 +23,9 @@ pub struct Settings {
     pub(crate) accounts: crate::accounts::AccountFlags,
 
     #[command(flatten)]
+    pub(crate) endpoints: crate::endpoints::EndpointFlags,
+
+    #[command(flatten)]
     pub(crate) unbuilt: UnbuiltFlags,
 }
 

@@ -4,6 +4,7 @@ pub mod adoption;
 pub mod conditions;
 pub mod finalizers;
 pub mod int_or_percent;
+pub mod ip;
 pub mod pod_writes;
 pub mod quantity;
 pub mod removal_order;

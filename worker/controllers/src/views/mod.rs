@@ -5,8 +5,10 @@ pub mod claim;
 pub mod namespace;
 pub mod node;
 pub mod pod;
+pub mod service;
 
 pub use claim::Claim;
 pub use namespace::Namespace;
 pub use node::Node;
 pub use pod::Pod;
+pub use service::Service;

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::common::conditions::Truth;
+use crate::common::ip::LenientIp;
 use crate::common::resources::{ResourceList, Resources};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -27,6 +28,8 @@ pub struct Pod {
 pub struct Spec {
     /// Empty until the pod is scheduled.
     pub node_name: Name,
+    pub hostname: Option<Box<str>>,
+    pub subdomain: Option<Box<str>>,
     pub containers: Box<[Container]>,
     pub init_containers: Box<[Container]>,
     /// For the pod as a whole. What it names replaces the containers' sum.
@@ -38,8 +41,17 @@ pub struct Spec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: Name,
+    pub ports: Box<[ContainerPort]>,
     pub restart_policy: Option<RestartPolicy>,
     pub resources: Resources,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerPort {
+    pub name: Name,
+    pub protocol: Name,
+    pub container_port: i32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -56,9 +68,17 @@ pub enum RestartPolicy {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: Phase,
+    #[serde(rename = "podIPs")]
+    pub pod_ips: Box<[PodIp]>,
     pub conditions: Box<[Condition]>,
     pub container_statuses: Box<[ContainerStatus]>,
     pub init_container_statuses: Box<[ContainerStatus]>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct PodIp {
+    ip: LenientIp,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -114,6 +134,11 @@ impl Pod {
 
     pub fn node(&self) -> Option<&str> {
         Some(self.spec.node_name.as_str()).filter(|node| !node.is_empty())
+    }
+
+    /// At most one of each family.
+    pub fn ips(&self) -> impl Iterator<Item = std::net::IpAddr> {
+        self.status.pod_ips.iter().filter_map(|entry| entry.ip.0)
     }
 
     /// It has succeeded or failed, and will not run again.
