@@ -1,6 +1,7 @@
 //! Requests to the apiserver. `kube` supplies credentials and transport; bodies stay bytes until the cache
 //! knows that it wants them.
 
+mod census;
 mod encode;
 mod error;
 mod rate;
@@ -13,6 +14,7 @@ use bytes::Bytes;
 use http::{Request, Response, header};
 use kube::client::Body;
 
+pub use census::Sieve;
 pub use encode::go_json;
 pub use error::ApiError;
 pub use rate::RateLimit;
@@ -35,12 +37,13 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 pub struct Query {
     path: String,
     accept: &'static str,
+    pub(crate) sieve: Option<Sieve>,
 }
 
 impl Query {
     /// Build `path` with [`Kind::object_path`] or [`Kind::collection_path`] wherever it holds users' text.
     pub fn get(path: impl Into<String>) -> Self {
-        Self { path: path.into(), accept: JSON }
+        Self { path: path.into(), accept: JSON, sieve: None }
     }
 
     pub fn object(kind: Kind, namespace: &str, name: &str) -> Self {
@@ -56,6 +59,13 @@ impl Query {
         Self::get(kind.collection_path(namespace)).accepting(METADATA_LIST)
     }
 
+    /// Appends a segment to the path, which must not have parameters yet.
+    pub fn segment(mut self, text: &str) -> Self {
+        self.path.push('/');
+        self.path.extend(percent_encoding::utf8_percent_encode(text, crate::object::SEGMENT));
+        self
+    }
+
     pub fn parameter(mut self, name: &str, value: &str) -> Self {
         self.path.push(if self.path.contains('?') { '&' } else { '?' });
         self.path
@@ -69,6 +79,10 @@ impl Query {
 
     pub(crate) fn accepting(self, accept: &'static str) -> Self {
         Self { accept, ..self }
+    }
+
+    pub(crate) fn sifted(self, sieve: Sieve) -> Self {
+        Self { sieve: Some(sieve), ..self }
     }
 
     fn request(&self) -> Result<Request<Vec<u8>>, ApiError> {
@@ -91,7 +105,10 @@ impl Api {
     }
 
     pub async fn query(&self, query: &Query) -> Result<Bytes, ApiError> {
-        self.call(query.request()?).await
+        match &query.sieve {
+            Some(sieve) => self.census(query, sieve).await,
+            None => self.call(query.request()?).await,
+        }
     }
 
     /// Sends a request once and reads the whole reply.

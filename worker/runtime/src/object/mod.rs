@@ -7,6 +7,7 @@ mod selector;
 mod view;
 
 pub use kind::Kind;
+pub(crate) use kind::SEGMENT;
 pub use labels::Labels;
 pub use meta::{Meta, OwnerRef, Uid, Version};
 pub use selector::{Operator, Requirement, Selector};
