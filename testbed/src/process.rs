@@ -191,9 +191,7 @@ impl Process {
 
 /// Variables meant for a real installation. They would aim our children at it, or clash with flags.
 pub(crate) fn foreign_settings() -> impl Iterator<Item = std::ffi::OsString> {
-    let is_foreign = |name: &str| {
-        name != "BULKHEAD_LOG" && ["BULKHEAD_", "ETCD_", "KUBERNETES_"].iter().any(|p| name.starts_with(p))
-    };
+    let is_foreign = |name: &str| ["BULKHEAD_", "ETCD_", "KUBERNETES_"].iter().any(|p| name.starts_with(p));
     std::env::vars_os().map(|(name, _)| name).filter(move |name| name.to_str().is_some_and(is_foreign))
 }
 

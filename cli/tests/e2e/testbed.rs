@@ -1,6 +1,6 @@
 //! The testbed itself: other scenarios are only as good as its kubelets, faults and mocks.
 
-use bulkhead_testbed::User;
+use bulkhead_testbed::{Link, User};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::{Node, Pod};
 
@@ -11,6 +11,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_workload_runs_and_then_all_is_quiet),
         scenario(the_record_names_who_wrote_what),
         scenario(a_namespace_can_be_handed_over).exclusive(),
+        scenario(shards_in_use_keep_moving).only_in(Mode::Moving),
         // These do not depend on the engine, so one mode is enough.
         scenario(pods_behave_as_steered).only_in(Mode::Stock),
         scenario(pods_obey_orders_and_gates).only_in(Mode::Stock),
@@ -20,7 +21,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_stale_list_is_served_only_to_who_accepts_any_age).only_in(Mode::Stock).exclusive(),
         scenario(a_webhook_mock_edits_objects).only_in(Mode::Stock),
         scenario(a_mock_can_be_an_aggregated_api).only_in(Mode::Stock).exclusive(),
-        own_cluster(the_control_plane_restarts_and_a_spare_takes_over),
+        own_cluster(everything_can_be_broken_healed_and_swapped),
     ]
 }
 
@@ -66,6 +67,19 @@ async fn a_namespace_can_be_handed_over(cx: &Cx) -> Result<()> {
     cx.move_shard().await?;
     cx.scale::<ReplicaSet>("web", 2).await?;
     cx.ready_pods("web", 2).await?;
+    Ok(())
+}
+
+async fn shards_in_use_keep_moving(cx: &Cx) -> Result<()> {
+    let admin = &cx.fleet()?.admin;
+    for _ in 0..2 {
+        let owner = eventually("it has an owner", async || admin.owner_of(cx.namespace()).await).await?;
+        eventually("it has moved", async || {
+            ensure!(admin.owner_of(cx.namespace()).await? != owner);
+            Ok(())
+        })
+        .await?;
+    }
     Ok(())
 }
 
@@ -199,21 +213,32 @@ async fn a_mock_can_be_an_aggregated_api(cx: &Cx) -> Result<()> {
     Ok(())
 }
 
-async fn the_control_plane_restarts_and_a_spare_takes_over(lab: &Lab) -> Result<()> {
+async fn everything_can_be_broken_healed_and_swapped(lab: &Lab) -> Result<()> {
     let cluster = lab.cluster(lab.cluster_options()).await?;
-    let first = Stock::start(&cluster, StockOptions::default()).await?;
+    let options = FleetOptions { workers: 2, coordinators: 2, etcd_members: 3, ..lab.fleet_options() };
+    let fleet = Fleet::start(&cluster, options).await?;
     let cx = lab.cx(&cluster, None, "shop").await?;
     cx.create(replica_set("web", 1)).await?;
     cx.ready_pods("web", 1).await?;
 
-    first.process.terminate().await?;
+    fleet.add_worker()?;
+    fleet.worker("worker-0")?.pause()?;
+    fleet.worker("worker-1")?.uplinks()?.iter().for_each(Link::cut);
+    fleet.coordinators()[0].kill();
+    fleet.etcd.wipe().await?;
     cluster.etcd.kill();
     cluster.apiserver.process.kill();
     cluster.heal().await?;
-    let _spare = Stock::spawn(&cluster, StockOptions { name: "spare".into(), ..StockOptions::spare() })?;
+    fleet.heal().await?;
     cx.scale::<ReplicaSet>("web", 2).await?;
     cx.ready_pods("web", 2).await?;
+
+    fleet.stop().await?;
+    let _spare = Stock::spawn(&cluster, StockOptions::spare())?;
+    cx.scale::<ReplicaSet>("web", 3).await?;
+    cx.ready_pods("web", 3).await?;
     let creates = cx.writes().into_iter().filter(|write| write.did(Verb::Create, "pods"));
-    ensure!(creates.map(|write| write.call.client).collect::<Vec<_>>() == ["stock", "spare"]);
+    let by_stock: Vec<_> = creates.map(|write| write.client == "stock").collect();
+    ensure!(by_stock == [false, false, true], "{:#?}", cx.writes());
     Ok(())
 }

@@ -17,6 +17,9 @@ pub struct Status {
     pub fence: String,
     pub workers: Vec<WorkerStatus>,
     pub shards: Vec<ShardStatus>,
+    /// Workers, by namespace.
+    pub pins: BTreeMap<String, String>,
+    pub cordons: Vec<String>,
     #[serde(flatten)]
     pub rest: BTreeMap<String, Value>,
 }
@@ -25,8 +28,6 @@ pub struct Status {
 pub struct WorkerStatus {
     pub name: String,
     pub incarnation: String,
-    #[serde(default)]
-    pub cordoned: bool,
     #[serde(flatten)]
     pub rest: BTreeMap<String, Value>,
 }
@@ -88,7 +89,10 @@ impl Admin {
     pub async fn move_away(&self, shard: &str, status: &Status) -> Result<String> {
         let owner =
             status.shards.iter().find(|other| other.id == shard).and_then(|shard| shard.owner.as_ref());
-        let others = status.workers.iter().filter(|worker| !worker.cordoned && Some(&worker.name) != owner);
+        let others = status
+            .workers
+            .iter()
+            .filter(|worker| !status.cordons.contains(&worker.name) && Some(&worker.name) != owner);
         let target = &others.choose(&mut rand::rng()).context("there is no other worker")?.name;
         self.run(&["move", shard, "--to", target]).await?;
         Ok(target.clone())

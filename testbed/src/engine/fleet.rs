@@ -282,7 +282,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Returns to the fleet that was started: everything running, connected and uncordoned.
+    /// Returns to the fleet that was started: everything running and connected, with no cordons or pins.
     pub async fn heal(&self) -> Result<()> {
         self.etcd.heal().await?;
         let added = self.workers.lock().split_off(self.options.workers);
@@ -295,8 +295,13 @@ impl Fleet {
             worker.resume()?;
             worker.terminate().await?;
         }
-        for worker in self.ready().await?.workers.iter().filter(|worker| worker.cordoned) {
-            self.admin.run(&["uncordon", &worker.name]).await?;
+        let status = until("a coordinator answers", || self.admin.status()).await?;
+        for worker in &status.cordons {
+            until("the cordon is lifted", || async { self.admin.run(&["uncordon", worker]).await }).await?;
+        }
+        self.ready().await?;
+        for namespace in status.pins.keys() {
+            self.admin.run(&["unpin", "namespace", namespace]).await?;
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use super::admin::Admin;
 use crate::wait::PATIENCE;
 
 const PAUSE: Duration = Duration::from_secs(1);
-const NAMESPACES_PER_ROUND: usize = 4;
+const NAMESPACES_PER_ROUND: usize = 6;
 /// One failure may be a race with the planner or a test's fault; this many rounds of nothing else are not.
 const TOLERATED_FAILURES: usize = 10;
 
@@ -65,6 +65,11 @@ impl Mover {
     /// How many moves have succeeded.
     pub fn moves(&self) -> usize {
         self.state.lock().moves
+    }
+
+    /// Forgets the failures so far, which a test's own faults have caused.
+    pub fn forgive(&self) {
+        self.state.lock().failed_rounds = 0;
     }
 
     /// Fails if shards have stopped moving, since tests would then pass without being tested.

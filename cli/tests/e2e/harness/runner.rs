@@ -139,6 +139,7 @@ impl Runner {
         };
         let mut outcome = self.timed(case, guarded(SCENARIO_LIMIT, whole)).await;
         stage.mover.iter().for_each(|mover| mover.forget(cx.namespace()));
+        stage.mover.iter().filter(|_| scenario.exclusive).for_each(Mover::forgive);
         // A crash is the likelier cause of whatever else went wrong.
         outcome = stage.check().and(outcome);
         if let Err(error) = outcome {
@@ -235,7 +236,9 @@ impl Stage {
     async fn recover(&self, cx: &Cx) -> Result<()> {
         self.cluster.heal().await?;
         cx.clean_up().await?;
-        self.engine.heal().await
+        self.engine.heal().await?;
+        self.mover.iter().for_each(Mover::forgive);
+        Ok(())
     }
 }
 
