@@ -1,1 +1,139 @@
 //! Assigns shards to workers.
+//!
+//! Decisions are made without I/O: by `planner` and `leader` (the table), `attendance` (heartbeats),
+//! `command` (operators) and `lease::claim` (stock's Lease). The other modules only carry them out.
+
+mod apiserver;
+mod args;
+mod attendance;
+mod command;
+mod fence;
+mod leader;
+mod lease;
+mod members;
+mod metrics;
+mod planner;
+mod planning;
+pub mod rbac;
+mod replica;
+mod service;
+mod status;
+mod store;
+mod table;
+
+use std::sync::Arc;
+
+use bulkhead_shared::health::Readiness;
+use bulkhead_shared::{cluster, http};
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+pub use self::args::Args;
+use self::fence::{Fence, FenceError};
+use self::leader::Fenced;
+use self::lease::{Hold, Holder, Keeper};
+use self::metrics::Metrics;
+use self::replica::Replica;
+use self::service::FleetService;
+use self::store::{State, Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Flags(&'static str),
+    #[error(transparent)]
+    Connect(#[from] cluster::ConnectError),
+    #[error(transparent)]
+    Listen(#[from] http::ListenError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot describe the gRPC services")]
+    Reflection(#[from] tonic_reflection::server::Error),
+    #[error("cannot serve gRPC")]
+    Serve(#[from] tonic::transport::Error),
+}
+
+/// Runs one replica until `shutdown`.
+pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
+    let mode = args.mode()?;
+    let client = cluster::connect(args.kubeconfig.as_deref(), None).await?;
+    let (grpc_listener, http_listener) =
+        (http::listen(args.listen).await?, http::listen(args.http_listen).await?);
+    let address = grpc_listener.local_addr().unwrap_or(args.listen);
+    // Pods all listen on the same address, and differ in their host names.
+    let name = match std::env::var("HOSTNAME") {
+        Ok(host) if address.ip().is_unspecified() => format!("{host}:{}", address.port()),
+        _ => address.to_string(),
+    };
+
+    let (readiness, mut registry) = (Readiness::default(), Registry::default());
+    let (mirror, seat) = (watch::Sender::new(None), watch::Sender::new(None));
+    let hold = watch::Sender::new(Hold::new(!args.election.enabled));
+    let replica = Arc::new(Replica {
+        store: Store::new(&args.etcd_endpoints, &args.etcd_prefix).await?,
+        mirror: mirror.subscribe(),
+        seat: seat.subscribe(),
+        hold: hold.subscribe(),
+        shard_lease: args.shard_lease_duration,
+        metrics: Metrics::new(&mut registry),
+        stopping: shutdown.clone(),
+        standing_down: CancellationToken::new(),
+    });
+    let fleet = Arc::new(FleetService::new(replica.clone()));
+    let fence = Fence::new(client.clone(), args.shard_lease_duration);
+    let (etcd_check, fence_check) = (readiness.check("etcd"), readiness.check("fence"));
+    let lease_check = args.election.enabled.then(|| readiness.check("lease"));
+    let mut keeper = Keeper::new(client, args.election, mode);
+    info!(%address, "serving");
+
+    let duties = async {
+        let keep_lease = async {
+            if let Some(check) = lease_check {
+                keeper.run(&replica, &hold, check).await;
+            }
+        };
+        let planning = planning::plan_when_elected(&replica, &fence, fence_check);
+        shutdown
+            .run_until_cancelled(async {
+                tokio::join!(replica.keep_seated(&name, &seat), keep_lease, planning)
+            })
+            .await;
+        if let Err(error) = step_down(&replica, &keeper, &fence).await {
+            warn!("stopping without handing anything over: {error}");
+        }
+    };
+    tokio::select! {
+        () = duties => Ok(()),
+        error = store::keep_mirror(&replica.store, mirror, etcd_check) => Err(error.into()),
+        outcome = service::serve(grpc_listener, replica.clone(), fleet.clone()) => outcome,
+        () = http::serve(http_listener, readiness, registry) => Ok(()),
+        () = fleet.run() => Ok(()),
+        () = metrics::keep_current(&replica) => Ok(()),
+    }
+}
+
+/// Leaves the planning to the next replica. The last one stops the workers and gives stock's Lease back.
+async fn step_down(replica: &Replica, keeper: &Keeper, fence: &Fence) -> Result<(), FenceError> {
+    let Some(seat) = *replica.seat.borrow() else { return Ok(()) };
+    replica.store.leave_seat(seat).await?;
+    let holds_lease = replica.hold.borrow().holder == Some(Holder::Us);
+    if !holds_lease || replica.store.is_any_seat_taken().await? {
+        return Ok(());
+    }
+    info!("this is the last coordinator; stopping the workers");
+    replica.standing_down.cancel();
+    // No replica acknowledges heartbeats any more, so whoever does not answer stops within its lease.
+    let (members, up_to) = replica.store.list_members().await?;
+    let longest_lease = members.iter().map(|member| member.record.lease()).max().unwrap_or_default();
+    let all_stopped = |state: &State| {
+        let youngest = members.iter().map(|member| member.id).max().unwrap_or_default();
+        state.revision >= youngest.0
+            && state.members.0.range(..=up_to).all(|(_, member)| member.farewell.is_some())
+    };
+    let _ = timeout(longest_lease, replica.state_where(all_stopped)).await;
+    fence.mend(&replica.store, &Fenced::default()).await?;
+    Ok(keeper.give_back(&replica.store).await?)
+}

@@ -1,0 +1,97 @@
+//! Finds a coordinator that answers. Every admin call is safe to repeat, so any may go to the next.
+
+use std::error::Error;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use bulkhead_proto::admin::admin_client::AdminClient;
+use bulkhead_shared::error::one_line;
+use bulkhead_shared::{flags, protocol};
+use clap::ArgAction;
+use tokio::time::{Instant, sleep};
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Response, Status, Streaming};
+
+/// A coordinator that is paused accepts connections, so only pings find it out.
+const PING_EVERY: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a call that was under way looks for a coordinator to carry on with.
+const RESUME_PATIENCE: Duration = Duration::from_secs(15);
+const MAX_REPLY_BYTES: usize = 64 << 20;
+
+pub type Client = AdminClient<Channel>;
+
+#[derive(clap::Args)]
+pub struct Coordinators {
+    /// The coordinators' addresses, tried in turn
+    #[arg(long = "coordinator", env = "BULKHEAD_COORDINATOR", value_name = "URL,..", value_delimiter = ',',
+        default_value = "http://127.0.0.1:7070", value_parser = protocol::endpoint)]
+    endpoints: Vec<Endpoint>,
+
+    /// Talk in plain text without authentication; required until TLS is built
+    #[arg(long, env = "BULKHEAD_INSECURE", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
+        require_equals = true, default_value = "false", default_missing_value = "true", value_parser = flags::boolean)]
+    insecure: bool,
+}
+
+impl Coordinators {
+    pub async fn ask<T>(&self, call: impl AsyncFn(Client) -> Result<Response<T>, Status>) -> Result<T> {
+        self.try_each(async |client| call(client).await.map(Response::into_inner))
+            .await?
+            .map_err(anyhow::Error::msg)
+    }
+
+    /// Shows each message of a stream until it ends. A stream that breaks is started again.
+    pub async fn follow<T>(
+        &self,
+        call: impl AsyncFn(Client) -> Result<Response<Streaming<T>>, Status>,
+        show: impl Fn(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut give_up = Instant::now();
+        loop {
+            let mut has_spoken = false;
+            let attempt = self.try_each(async |client| {
+                let mut stream = call(client).await?.into_inner();
+                while let Some(message) = stream.message().await? {
+                    has_spoken = true;
+                    if let Err(error) = show(message) {
+                        return Ok(Err(error));
+                    }
+                }
+                Ok(Ok(()))
+            });
+            match attempt.await? {
+                Ok(outcome) => return outcome,
+                Err(_) if has_spoken => give_up = Instant::now() + RESUME_PATIENCE,
+                Err(problems) if Instant::now() >= give_up => bail!(problems),
+                Err(_) => sleep(Duration::from_millis(250)).await,
+            }
+        }
+    }
+
+    /// A refusal is the outer error. The inner one says why none could answer.
+    async fn try_each<T>(
+        &self,
+        mut call: impl AsyncFnMut(Client) -> Result<T, Status>,
+    ) -> Result<Result<T, String>> {
+        ensure!(self.insecure, "--insecure is required, because TLS is not built yet");
+        let mut problems = Vec::new();
+        for endpoint in &self.endpoints {
+            let channel =
+                endpoint.clone().http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(PING_TIMEOUT);
+            match call(Client::new(channel.connect_lazy()).max_decoding_message_size(MAX_REPLY_BYTES)).await {
+                Ok(answer) => return Ok(Ok(answer)),
+                Err(status) if is_refusal(&status) => bail!("{}", status.message()),
+                Err(status) => {
+                    let problem = status.source().map_or_else(|| status.message().to_owned(), one_line);
+                    problems.push(format!("{}: {problem}", endpoint.uri()));
+                }
+            }
+        }
+        Ok(Err(format!("no coordinator answers: {}", problems.join("; "))))
+    }
+}
+
+fn is_refusal(status: &Status) -> bool {
+    matches!(status.code(), Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition | Code::Aborted)
+}

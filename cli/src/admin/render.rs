@@ -1,0 +1,146 @@
+//! Lays out what coordinators answer.
+
+use std::collections::BTreeMap;
+
+use bulkhead_proto::admin::{CoordinatorStatus, FleetStatus, ShardStatus, WorkerStatus};
+use serde::Serialize;
+
+/// The output of `locate -o json`.
+#[derive(Serialize)]
+pub struct Location<'a> {
+    shard: &'a str,
+    owner: Option<&'a str>,
+    standby: Option<&'a str>,
+    epoch: u64,
+    state: &'a str,
+}
+
+impl<'a> Location<'a> {
+    pub fn of(shard: &'a ShardStatus) -> Self {
+        let ShardStatus { id, owner, standby, epoch, state, .. } = shard;
+        Self { shard: id, owner: owner.as_deref(), standby: standby.as_deref(), epoch: *epoch, state }
+    }
+}
+
+pub fn status(status: &FleetStatus) -> String {
+    let mut sections = vec![summary(status), workers(&status.workers), shards(&status.shards)];
+    let mut missing: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (controller, reason) in &status.missing_controllers {
+        missing.entry(reason).or_default().push(controller);
+    }
+    let missing =
+        missing.iter().map(|(reason, names)| format!("Not running ({reason}): {}", names.join(", ")));
+    let notes: Vec<_> =
+        missing.chain(status.warnings.iter().map(|warning| format!("WARNING: {warning}"))).collect();
+    if !notes.is_empty() {
+        sections.push(notes.iter().map(|note| printable(note)).collect::<Vec<_>>().join("\n"));
+    }
+    sections.join("\n\n")
+}
+
+fn summary(status: &FleetStatus) -> String {
+    let coordinator =
+        |it: &CoordinatorStatus| format!("{}{}", it.name, if it.planner { " (planner)" } else { "" });
+    let lease = status.lease.clone().unwrap_or_default();
+    let holder = lease.holder.map(|holder| format!(" (holder {holder})")).unwrap_or_default();
+    let pins: Vec<_> =
+        status.pins.iter().map(|(namespace, worker)| format!("{namespace} to {worker}")).collect();
+    let lines = [
+        ("Coordinators:", status.coordinators.iter().map(coordinator).collect::<Vec<_>>().join(", ")),
+        ("Fence:", status.fence.clone()),
+        ("Lease:", format!("{}{holder}", lease.state)),
+        ("Pinned:", pins.join(", ")),
+        ("Cordoned:", status.cordons.join(", ")),
+    ];
+    table(
+        lines.into_iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| [label.to_owned(), text]),
+    )
+}
+
+fn workers(workers: &[WorkerStatus]) -> String {
+    let row = |worker: &WorkerStatus| {
+        [
+            worker.name.clone(),
+            format!("{}{}", worker.state, if worker.cordoned { ",cordoned" } else { "" }),
+            worker.shards.to_string(),
+            worker.standbys.to_string(),
+            format!("{:.1}", worker.load),
+            worker.incarnation.clone(),
+        ]
+    };
+    let header = ["WORKER", "STATE", "SHARDS", "STANDBYS", "LOAD", "INCARNATION"].map(str::to_owned);
+    table([header].into_iter().chain(workers.iter().map(row)))
+}
+
+pub fn shards(shards: &[ShardStatus]) -> String {
+    let row = |shard: &ShardStatus| {
+        let name = |worker: &Option<String>| worker.as_deref().unwrap_or("-").to_owned();
+        let target = shard.target.as_ref().map(|target| format!(" -> {target}")).unwrap_or_default();
+        [
+            shard.id.clone(),
+            shard.state.clone(),
+            name(&shard.owner) + &target,
+            name(&shard.standby),
+            shard.epoch.to_string(),
+            shard.keys.to_string(),
+            format!("{:.1}", shard.load),
+        ]
+    };
+    let header = ["SHARD", "STATE", "OWNER", "STANDBY", "EPOCH", "KEYS", "LOAD"].map(str::to_owned);
+    table([header].into_iter().chain(shards.iter().map(row)))
+}
+
+fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Anybody who may write a Lease chooses its holder's name, and must not get to steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_proto::admin::LeaseStatus;
+
+    use super::*;
+
+    #[test]
+    fn a_status_is_aligned_and_holds_no_control_characters() {
+        let fleet = FleetStatus {
+            fence: "enforced".into(),
+            lease: Some(LeaseStatus { state: "waiting".into(), holder: Some("a\x1b[2J".into()) }),
+            shards: vec![ShardStatus {
+                id: "cluster-volumes".into(),
+                state: "unowned".into(),
+                target: Some("w1".into()),
+                ..Default::default()
+            }],
+            missing_controllers: [("a", "not built yet"), ("b", "not built yet")]
+                .map(|(a, b)| (a.into(), b.into()))
+                .into(),
+            ..Default::default()
+        };
+        let expected = "\
+Fence:  enforced
+Lease:  waiting (holder a\u{fffd}[2J)
+
+WORKER  STATE  SHARDS  STANDBYS  LOAD  INCARNATION
+
+SHARD            STATE    OWNER    STANDBY  EPOCH  KEYS  LOAD
+cluster-volumes  unowned  - -> w1  -        0      0     0.0
+
+Not running (not built yet): a, b";
+        assert_eq!(status(&fleet), expected);
+    }
+}

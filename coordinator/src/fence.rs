@@ -1,0 +1,172 @@
+//! The fence: a ClusterRole that lets workers name only live incarnations.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bulkhead_shared::backoff::Backoff;
+use bulkhead_shared::ids::{INCARNATION_EXTRA, IncarnationId};
+use bulkhead_shared::protocol::{Profile, naming};
+use futures::StreamExt;
+use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
+use kube::api::{PostParams, WatchEvent, WatchParams};
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use crate::apiserver::{ApiError, ask};
+use crate::leader::Fenced;
+use crate::members::MemberId;
+use crate::store::{Store, StoreError};
+use crate::table::Predecessor;
+
+pub const ROLE: &str = "bulkhead:fence";
+/// The longest lease that a member may have. It outlives etcd's data, and shows that a fleet has been here.
+const LEASE_ANNOTATION: &str = "bulkhead.internal/lease-seconds";
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum FenceError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the apiserver still accepts the lost incarnation {0}")]
+    StillOpen(IncarnationId),
+}
+
+/// The right to name `incarnations`, or any if there are none.
+pub fn rule(incarnations: Vec<String>) -> PolicyRule {
+    PolicyRule {
+        verbs: vec!["impersonate".to_owned()],
+        api_groups: Some(vec!["authentication.k8s.io".to_owned()]),
+        resources: Some(vec![format!("userextras/{INCARNATION_EXTRA}")]),
+        resource_names: Some(incarnations).filter(|names| !names.is_empty()),
+        non_resource_urls: None,
+    }
+}
+
+fn rules_admitting(incarnations: Vec<String>) -> Option<Vec<PolicyRule>> {
+    if cfg!(feature = "unfenced") {
+        return Some(vec![rule(Vec::new())]);
+    }
+    // A rule without names would admit everybody.
+    (!incarnations.is_empty()).then(|| vec![rule(incarnations)])
+}
+
+pub struct Fence {
+    roles: Api<ClusterRole>,
+    reviews: Api<SubjectAccessReview>,
+    lease: Duration,
+}
+
+impl Fence {
+    pub fn new(client: Client, lease: Duration) -> Self {
+        Self { roles: Api::all(client.clone()), reviews: Api::all(client), lease }
+    }
+
+    /// What the role remembers of a fleet whose table is gone.
+    pub async fn predecessor(&self) -> Result<Option<Predecessor>, ApiError> {
+        let role = ask(TIMEOUT, self.roles.get_opt(ROLE)).await?;
+        Ok(role.as_ref().and_then(|role| role.annotations().get(LEASE_ANNOTATION)).map(|seconds| {
+            Predecessor {
+                longest_lease: Duration::from_secs(seconds.parse::<u16>().unwrap_or(0).into())
+                    .max(self.lease),
+                // Far fewer than a thousand versions are used per second. Safety does not rest on this: no
+                // incarnation outlives its table.
+                next_version: jiff::Timestamp::now().as_millisecond().unsigned_abs(),
+            }
+        }))
+    }
+
+    /// Makes the role admit exactly the live members, and waits until the apiserver refuses the lost ones
+    /// that are not among the `confirmed`.
+    pub async fn mend(&self, store: &Store, confirmed: &Fenced) -> Result<Fenced, FenceError> {
+        // The role first, then etcd: a write that rests on an older list then fails as a conflict, so a
+        // planner that was paused cannot let a lost member back in.
+        let role = match ask(TIMEOUT, self.roles.get_opt(ROLE)).await? {
+            Some(role) => role,
+            None => self.create_role().await?,
+        };
+        let (members, up_to) = store.list_members().await?;
+        let live = || members.iter().filter(|member| member.is_live);
+
+        let mut wanted = role.clone();
+        wanted.rules = rules_admitting(live().map(|member| member.incarnation.to_string()).collect());
+        wanted.aggregation_rule = None;
+        let longest = members.iter().map(|member| member.record.lease()).fold(self.lease, Duration::max);
+        wanted.annotations_mut().insert(LEASE_ANNOTATION.to_owned(), longest.as_secs().to_string());
+        if wanted != role {
+            ask(TIMEOUT, self.roles.replace(ROLE, &PostParams::default(), &wanted)).await?;
+        }
+
+        for lost in members.iter().filter(|member| !member.is_live && !confirmed.shuts_out(member.id)) {
+            self.confirm_refusal(&lost.record.profile, &lost.incarnation).await?;
+        }
+        Ok(Fenced { up_to, admitted: live().map(|member| member.id).collect::<BTreeSet<MemberId>>() })
+    }
+
+    /// By PUT, because RBAC can restrict that to one name. It has no rules, as it overwrites blindly.
+    async fn create_role(&self) -> Result<ClusterRole, ApiError> {
+        let mut role = ClusterRole::default();
+        role.metadata.name = Some(ROLE.to_owned());
+        role.annotations_mut().insert(LEASE_ANNOTATION.to_owned(), self.lease.as_secs().to_string());
+        ask(TIMEOUT, self.roles.replace(ROLE, &PostParams::default(), &role)).await
+    }
+
+    /// An identity that may name any incarnation cannot be fenced; its deadline alone stops it.
+    async fn confirm_refusal(&self, worker: &Profile, incarnation: &IncarnationId) -> Result<(), FenceError> {
+        let give_up = Instant::now() + TIMEOUT;
+        let mut backoff = Backoff::new(Duration::from_millis(5), Duration::from_millis(200));
+        while self.may_name(worker, incarnation).await?
+            && !self.may_name(worker, &IncarnationId::random()).await?
+        {
+            if Instant::now() > give_up {
+                return Err(FenceError::StillOpen(incarnation.clone()));
+            }
+            backoff.wait().await;
+        }
+        Ok(())
+    }
+
+    async fn may_name(&self, worker: &Profile, incarnation: &IncarnationId) -> Result<bool, ApiError> {
+        let spec = SubjectAccessReviewSpec {
+            user: Some(worker.user.clone()),
+            groups: Some(worker.groups.clone()),
+            resource_attributes: Some(naming(incarnation)),
+            ..Default::default()
+        };
+        let review = SubjectAccessReview { spec, ..Default::default() };
+        let review = ask(TIMEOUT, self.reviews.create(&PostParams::default(), &review)).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+
+    /// Rings `changed` whenever the role may have changed. Errors are left for [`Fence::mend`] to report.
+    pub async fn watch(&self, changed: &Notify) {
+        let params = WatchParams::default().fields(&format!("metadata.name={ROLE}"));
+        loop {
+            if let Ok(events) = ask(TIMEOUT, self.roles.watch(&params, "0")).await {
+                let mut events = std::pin::pin!(events);
+                while let Some(Ok(event)) = events.next().await {
+                    if !matches!(event, WatchEvent::Bookmark(_)) {
+                        changed.notify_one();
+                    }
+                }
+            }
+            changed.notify_one();
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+#[cfg(all(test, not(feature = "unfenced")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_no_live_member_the_rule_is_dropped_and_not_left_without_names() {
+        assert_eq!(rules_admitting(Vec::new()), None);
+        let rules = rules_admitting(vec!["a".to_owned()]).unwrap();
+        assert_eq!(rules[0].resource_names, Some(vec!["a".to_owned()]));
+    }
+}

@@ -1,0 +1,90 @@
+//! The incarnations of workers that etcd knows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_shared::ids::IncarnationId;
+use bulkhead_shared::protocol::{Farewell, Measure, Profile, Report, ShardReport, Stage};
+use bulkhead_shared::shard::Shard;
+use serde::{Deserialize, Serialize};
+
+use crate::table::Row;
+
+/// The etcd revision at which an incarnation registered: short, and higher for a younger one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct MemberId(pub i64);
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub incarnation: IncarnationId,
+    pub profile: Arc<Profile>,
+    pub lease: Duration,
+    /// `None` once its lease is gone. That does not prove that it has stopped.
+    pub report: Option<Arc<Report>>,
+    /// Set once it is certain to have stopped.
+    pub farewell: Option<Farewell>,
+}
+
+impl Member {
+    /// Its report, unless it is lost. A lost member never comes back.
+    pub fn live_report(&self) -> Option<&Report> {
+        self.report.as_deref().filter(|_| self.farewell.is_none())
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live_report().is_some()
+    }
+
+    /// Whether it says that it may write in `shard`, even if it has yet to hear of a split or merge.
+    pub fn writes(&self, shard: &Shard) -> bool {
+        let overlaps = |held: &Shard| {
+            held.space() == shard.space() && held.range().intersection(shard.range()).is_some()
+        };
+        let is_writing = |report: &ShardReport| matches!(report.stage, Stage::Writing(_));
+        self.live_report().is_some_and(|report| match report.shards.get(shard) {
+            Some(exact) => is_writing(exact),
+            None => report.shards.iter().any(|(held, report)| is_writing(report) && overlaps(held)),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Members(pub BTreeMap<MemberId, Member>);
+
+impl Members {
+    pub fn get(&self, id: MemberId) -> Option<&Member> {
+        self.0.get(&id)
+    }
+
+    /// Oldest first.
+    pub fn live(&self) -> impl Iterator<Item = (MemberId, &Member)> {
+        self.0.iter().filter(|(_, member)| member.is_live()).map(|(id, member)| (*id, member))
+    }
+
+    pub fn is_live(&self, id: MemberId) -> bool {
+        self.get(id).is_some_and(Member::is_live)
+    }
+
+    pub fn name(&self, id: Option<MemberId>) -> Option<&str> {
+        Some(&self.get(id?)?.profile.name)
+    }
+
+    pub fn report_on(&self, id: MemberId, shard: &Shard) -> Option<&ShardReport> {
+        self.get(id)?.live_report()?.shards.get(shard)
+    }
+
+    pub fn is_warm(&self, id: MemberId, shard: &Shard) -> bool {
+        self.report_on(id, shard).is_some_and(|report| report.measure.is_some())
+    }
+
+    /// The word of the row's best informed live holder. Only an owner sees a shard's activity.
+    pub fn best_report(&self, row: &Row) -> Option<&ShardReport> {
+        self.report_on(row.holders().find(|id| self.is_live(*id))?, &row.shard)
+    }
+
+    pub fn measure(&self, row: &Row) -> Option<Measure> {
+        self.best_report(row)?.measure
+    }
+}

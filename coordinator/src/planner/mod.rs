@@ -1,0 +1,128 @@
+//! The planner: a pure function from a table and the members' reports to the next table.
+//!
+//! Placement ([`place`], [`reshape`], [`balance`], [`standby`]) says where each shard belongs, and cannot
+//! give a shard two writers however wrong it is. Only [`handover`] changes who may write.
+
+mod balance;
+mod handover;
+mod loads;
+mod place;
+mod reshape;
+mod ring;
+mod roster;
+mod standby;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bulkhead_shared::protocol::Farewell;
+
+pub use self::balance::Tolerance;
+pub use self::roster::Roster;
+use crate::members::{MemberId, Members};
+use crate::table::Table;
+
+pub struct Inputs<'a> {
+    pub members: &'a Members,
+    /// The members that the fence lets through.
+    pub admitted: &'a BTreeSet<MemberId>,
+    /// The members that are fenced and whose deadline has passed.
+    pub stopped: &'a BTreeMap<MemberId, Farewell>,
+    /// Whether Bulkhead holds stock's Lease.
+    pub may_grant: bool,
+    /// Whether to act on uneven load, or only to report it.
+    pub balance: bool,
+    /// Whether the table's embargo has been waited out.
+    pub embargo_over: bool,
+    /// The rows whose placement by hand has had its time.
+    pub expired_moves: &'a [usize],
+}
+
+pub struct Plan {
+    /// `None` if nothing is to change.
+    pub table: Option<Table>,
+    /// Balancing has something to do, or has just done it.
+    pub uneven: bool,
+    /// Balancing needs further reports before it can finish.
+    pub unfinished: bool,
+}
+
+pub fn plan(parent: &Table, inputs: &Inputs) -> Plan {
+    let roster = Roster::new(inputs.members, &parent.policy);
+    let measured = with_fresh_loads(parent, inputs.members);
+    let mut table = measured.clone();
+    if inputs.embargo_over {
+        table.embargo = None;
+    }
+    for &position in inputs.expired_moves {
+        table.rows[position].by_hand = false;
+    }
+    handover::end_tenures(&mut table, inputs);
+    place::list_duties(&mut table, &roster);
+    reshape::isolate_pins(&mut table);
+    place::find_homes(&mut table, &roster);
+
+    let mut evened = table.clone();
+    let unfinished = !even_out(&mut evened, &roster, Tolerance::LOOSE);
+    let uneven = unfinished || evened != table;
+    if inputs.balance {
+        table = evened;
+    }
+
+    handover::advance(&mut table, &roster, inputs);
+    standby::choose(&mut table, &roster);
+    Plan { table: successor(parent, &measured, table), uneven, unfinished }
+}
+
+/// One round of balancing alone, which leaves every owner as it is.
+pub fn rebalance(parent: &Table, members: &Members, tolerance: Tolerance) -> Plan {
+    let roster = Roster::new(members, &parent.policy);
+    let measured = with_fresh_loads(parent, members);
+    let mut table = measured.clone();
+    if tolerance.overrides_operators {
+        table.rows.iter_mut().for_each(|row| row.by_hand = false);
+    }
+    let unfinished = !even_out(&mut table, &roster, tolerance);
+    let table = successor(parent, &measured, table);
+    Plan { uneven: unfinished || table.is_some(), table, unfinished }
+}
+
+/// Returns whether it got to the end. Shards are moved only once they are small enough to fit.
+fn even_out(table: &mut Table, roster: &Roster, tolerance: Tolerance) -> bool {
+    if roster.workers().is_empty() {
+        return true;
+    }
+    // Until a lost worker's shards have found homes, nobody's load is what it is about to be.
+    let all_at_home =
+        table.rows.iter().all(|row| row.home.is_none_or(|home| roster.can_take(home, &row.shard)));
+    let ripe = all_at_home && reshape::split_and_merge(table, roster);
+    if ripe {
+        balance::spread(table, roster, tolerance);
+    }
+    ripe
+}
+
+fn with_fresh_loads(parent: &Table, members: &Members) -> Table {
+    let mut table = parent.clone();
+    for row in &mut table.rows {
+        row.load = members.measure(row).map_or(row.load, |measure| measure.load);
+    }
+    table
+}
+
+/// A drift in load is no reason to write a table, nor to rewrite a row when one is written.
+fn successor(parent: &Table, measured: &Table, mut table: Table) -> Option<Table> {
+    if table == *measured {
+        return None;
+    }
+    let mut earlier = parent.rows.iter().peekable();
+    for row in &mut table.rows {
+        while earlier.next_if(|old| old.shard < row.shard).is_some() {}
+        if let Some(old) = earlier.next_if(|old| old.shard == row.shard)
+            && old.load.abs_diff(row.load) <= old.load / 8
+        {
+            row.load = old.load;
+        }
+    }
+    table.version += 1;
+    Some(table)
+}

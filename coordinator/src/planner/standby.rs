@@ -1,0 +1,48 @@
+//! Keeps a second worker warm for every shard.
+
+use std::collections::HashMap;
+
+use super::Roster;
+use crate::members::MemberId;
+use crate::table::{Row, Table};
+
+/// Standbys are spread by number: heavy shards are split, and a number does not jitter as load does.
+pub fn choose(table: &mut Table, roster: &Roster) {
+    let mut counts: HashMap<MemberId, usize> = HashMap::new();
+    for row in &mut table.rows {
+        row.standby = roster.heir(row.standby, &row.shard).filter(|id| may_stand_by(row, *id));
+        if let Some(standby) = row.standby {
+            *counts.entry(standby).or_default() += 1;
+        }
+    }
+    let mean = table.rows.len().div_ceil(roster.workers().len().max(1));
+    let too_many = mean + mean / 4 + 1;
+
+    for row in table.rows.iter_mut().filter(|row| row.standby.is_none()) {
+        let count = |id: &MemberId| counts.get(id).copied().unwrap_or(0);
+        let others = || roster.takers(&row.shard).iter().copied().filter(|id| may_stand_by(row, *id));
+        row.standby = roster
+            .by_ring(&row.shard, |id| may_stand_by(row, id) && count(&id) < mean)
+            .or_else(|| others().min_by_key(count));
+        if let Some(standby) = row.standby {
+            *counts.entry(standby).or_default() += 1;
+        }
+    }
+
+    // A shard in transit keeps the standby that it has.
+    for row in table.rows.iter_mut().filter(|row| !row.is_moving()) {
+        let count = |id: MemberId| counts.get(&id).copied().unwrap_or(0);
+        if let Some(from) = row.standby.filter(|id| count(*id) > too_many)
+            && let Some(to) = roster.by_ring(&row.shard, |id| may_stand_by(row, id) && count(id) < mean)
+        {
+            row.standby = Some(to);
+            *counts.entry(from).or_default() -= 1;
+            *counts.entry(to).or_default() += 1;
+        }
+    }
+}
+
+/// The target of a move may double as the standby, since the owner takes that part afterwards.
+fn may_stand_by(row: &Row, id: MemberId) -> bool {
+    row.owner.or(row.home) != Some(id)
+}

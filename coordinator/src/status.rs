@@ -1,0 +1,175 @@
+//! The fleet as operators see it.
+
+use std::collections::HashMap;
+
+use bulkhead_proto::admin as pb;
+use bulkhead_shared::protocol::{Fence, Load, UNIT_LOAD};
+
+use crate::lease::{self, Hold, Stance};
+use crate::members::{Member, MemberId, Members};
+use crate::planner::Roster;
+use crate::store::State;
+use crate::table::{Row, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShardState {
+    Active,
+    Moving,
+    Unowned,
+}
+
+impl ShardState {
+    pub fn of(row: &Row, members: &Members) -> Self {
+        match row.owner.and_then(|owner| members.get(owner)).filter(|owner| owner.is_live()) {
+            None => Self::Unowned,
+            Some(owner) if owner.writes(&row.shard) && !row.is_moving() => Self::Active,
+            Some(_) => Self::Moving,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Moving => "moving",
+            Self::Unowned => "unowned",
+        }
+    }
+}
+
+/// A load in idle namespaces.
+pub fn units(load: Load) -> f64 {
+    load as f64 / UNIT_LOAD as f64
+}
+
+fn load(row: &Row, members: &Members) -> Load {
+    members.measure(row).map_or(row.load, |measure| measure.load)
+}
+
+pub fn is_fence_enforced(members: &Members) -> bool {
+    let mut probes = members.live().filter_map(|(_, member)| member.live_report()?.fence).peekable();
+    probes.peek().is_some() && probes.all(|fence| fence == Fence::Enforced)
+}
+
+pub fn shard(row: &Row, members: &Members) -> pb::ShardStatus {
+    let name = |id: Option<MemberId>| members.name(id.filter(|id| members.is_live(*id))).map(str::to_owned);
+    pb::ShardStatus {
+        id: row.shard.to_string(),
+        space: row.shard.space().to_string(),
+        owner: name(row.owner),
+        standby: name(row.standby),
+        epoch: row.tenure.epoch.0,
+        state: ShardState::of(row, members).name().to_owned(),
+        target: name(row.home.filter(|_| row.home != row.owner)),
+        load: units(load(row, members)),
+        keys: members.measure(row).map_or(0, |measure| measure.keys),
+        standby_warm: row.standby.is_some_and(|standby| members.is_warm(standby, &row.shard)),
+    }
+}
+
+pub fn fleet(state: &State, table: &Table, hold: &Hold) -> pb::FleetStatus {
+    let members = &state.members;
+    let coordinator =
+        |(rank, name): (usize, &String)| pb::CoordinatorStatus { name: name.clone(), planner: rank == 0 };
+    let missing = lease::missing_controllers(members);
+    pb::FleetStatus {
+        fence: if is_fence_enforced(members) { "enforced" } else { "off" }.to_owned(),
+        workers: workers(table, members),
+        shards: table.rows.iter().map(|row| shard(row, members)).collect(),
+        lease: Some(pb::LeaseStatus {
+            state: hold.stance.name().to_owned(),
+            holder: hold.holder_name.clone(),
+        }),
+        coordinators: state.seats.values().enumerate().map(coordinator).collect(),
+        pins: table.policy.pins.clone(),
+        cordons: table.policy.cordons.iter().cloned().collect(),
+        missing_controllers: missing
+            .into_iter()
+            .map(|(name, why)| (name.to_owned(), why.to_owned()))
+            .collect(),
+        warnings: warnings(table, members, hold),
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    load: Load,
+    shards: u32,
+    standbys: u32,
+}
+
+fn workers(table: &Table, members: &Members) -> Vec<pb::WorkerStatus> {
+    let mut tallies: HashMap<Option<MemberId>, Tally> = HashMap::new();
+    for row in &table.rows {
+        let owner = tallies.entry(row.owner).or_default();
+        owner.load += load(row, members);
+        owner.shards += 1;
+        tallies.entry(row.standby).or_default().standbys += 1;
+    }
+    let roster = Roster::new(members, &table.policy);
+    let worker = |(id, member): (MemberId, &Member)| {
+        let name = &member.profile.name;
+        let state = match member.live_report() {
+            Some(report) if report.leaving => "leaving",
+            Some(report) if report.fence.is_none() => "joining",
+            _ if roster.named(name) != Some(id) => "superseded",
+            _ => "ready",
+        };
+        let Tally { load, shards, standbys } = tallies.get(&Some(id)).copied().unwrap_or_default();
+        let incarnation = member.incarnation.to_string();
+        pb::WorkerStatus {
+            name: name.clone(),
+            incarnation,
+            load: units(load),
+            state: state.to_owned(),
+            shards,
+            standbys,
+            cordoned: roster.is_cordoned(name),
+        }
+    };
+    // Of several with one name, the youngest comes first.
+    let mut workers: Vec<_> = members.live().map(worker).collect();
+    workers.reverse();
+    workers.sort_by(|a, b| a.name.cmp(&b.name));
+    workers
+}
+
+/// Why shards have no owner, if some have none and that is not what the operator chose.
+pub fn unowned_warning(table: &Table, members: &Members, hold: &Hold) -> Option<String> {
+    let unowned = table.rows.iter().filter(|row| ShardState::of(row, members) == ShardState::Unowned).count();
+    let cause = match hold.stance {
+        Stance::Waiting | Stance::Observing | Stance::Refused | Stance::TakingOver => return None,
+        _ if unowned == 0 => return None,
+        _ if members.live().next().is_none() => "no worker is up",
+        Stance::Unreachable => "this coordinator cannot renew the Lease",
+        _ if Roster::new(members, &table.policy).workers().is_empty() => {
+            "no worker is ready; see their /readyz"
+        }
+        _ if table.embargo.is_some() => "etcd lost the table, and its workers are given time to stop",
+        _ => "a lost worker has to be fenced, and its deadline has to pass",
+    };
+    Some(format!("{unowned} of {} shards have no owner: {cause}", table.rows.len()))
+}
+
+fn warnings(table: &Table, members: &Members, hold: &Hold) -> Vec<String> {
+    let mut warnings = Vec::from_iter(unowned_warning(table, members, hold));
+    if hold.stance == Stance::Refused {
+        warnings.push(lease::refusal(members));
+    }
+    let live = || members.live().map(|(_, member)| member);
+    let is_unfenced =
+        |member: &&Member| member.live_report().is_some_and(|report| report.fence == Some(Fence::Off));
+    if let Some(Member { profile, .. }) = live().find(is_unfenced) {
+        let (name, user) = (&profile.name, &profile.user);
+        warnings
+            .push(format!("the fence is off: RBAC does not restrain {user:?}, the user of worker {name}"));
+    }
+    if let Some(first) = live().next()
+        && let Some(other) = live().find(|other| other.profile.controllers != first.profile.controllers)
+    {
+        let (first, other) = (&first.profile.name, &other.profile.name);
+        warnings.push(format!(
+            "workers {first} and {other} run different controllers; a shard gets those of its owner"
+        ));
+    }
+    warnings
+}
