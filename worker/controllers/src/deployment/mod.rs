@@ -12,6 +12,8 @@ mod rolling;
 mod scaling;
 mod sets;
 mod status;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use bulkhead_runtime::{Controller, Outcome, Plan, Scope, View, World, Write};
