@@ -8,6 +8,7 @@ use crate::cache::{Delta, Source};
 use crate::home::Home;
 use crate::object::{Kind, Meta, Name, View};
 use crate::plan::Outcome;
+use crate::queue::Hints;
 use crate::world::World;
 
 /// What a controller's work is divided by. Its keys are names within one namespace or duty, or node names.
@@ -64,18 +65,23 @@ impl<'a, T: View> Change<'a, T> {
 
 /// The keys that a change wakes.
 #[derive(Default)]
-pub struct Keys(pub(crate) Vec<Name>);
+pub struct Keys(pub(crate) Vec<(Name, Hints)>);
 
 impl Keys {
     pub fn add(&mut self, key: &str) {
-        if self.0.last().is_none_or(|last| last != key) {
-            self.0.push(key.into());
+        if self.0.last().is_none_or(|(last, hints)| last != key || hints.named().is_some()) {
+            self.0.push((key.into(), Hints::vague()));
         }
+    }
+
+    /// Wakes a key, and names the one piece of its work, if any, that the change touches. See [`World::hints`].
+    pub fn add_with_hint(&mut self, key: &str, hint: Option<&str>) {
+        self.0.push((key.into(), Hints::of(hint)));
     }
 
     /// Adds each object's name.
     pub fn add_all<'a, T: View>(&mut self, objects: impl IntoIterator<Item = &'a T>) {
-        self.0.extend(objects.into_iter().map(|object| object.meta().name.clone()));
+        self.0.extend(objects.into_iter().map(|object| (object.meta().name.clone(), Hints::vague())));
     }
 }
 

@@ -13,15 +13,16 @@ use serde_json::{Value, json};
 
 use crate::api::wire::{Encoded, Glance};
 use crate::api::{ApiError, Query};
-use crate::cache::{Cache, Delta, Feed, Source, Stored};
+use crate::cache::{Cache, Changed, Delta, Feed, Source, Stored};
 use crate::catalog::{Catalog, Resource};
 use crate::controller::{Controller, Keys, Scope};
 use crate::core::Runner;
-use crate::discovery::{Discovered, is_watched};
+use crate::discovery::Discovered;
 use crate::home::Home;
 use crate::metrics::Metrics;
 use crate::object::{Kind, View};
 use crate::plan::{Action, Event, Halt, Plan, Step, Write};
+use crate::queue::Hints;
 use crate::ranges::RangeSet;
 use crate::runtime::Options;
 use crate::world::{Context, Subject, World};
@@ -39,6 +40,7 @@ pub fn ago(seconds: i64) -> Timestamp {
 
 pub struct Fixture {
     pub now: Timestamp,
+    pub in_touch_since: Timestamp,
     pub owned_since: Timestamp,
     pub late_writes_until: Option<Timestamp>,
     runner: Runner,
@@ -48,6 +50,7 @@ pub struct Fixture {
     live: BTreeMap<String, Value>,
     answers: BTreeMap<String, Result<Bytes, ApiError>>,
     memories: BTreeMap<String, Arc<dyn Any + Send + Sync>>,
+    hints: BTreeMap<String, Hints>,
     versions: u64,
 }
 
@@ -59,6 +62,7 @@ impl Fixture {
         cache.feeds().iter().for_each(|feed| *feed.synced.write() = RangeSet::everything());
         Self {
             now: NOW,
+            in_touch_since: ago(86_400),
             owned_since: ago(86_400),
             late_writes_until: None,
             runner,
@@ -67,6 +71,7 @@ impl Fixture {
             live: BTreeMap::new(),
             answers: BTreeMap::new(),
             memories: BTreeMap::new(),
+            hints: BTreeMap::new(),
             versions: 0,
         }
     }
@@ -80,7 +85,7 @@ impl Fixture {
     pub fn add_any(&mut self, kind: Kind, object: Value) -> &mut Self {
         let json = self.store_live(kind, object).to_string().into_bytes();
         let glance: Glance = serde_json::from_slice(&json).expect("an object");
-        self.cache.absorb(kind, &glance, &json);
+        self.note(self.cache.absorb(kind, &glance, &json));
         self
     }
 
@@ -100,7 +105,8 @@ impl Fixture {
     pub fn remove(&mut self, kind: Kind, name: &str) -> &mut Self {
         let namespace = if kind.namespaced { NAMESPACE } else { "" };
         if let Some(cached) = self.cache.newest(kind, namespace, name) {
-            self.cache.bury(kind, namespace, name, &cached.metadata().uid);
+            self.cache.departures.note(&cached.metadata().uid);
+            self.note(self.cache.bury(kind, namespace, name, &cached.metadata().uid));
         }
         self.remove_live(kind, name)
     }
@@ -120,8 +126,10 @@ impl Fixture {
             verbs: verbs.map(Into::into).into(),
             subresources: subresources.iter().map(|name| (*name).into()).collect(),
         };
-        if is_watched(&resource) {
-            let feed = self.cache.feed(Source::metadata_of(kind));
+        if resource.is_watched() {
+            let declared =
+                self.runner.feeds.iter().find(|feed| feed.kind() == kind && feed.source.is_whole());
+            let feed = declared.cloned().unwrap_or_else(|| self.cache.feed(Source::metadata_of(kind)));
             *feed.synced.write() = if is_listed { RangeSet::everything() } else { RangeSet::default() };
             self.discovered.feeds.insert(kind, feed);
         }
@@ -140,6 +148,7 @@ impl Fixture {
     pub fn try_reconcile(&mut self, key: &str) -> Result<Planned, Halt> {
         let mut context = self.context();
         context.memory = self.memories.get(key).cloned();
+        context.hints = self.hints.insert(key.to_owned(), Hints::vague()).unwrap_or_else(Hints::vague);
         loop {
             let (outcome, trail) = self.look(key, &context, |world| {
                 ((self.runner.controller.reconcile)(key, &world), world.trail.take())
@@ -147,6 +156,7 @@ impl Fixture {
             assert_eq!(trail.undecodable, None, "a view cannot decode this object");
             if trail.asked.is_empty() {
                 let plan = outcome?;
+                self.hints.insert(key.to_owned(), Hints::default());
                 self.memories.remove(key);
                 self.memories.extend(plan.memory.clone().map(|memory| (key.to_owned(), memory)));
                 let live_reads = context.answers.keys().map(|query| query.path().to_owned()).collect();
@@ -175,10 +185,21 @@ impl Fixture {
             };
             self.map(feed, &Delta { old: decode(&old), new: decode(&new) }, &mut keys);
         }
-        let mut keys: Vec<String> = keys.0.into_iter().map(Into::into).collect();
+        let mut keys: Vec<String> = keys.0.into_iter().map(|(key, _)| key.into()).collect();
         keys.sort();
         keys.dedup();
         keys
+    }
+
+    /// Keeps the hints that these changes give, once there is a memory for them to be about.
+    fn note(&mut self, changes: Vec<Changed>) {
+        let mut keys = Keys::default();
+        for change in changes.iter().filter(|_| !self.memories.is_empty()) {
+            self.map(&change.feed, &change.delta, &mut keys);
+        }
+        for (key, hints) in keys.0 {
+            self.hints.entry(key.into()).or_default().merge(hints);
+        }
     }
 
     fn map(&self, feed: &Feed, delta: &Delta, keys: &mut Keys) {
@@ -192,6 +213,7 @@ impl Fixture {
     fn context(&self) -> Context {
         Context {
             now: self.now,
+            in_touch_since: self.in_touch_since,
             owned_since: self.owned_since,
             late_writes_until: self.late_writes_until,
             ..Context::default()
@@ -214,8 +236,36 @@ impl Fixture {
             (None, None, Some(Subject { name, .. })) => {
                 Err(ApiError::new(404, "NotFound", &format!("{name:?} not found")))
             }
-            (None, None, None) => panic!("the fixture has no answer for {}", query.path()),
+            (None, None, None) => match self.list(query).or_else(|| self.discovery_document(query)) {
+                Some(answer) => Ok(answer.to_string().into()),
+                None => panic!("the fixture has no answer for {}", query.path()),
+            },
         }
+    }
+
+    fn list(&self, query: &Query) -> Option<Value> {
+        let sieve = query.sieve.as_ref()?;
+        let is_listed = |path: &str, object: &Value| {
+            let collection = path.rsplit_once('/').map_or("", |(collection, _)| collection);
+            let within =
+                format!("/namespaces/{}/", object["metadata"]["namespace"].as_str().unwrap_or_default());
+            collection == query.path() || collection.replace(&within, "/") == query.path()
+        };
+        let objects = self.live.iter().filter(|(path, object)| is_listed(path, object));
+        Some(objects.filter_map(|(_, object)| sieve.sift(&object.to_string()).expect("metadata")).collect())
+    }
+
+    /// The first of the two documents holds the whole catalog.
+    fn discovery_document(&self, query: &Query) -> Option<Value> {
+        let is_first = Catalog::queries().iter().position(|known| known == query)? == 0;
+        let resources = self.discovered.catalog.iter().flat_map(|catalog| &catalog.resources);
+        let groups = resources.filter(|_| is_first).map(|Resource { kind, verbs, .. }| {
+            let scope = if kind.namespaced { "Namespaced" } else { "Cluster" };
+            let served =
+                json!({"resource": kind.plural, "responseKind": {"kind": kind.name}, "scope": scope, "verbs": verbs});
+            json!({"metadata": {"name": kind.group}, "versions": [{"version": kind.version, "resources": [served]}]})
+        });
+        Some(json!({"items": groups.collect::<Value>()}))
     }
 
     fn store_live(&mut self, kind: Kind, object: Value) -> Value {

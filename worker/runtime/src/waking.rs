@@ -30,6 +30,12 @@ impl Core {
             if extends_the_api(feed.kind()) {
                 self.api_changed.notify_one();
             }
+            let [before, after] =
+                [&delta.old, &delta.new].map(|side| side.as_ref().map(|object| &object.metadata().uid));
+            // An object can leave a narrowed view and still exist. Standbys take note too, ready for a move.
+            if let Some(uid) = before.filter(|_| before != after && feed.source.is_whole()) {
+                self.cache.departures.note(uid);
+            }
             if partition.home.as_ref().is_some_and(|home| !self.ownership.owns(home)) {
                 continue;
             }
@@ -143,13 +149,15 @@ impl Core {
         runner.in_world(&self.cache, partition, discovered, &context, |world| {
             contained(runner, || map(&world, &mut keys))
         });
-        for name in keys.0 {
+        for (name, hints) in keys.0 {
             let home = match partition.home.as_ref().filter(|home| home.space != Space::Node) {
                 Some(home) => Some(home.clone()),
                 None => Some(Home::new(Space::Node, &name))
                     .filter(|node| self.ownership.owns(node) && is_due(node)),
             };
-            home.into_iter().for_each(|home| runner.queue.add(Key { home, name: name.clone() }));
+            if let Some(home) = home {
+                runner.queue.add(Key { home, name }, hints);
+            }
         }
     }
 }

@@ -2,28 +2,33 @@
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 
 use crate::api::{ApiError, Query};
-use crate::cache::{Feed, FeedId, Stored, Table, Tables};
-use crate::catalog::Catalog;
+use crate::cache::{Departures, Feed, FeedId, Stored, Table, Tables};
+use crate::clock::Seen;
 use crate::discovery::Discovered;
 use crate::home::Home;
 use crate::object::{IndexKey, Kind, Labels, Meta, MetaOnly, Name, Selector, Uid, View};
 use crate::plan::{Halt, Memory};
+use crate::queue::Hints;
 
 /// All that a reconcile knows beside the cache.
 #[derive(Default)]
 pub(crate) struct Context {
     pub now: Timestamp,
+    /// How far the wall clock has been stepped since the process started.
+    pub clock_step: SignedDuration,
+    pub in_touch_since: Timestamp,
     pub owned_since: Timestamp,
     pub late_writes_until: Option<Timestamp>,
     pub memory: Option<Memory>,
+    pub hints: Hints,
     pub answers: BTreeMap<Query, Result<Bytes, ApiError>>,
 }
 
@@ -58,6 +63,7 @@ pub struct World<'a> {
     pub(crate) shared: &'a Tables,
     pub(crate) feeds: &'a [Arc<Feed>],
     pub(crate) discovered: &'a Discovered,
+    pub(crate) departures: &'a Departures,
     pub(crate) context: &'a Context,
     pub(crate) trail: RefCell<Trail>,
 }
@@ -79,6 +85,17 @@ impl<'a> World<'a> {
         self.context.owned_since
     }
 
+    /// Since when this worker has reached the apiserver without a break. Silence from before then proves nothing:
+    /// others may not have reached it either.
+    pub fn in_touch_since(&self) -> Timestamp {
+        self.context.in_touch_since
+    }
+
+    /// On the scale of [`World::now`].
+    pub fn time_of(&self, seen: Seen) -> Timestamp {
+        seen.0 + self.context.clock_step
+    }
+
     /// Set while a write of unknown outcome, ours or an earlier owner's, may still land.
     pub fn late_writes_until(&self) -> Option<Timestamp> {
         self.context.late_writes_until
@@ -89,12 +106,22 @@ impl<'a> World<'a> {
         self.context.memory.clone()?.downcast().ok()
     }
 
+    /// The [hints](crate::Keys::add_with_hint) that this key was woken with since its last plan, which tell what is
+    /// out of date in that plan's memory. `None` if anything may be. A hint can arrive a moment after its change.
+    pub fn hints(&self) -> Option<&'a BTreeSet<Name>> {
+        self.context.hints.named()
+    }
+
     pub fn get<T: View>(&self, name: &str) -> Option<&'a T> {
         self.views(self.table::<T>().get(name)).pop()
     }
 
     pub fn all<T: View>(&self) -> Vec<&'a T> {
         self.views(self.table::<T>().objects())
+    }
+
+    pub fn count<T: View>(&self) -> usize {
+        self.table::<T>().objects().len()
     }
 
     /// The objects that name `owner` in any owner reference.
@@ -144,30 +171,6 @@ impl<'a> World<'a> {
         self.trail.borrow_mut().wants_fresh = true;
     }
 
-    /// The kinds that are served, a few seconds old at worst. Empty unless the controller uses discovery.
-    pub fn catalog(&self) -> &'a Catalog {
-        static NONE: Catalog = Catalog { resources: Vec::new(), unavailable: Vec::new() };
-        self.discovered.catalog.as_ref().unwrap_or(&NONE)
-    }
-
-    pub fn live_catalog(&self) -> Result<Catalog, Halt> {
-        let [legacy, groups] = Catalog::queries().map(|query| self.ask(query));
-        Ok(Catalog::new([legacy??, groups??]))
-    }
-
-    /// The cached metadata of a kind in the [catalog](World::catalog), for a controller that watches every kind.
-    /// `None` if the kind is not listed yet, cannot be, or is namespaced while this world is not.
-    pub fn metadata(&self, kind: Kind) -> Option<Metadata<'a>> {
-        let feed = self.discovered.feeds.get(&kind)?;
-        let in_reach = feed.space().is_none_or(|space| self.home.is_some_and(|home| home.space == space));
-        (in_reach && feed.is_synced(self.home)).then(|| Metadata(self.table_of(feed)))
-    }
-
-    /// Whether [`World::metadata`] has the kind, or is meant to once it is listed.
-    pub fn is_watched(&self, kind: Kind) -> bool {
-        self.discovered.feeds.contains_key(&kind)
-    }
-
     fn live_object<T: DeserializeOwned>(
         &self,
         query: Query,
@@ -205,9 +208,13 @@ impl<'a> World<'a> {
         }
     }
 
-    fn table_of(&self, feed: &Arc<Feed>) -> &'a Table {
-        static EMPTY: LazyLock<Table> = LazyLock::new(Table::default);
+    pub(crate) fn table_of(&self, feed: &Arc<Feed>) -> &'a Table {
         self.trail.borrow_mut().read.entry(feed.id).or_insert_with(|| feed.clone());
+        self.unrecorded_table_of(feed)
+    }
+
+    pub(crate) fn unrecorded_table_of(&self, feed: &Feed) -> &'a Table {
+        static EMPTY: LazyLock<Table> = LazyLock::new(Table::default);
         let tables = if feed.space().is_some() { self.local } else { self.shared };
         tables.get(&feed.id).unwrap_or(&EMPTY)
     }
@@ -221,23 +228,5 @@ impl<'a> World<'a> {
             })
         };
         objects.into_iter().filter_map(view).collect()
-    }
-}
-
-/// The objects of one discovered kind, without their annotations.
-#[derive(Clone, Copy)]
-pub struct Metadata<'a>(&'a Table);
-
-impl<'a> Metadata<'a> {
-    pub fn get(self, name: &str) -> Option<&'a Meta> {
-        self.0.get(name).map(|object| object.metadata())
-    }
-
-    pub fn all(self) -> impl ExactSizeIterator<Item = &'a Meta> {
-        self.0.objects().map(|object| object.metadata())
-    }
-
-    pub fn owned_by(self, owner: &Uid) -> impl Iterator<Item = &'a Meta> + use<'a> {
-        self.0.indexed(IndexKey::owner(owner)).map(|object| object.metadata())
     }
 }

@@ -14,13 +14,14 @@ use tracing::Instrument;
 
 use crate::api::{ApiError, Query};
 use crate::cache::{Feed, FeedId, Partition};
+use crate::clock::Seen;
 use crate::controller::Scope;
 use crate::core::{Core, Runner};
 use crate::feeder::take_snapshot;
 use crate::object::Name;
 use crate::ownership::{Term, Ticket};
 use crate::plan::{Halt, Memory, Outcome, Plan};
-use crate::queue::{Job, Then};
+use crate::queue::{Hints, Job, Key, Then};
 use crate::ranges::RangeSet;
 use crate::world::{Context, Subject, Trail};
 use crate::writer::LONGEST_HOLD;
@@ -34,6 +35,7 @@ const READS_AT_ONCE: usize = 8;
 pub struct Notes {
     term: Option<Term>,
     memory: Option<Memory>,
+    has_lost_hints: bool,
     last_write: Option<Instant>,
     /// Since when a report of progress has been left out.
     held_since: Option<Instant>,
@@ -121,12 +123,19 @@ impl Pass<'_> {
         match self.plan().await {
             Ok(Some(mut plan)) => {
                 self.notes.memory = plan.memory.take();
+                self.notes.has_lost_hints = false;
                 self.wake = plan.wake_at.map(to_instant);
                 self.execute(plan).await
             }
-            Ok(None) => End::Skipped,
-            Err(halt) => End::Failed(halt.to_string()),
+            Ok(None) => self.end_unplanned(End::Skipped),
+            Err(halt) => self.end_unplanned(End::Failed(halt.to_string())),
         }
+    }
+
+    /// The hints that this pass took have reached no plan.
+    fn end_unplanned(&mut self, end: End) -> End {
+        self.notes.has_lost_hints = true;
+        end
     }
 
     async fn plan(&self) -> Result<Option<Plan>, Halt> {
@@ -135,11 +144,16 @@ impl Pass<'_> {
             owned_since: to_timestamp(self.ticket.term.since),
             late_writes_until: self.ticket.late_writes_until.map(to_timestamp),
             memory: self.notes.memory.clone(),
+            hints: if self.notes.has_lost_hints { Hints::vague() } else { Hints::default() },
             ..Context::default()
         };
+        let key = Key { home: self.ticket.home.clone(), name: self.key.into() };
         let mut confirmed = BTreeSet::new();
         for _ in 0..MOST_ROUNDS {
             context.now = Timestamp::now();
+            context.clock_step = context.now.duration_since(Seen::default().0);
+            context.in_touch_since = self.core.contact.since().0 + context.clock_step;
+            context.hints.merge(self.runner.queue.take_hints(&key));
             let Some((outcome, asked, unconfirmed)) = self.think(&partition, &context, &confirmed) else {
                 return Ok(None);
             };
@@ -218,8 +232,16 @@ impl Pass<'_> {
             }
             self.runner.limiter.admit().await;
             let subset = feed.subset_for(&self.ticket.home);
-            let snapshot = take_snapshot(&self.core.api, &feed, subset, &RangeSet::everything()).await?;
-            self.core.route(self.core.cache.confirm(&feed, &partition, snapshot));
+            match take_snapshot(&self.core.api, &feed, subset, &RangeSet::everything()).await {
+                Ok(snapshot) => self.core.route(self.core.cache.confirm(&feed, &partition, snapshot)),
+                Err(error) if self.runner.feeds.iter().any(|declared| declared.id == feed.id) => {
+                    return Err(error);
+                }
+                // A discovered kind may be broken for good, and must not stop work on the others.
+                Err(error) => {
+                    tracing::debug!(kind = %feed.kind(), %error, "planning from the cache as it is")
+                }
+            }
             Ok(())
         };
         let lists: Vec<_> = tables.into_iter().map(confirm_one).collect();

@@ -1,6 +1,7 @@
 //! One controller's work queue: deduplicating, fair, with a timer and a back-off per key.
 
 mod fair;
+mod hints;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub use fair::FairQueue;
+pub use hints::Hints;
 
 use crate::home::Home;
 use crate::object::Name;
@@ -51,6 +53,7 @@ struct Entry<N> {
     phase: Phase,
     timer: Option<Instant>,
     retry: Backoff,
+    hints: Hints,
     notes: N,
 }
 
@@ -72,10 +75,20 @@ impl<N: Default> WorkQueue<N> {
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
-    pub fn add(&self, key: Key) {
-        if self.state.lock().add(key) {
+    pub fn add(&self, key: Key, hints: Hints) {
+        if self.state.lock().add(key, hints) {
             self.changed.notify_one();
         }
+    }
+
+    /// The hints that the key has been woken with since they were last taken.
+    pub fn take_hints(&self, key: &Key) -> Hints {
+        self.state
+            .lock()
+            .entries
+            .get_mut(key)
+            .map(|entry| std::mem::take(&mut entry.hints))
+            .unwrap_or_default()
     }
 
     /// Waits for a key and for room to work on it. One task calls this.
@@ -108,7 +121,7 @@ impl<N: Default> WorkQueue<N> {
         (entry.phase, entry.notes, entry.timer) = (Phase::Idle, notes, wake.into_iter().chain(retry).min());
         state.timers.extend(entry.timer.map(|due| (due, key.clone())));
         if again {
-            state.add(key);
+            state.add(key, Hints::default());
         }
     }
 
@@ -140,9 +153,16 @@ impl<N: Default> WorkQueue<N> {
 
 impl<N: Default> State<N> {
     /// Returns whether the key was newly queued.
-    fn add(&mut self, key: Key) -> bool {
-        let idle = || Entry { phase: Phase::Idle, timer: None, retry: RETRY, notes: N::default() };
+    fn add(&mut self, key: Key, hints: Hints) -> bool {
+        let idle = || Entry {
+            phase: Phase::Idle,
+            timer: None,
+            retry: RETRY,
+            hints: Hints::default(),
+            notes: N::default(),
+        };
         let entry = self.entries.entry(key.clone()).or_insert_with(idle);
+        entry.hints.merge(hints);
         match &mut entry.phase {
             Phase::Idle => {
                 entry.phase = Phase::Queued(Instant::now());
@@ -163,7 +183,7 @@ impl<N: Default> State<N> {
         let now = Instant::now();
         while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             let (_, key) = self.timers.pop_first()?;
-            self.add(key);
+            self.add(key, Hints::default());
         }
         let (home, name) = self.fair.pop()?;
         self.depth.dec();
@@ -195,10 +215,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_key_runs_once_at_a_time_and_again_if_it_changed_meanwhile() {
         let queue = queue();
-        queue.add(key("web"));
-        queue.add(key("web"));
+        queue.add(key("web"), Hints::vague());
+        queue.add(key("web"), Hints::vague());
         let job = queue.next().await;
-        queue.add(key("web"));
+        queue.add(key("web"), Hints::vague());
         assert!(queue.next().now_or_never().is_none());
         queue.finish(Job { notes: 7, ..job }, Then::Rest, None);
         let job = queue.next().await;
@@ -207,10 +227,21 @@ mod tests {
         assert!(queue.next().now_or_never().is_none());
     }
 
+    #[test]
+    fn hints_add_up_until_taken_and_a_vague_wake_outweighs_them() {
+        let queue = queue();
+        ["a", "b"].into_iter().for_each(|hint| queue.add(key("web"), Hints::of(Some(hint))));
+        assert_eq!(queue.take_hints(&key("web")).named(), Some(&["a".into(), "b".into()].into()));
+        assert_eq!(queue.take_hints(&key("web")).named(), Some(&BTreeSet::new()));
+        queue.add(key("web"), Hints::vague());
+        queue.add(key("web"), Hints::of(Some("a")));
+        assert_eq!(queue.take_hints(&key("web")).named(), None);
+    }
+
     #[tokio::test(start_paused = true)]
     async fn failures_back_off_until_a_success() {
         let queue = queue();
-        queue.add(key("web"));
+        queue.add(key("web"), Hints::vague());
         let mut job = queue.next().await;
         let mut pauses = Vec::new();
         for then in [Then::BackOff, Then::BackOff, Then::BackOff, Then::Continue, Then::BackOff] {
@@ -227,7 +258,7 @@ mod tests {
         let queue = queue();
         let start = Instant::now();
         for (name, seconds) in [("lost", 1), ("kept", 2)] {
-            queue.add(key(name));
+            queue.add(key(name), Hints::vague());
             queue.finish(queue.next().await, Then::Rest, Some(start + Duration::from_secs(seconds)));
         }
         queue.retain(|key, _, _| key.name == "kept");
