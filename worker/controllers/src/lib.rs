@@ -1,13 +1,18 @@
 //! Kubernetes' built-in controllers, as pure reconcilers. They know nothing of gRPC, etcd or HTTP.
 
 mod accounts;
+mod autoscaling;
+mod batch;
 mod common;
 mod deployment;
+mod disruption;
 mod endpoints;
 mod registry;
 mod replicas;
 mod selection;
 mod settings;
+mod statefulset;
+mod storage;
 mod unbuilt;
 mod views;
 

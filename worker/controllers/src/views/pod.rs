@@ -4,14 +4,21 @@ use bulkhead_runtime::{IndexKey, Kind, Meta, Name, View};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
+use super::pod_volumes::{ClaimVolume, claim_volumes};
 use crate::common::conditions::Truth;
 use crate::common::ip::LenientIp;
 use crate::common::resources::{ResourceList, Resources};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
+pub const INDEX_IGNORED_FAILURES: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
+
+/// The finalizer of a pod that its Job has yet to count.
+pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 /// The annotations that controllers read.
-const KEPT_ANNOTATIONS: &[&str] = &[DELETION_COST];
+const KEPT_ANNOTATIONS: &[&str] = &[DELETION_COST, COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES];
 
 #[derive(Debug, Deserialize)]
 pub struct Pod {
@@ -32,6 +39,9 @@ pub struct Spec {
     pub subdomain: Option<Box<str>>,
     pub containers: Box<[Container]>,
     pub init_containers: Box<[Container]>,
+    /// Only those that are backed by claims.
+    #[serde(deserialize_with = "claim_volumes")]
+    pub volumes: Box<[ClaimVolume]>,
     /// For the pod as a whole. What it names replaces the containers' sum.
     pub resources: Option<Box<Resources>>,
     pub overhead: ResourceList,
@@ -68,6 +78,7 @@ pub enum RestartPolicy {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: Phase,
+    pub start_time: Option<Timestamp>,
     #[serde(rename = "podIPs")]
     pub pod_ips: Box<[PodIp]>,
     pub conditions: Box<[Condition]>,
@@ -107,6 +118,20 @@ pub struct Condition {
 pub struct ContainerStatus {
     pub name: Name,
     pub restart_count: i32,
+    pub state: ContainerState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub terminated: Option<Exit>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Exit {
+    pub exit_code: i32,
+    pub finished_at: Option<Timestamp>,
 }
 
 impl View for Pod {
@@ -122,7 +147,10 @@ impl View for Pod {
     }
 
     fn index_keys(&self) -> Vec<IndexKey> {
-        self.node().map(Self::on_node).into_iter().collect()
+        let controller = self.meta.controller().map_or("", |owner| &owner.name);
+        let tracked = self.meta.has_finalizer(JOB_TRACKING).then(|| Self::tracked_for(controller));
+        let claims = self.claims().map(|claim| Self::with_claim(&claim));
+        self.node().map(Self::on_node).into_iter().chain(tracked).chain(claims).collect()
     }
 }
 
@@ -130,6 +158,11 @@ impl Pod {
     /// The index of the pods that are bound to a node.
     pub fn on_node(node: &str) -> IndexKey {
         IndexKey::new("node", node)
+    }
+
+    /// The index of the pods with [`JOB_TRACKING`], by the name of their controller; empty if they have none.
+    pub fn tracked_for(controller: &str) -> IndexKey {
+        IndexKey::new("tracked", controller)
     }
 
     pub fn node(&self) -> Option<&str> {

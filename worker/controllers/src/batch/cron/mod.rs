@@ -1,0 +1,95 @@
+//! Starts a CronJob's Jobs on time, and keeps their history short.
+
+mod ledger;
+mod schedule;
+#[cfg(test)]
+mod schedule_tests;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod view;
+
+use bulkhead_runtime::{Controller, Event, Outcome, Plan, Scope, View, World, Write};
+use jiff::tz::TimeZone;
+
+use ledger::Ledger;
+use timing::Start;
+use view::{Concurrency, CronJob};
+
+use super::view::{Job, SCHEDULED_AT};
+use crate::common::adoption::wake_controller;
+
+/// Schedules that name no zone run in this machine's, as they do in stock.
+pub fn controller() -> Controller {
+    controller_in(TimeZone::system())
+}
+
+fn controller_in(local: TimeZone) -> Controller {
+    Controller::new("cronjob-controller", Scope::Namespace, move |name, world| reconcile(name, world, &local))
+        .reconciles::<CronJob>()
+        .watches::<Job>(|change, world, keys| {
+            if change.alters(|job| (&job.meta.uid, &job.meta.owners, job.is_finished())) {
+                wake_controller::<CronJob, Job>(change, world, keys);
+            }
+        })
+        .may(&["create", "delete"], Job::KIND)
+        .may_on(&["patch"], CronJob::KIND, "status")
+        .may_on(&["update"], CronJob::KIND, "finalizers")
+}
+
+fn reconcile(name: &str, world: &World<'_>, local: &TimeZone) -> Outcome {
+    let mut plan = Plan::new();
+    let Some(cron) = world.get::<CronJob>(name) else { return Ok(plan) };
+    let mut ledger = Ledger::new(cron, world)?;
+    let last = ledger.status.last_schedule_time.unwrap_or(cron.meta.created);
+    if !cron.meta.is_deleting()
+        && let Some(due) = timing::due(cron, last, local, world.now(), &mut plan)
+    {
+        start(cron, due, &mut ledger, world, &mut plan);
+    }
+    ledger.closing()(&mut plan);
+    Ok(plan)
+}
+
+/// The new Job reaches the status on the next pass, in the same way as one whose status write was lost.
+fn start(cron: &CronJob, due: Start, ledger: &mut Ledger<'_>, world: &World<'_>, plan: &mut Plan) {
+    let name = cron.job_name(due.time);
+    if let Some(job) = world.get::<Job>(&name) {
+        if job.meta.is_controlled_by(&cron.meta) && ledger.running.iter().all(|running| running.name != name)
+        {
+            ledger.status.last_schedule_time = Some(due.time);
+        }
+        return;
+    }
+    let policy = cron.spec.concurrency_policy;
+    if policy == Concurrency::Forbid && !ledger.running.is_empty() {
+        let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
+        return plan.event(Event::normal(cron, "JobAlreadyActive", message).once());
+    }
+    // The quota that refuses a Job may be taken up by the history.
+    let closing = ledger.closing();
+    plan.on_failure(move |_| {
+        let mut plan = Plan::new();
+        closing(&mut plan);
+        plan
+    });
+    if policy == Concurrency::Replace {
+        plan.in_parallel(ledger.running.drain(..).map(|job| ledger::delete(cron, job)));
+        ledger.status.active.clear();
+    }
+    plan.write(create(cron, name, &due));
+}
+
+fn create(cron: &CronJob, name: String, due: &Start) -> Write {
+    let created = Event::normal(cron, "SuccessfulCreate", format!("Created job {name}"));
+    let mut job = cron.spec.job_template.draft_for(cron);
+    job.metadata.name = name;
+    job.metadata.generate_name.clear();
+    job.metadata.finalizers.clear();
+    job.metadata.annotations.insert(SCHEDULED_AT, due.text.as_str());
+    Write::create(Job::KIND, &cron.meta.namespace, job).announce(created).complain(Event::warning(
+        cron,
+        "FailedCreate",
+        "Error creating job: ",
+    ))
+}

@@ -1,0 +1,119 @@
+//! Runs a Job's pods until enough have succeeded or too many have failed.
+
+mod accounting;
+mod backoff;
+mod census;
+mod drafts;
+mod indexes;
+pub(super) mod policy;
+mod report;
+mod staffing;
+#[cfg(test)]
+mod tests;
+mod tracking;
+mod verdict;
+
+use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, View, World};
+use jiff::Timestamp;
+
+use backoff::Streak;
+use census::Census;
+use report::Report;
+use verdict::Verdict;
+
+use super::view::{CompletionMode, Job};
+use crate::common::adoption::{Claim, wake_claimants};
+use crate::views::{Namespace, Pod};
+
+pub fn controller() -> Controller {
+    Controller::new("job-controller", Scope::Namespace, reconcile)
+        .reconciles::<Job>()
+        .seeded_by::<Pod>(wake_for_pod)
+        .watches::<Namespace>(|change, world, keys| {
+            if change.new.is_some_and(|namespace| namespace.meta.is_deleting()) {
+                keys.add_all(world.all::<Job>());
+            }
+        })
+        .may(&["create", "delete", "patch"], Pod::KIND)
+        .may_on(&["patch"], Job::KIND, "status")
+        .may_on(&["update"], Job::KIND, "finalizers")
+}
+
+fn wake_for_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
+    // A pass reads all of a Job's pods, so it is not spent on one being scheduled or getting its address.
+    let matters = change.alters(|pod| {
+        let (meta, statuses) =
+            (&pod.meta, [&pod.status.container_statuses, &pod.status.init_container_statuses]);
+        let restarts: i64 =
+            statuses.into_iter().flatten().map(|status| i64::from(status.restart_count)).sum();
+        let state = (pod.is_ready(), meta.is_deleting(), restarts, pod.is_finished().then_some(meta.version));
+        (&meta.uid, &meta.labels, &meta.annotations, &meta.owners, &meta.finalizers, state)
+    });
+    if matters {
+        wake_claimants::<Job, Pod>(change, world, keys);
+        if change.new.is_some_and(|pod| tracking::is_tracked(pod) && pod.meta.controller().is_none()) {
+            keys.add("");
+        }
+    }
+}
+
+fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+    let leftovers = tracking::free_leftovers(name, world)?;
+    let mut plan = match world.get::<Job>(name) {
+        Some(job) if !job.is_finished() && !job.is_managed_elsewhere() => run(job, world)?,
+        _ => Plan::new(),
+    };
+    plan.in_parallel(leftovers);
+    Ok(plan)
+}
+
+fn run(job: &Job, world: &World<'_>) -> Outcome {
+    let (mut plan, now) = (Plan::new(), world.now());
+    if job.spec.completion_mode == CompletionMode::Unknown {
+        let message = "Skipped Job sync because completion mode is unknown";
+        plan.event(Event::warning(job, "UnknownCompletionMode", message).once());
+        return Ok(plan);
+    }
+    let claim = Claim::new(world, job, |_: &Pod| true)?;
+    tracking::settle(&claim, job, &mut plan);
+    // A namespace's pods must be gone before its Jobs are deleted, so none may wait for a replacement.
+    let is_going = job.meta.is_deleting()
+        || world.get::<Namespace>(world.namespace()).is_some_and(|namespace| namespace.meta.is_deleting());
+    let census = Census::new(job, claim.owned, is_going);
+    let streak = Streak::new(&census, world.memory().as_deref());
+    if !plan.has_writes() {
+        advance(&census, &streak, now, &mut plan);
+    }
+    plan.remember::<Streak>(streak);
+    Ok(plan)
+}
+
+fn advance(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut Plan) {
+    let deadline = report::deadline(census.job, now);
+    let verdict = Verdict::reach(census, deadline, now);
+    match &verdict {
+        Some(verdict) if verdict.is_stored => staffing::wind_down(census, verdict, plan),
+        None if !census.is_going => {
+            staffing::adjust(census, streak, now, plan);
+            plan.wake_at(deadline);
+        }
+        _ => {}
+    }
+
+    let report = Report::new(census, verdict.as_ref(), now);
+    let releases = accounting::free(census, verdict.as_ref());
+    let keep_books = move |plan: &mut Plan| {
+        report.add_to(plan);
+        plan.in_parallel(releases.clone());
+    };
+    let changes_pods = plan.has_writes();
+    keep_books(plan);
+    // A refused pod must not stop the accounting: the quota that it needs may be held by one that waits for that.
+    if changes_pods {
+        plan.on_failure(move |_| {
+            let mut plan = Plan::new();
+            keep_books(&mut plan);
+            plan
+        });
+    }
+}

@@ -1,0 +1,113 @@
+//! Which pods a Job starts, and which it stops.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use bulkhead_runtime::Plan;
+use jiff::Timestamp;
+
+use super::backoff::{Streak, finish_time, retry_time};
+use super::census::{Census, Tries};
+use super::drafts;
+use super::tracking::{is_tracked, track, untrack};
+use super::verdict::Verdict;
+use crate::batch::view::Job;
+use crate::common::pod_writes::{self, MOST_PER_PASS};
+use crate::common::removal_order::{progress, restarts};
+use crate::views::Pod;
+
+/// Stops the pods of a Job whose verdict is in.
+pub fn wind_down(census: &Census<'_>, verdict: &Verdict, plan: &mut Plan) {
+    let pods = &census.active[..census.active.len().min(MOST_PER_PASS)];
+    if verdict.is_success {
+        dismiss(census.job, pods, plan);
+    } else {
+        plan.in_parallel(pods.iter().map(|pod| pod_writes::delete(census.job, pod)));
+    }
+}
+
+/// Keeps as many pods running as the Job can use.
+pub fn adjust(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut Plan) {
+    let (job, wanted) = (census.job, wanted(census));
+    let surplus = surplus(census, wanted);
+    if !surplus.is_empty() {
+        return dismiss(job, &surplus, plan);
+    }
+    let mut holders = census.active.clone();
+    if job.waits_for_terminating_pods() {
+        holders.extend(&census.terminating);
+    }
+    if holders.len() < wanted {
+        start(census, &holders, (wanted - holders.len()).min(MOST_PER_PASS), streak, now, plan);
+    }
+    // A dismissal may have stopped half way, and the pod be wanted again. Untracked, its work would be done twice.
+    plan.in_parallel(census.active.iter().filter_map(|pod| track(pod)));
+}
+
+fn wanted(census: &Census<'_>) -> usize {
+    let spec = &census.job.spec;
+    let wanted = match spec.completions {
+        _ if spec.suspend => 0,
+        Some(completions) => spec.parallelism.min(completions.saturating_sub(census.succeeded)),
+        // The queue is empty, and those that still work on its last items may finish.
+        None if census.succeeded > 0 => return census.active.len(),
+        None => spec.parallelism,
+    };
+    wanted.try_into().unwrap_or(0)
+}
+
+/// The pods without an index of their own, and then those that have come least far.
+fn surplus<'a>(census: &Census<'a>, wanted: usize) -> Vec<&'a Pod> {
+    let job = census.job;
+    let mut pods = census.active.clone();
+    pods.sort_by_cached_key(|pod| {
+        let age = (pod.ready_since().map(Reverse), Reverse(restarts(pod)), Reverse(pod.meta.created));
+        Reverse((is_tracked(pod), progress(pod), age))
+    });
+    let mut taken = HashSet::new();
+    let (mut kept, mut surplus): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| {
+        job.index_count().is_none() || job.index_of(pod).is_some_and(|index| taken.insert(index))
+    });
+    surplus.extend(kept.drain(wanted.min(kept.len())..).rev());
+    surplus.truncate(MOST_PER_PASS);
+    surplus
+}
+
+/// Deletes pods without counting them as failed. One that has just finished makes the first write conflict, and
+/// so is still counted.
+fn dismiss(job: &Job, pods: &[&Pod], plan: &mut Plan) {
+    plan.in_parallel(pods.iter().filter_map(|pod| untrack(pod)));
+    plan.in_parallel(pods.iter().map(|pod| pod_writes::delete(job, pod)));
+}
+
+fn start(
+    census: &Census<'_>,
+    holders: &[&Pod],
+    missing: usize,
+    streak: &Streak,
+    now: Timestamp,
+    plan: &mut Plan,
+) {
+    let job = census.job;
+    let mut must_wait = |until: Option<Timestamp>| {
+        plan.wake_at(until.filter(|time| *time > now));
+        until > Some(now)
+    };
+    if job.spec.backoff_limit_per_index.is_none() && must_wait(streak.retry_time()) {
+        return;
+    }
+    let plain = drafts::plain(job);
+    let Some(count) = job.index_count() else {
+        return plan.slow_start(std::iter::repeat_n(pod_writes::create(job, &plain), missing));
+    };
+    // An index that is backing off keeps its place among those that may run.
+    let mut creates = Vec::new();
+    for index in census.ended_or_held_by(holders).missing(count).take(missing) {
+        let predecessor = census.predecessors.get(&index);
+        let tries = predecessor.map(|pod| Tries::including(pod, job)).unwrap_or_default();
+        if !must_wait(predecessor.map(|pod| retry_time(finish_time(pod), tries.total()))) {
+            creates.push(pod_writes::create(job, &drafts::indexed(plain.clone(), job, index, tries)));
+        }
+    }
+    plan.slow_start(creates);
+}
