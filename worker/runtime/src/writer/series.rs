@@ -44,9 +44,14 @@ impl History {
     /// Returns what to store. While `busy`, a batch that would end up combined is combined from the start.
     pub fn fold(&mut self, batch: &[(Event, Timestamp)], busy: bool) -> Vec<Series> {
         let mut touched = BTreeSet::new();
+        let distinct: BTreeSet<_> = batch.iter().map(|(event, _)| (sort_of(event), &event.message)).collect();
         for (event, time) in batch {
             let is_flood = busy
-                && batch.iter().filter(|(other, _)| is_alike(event, other)).nth(COMBINE_FROM - 1).is_some();
+                && distinct
+                    .iter()
+                    .filter(|(sort, _)| *sort == sort_of(event))
+                    .nth(COMBINE_FROM - 1)
+                    .is_some();
             touched.extend(self.add(event, *time, is_flood));
         }
         let Some((_, now)) = batch.last() else { return Vec::new() };
@@ -67,7 +72,8 @@ impl History {
 
     /// Returns the series that changed.
     fn add(&mut self, event: &Event, time: Timestamp, is_flood: bool) -> Option<usize> {
-        let alike = || self.series.iter().enumerate().filter(|(_, series)| is_alike(&series.event, event));
+        let alike =
+            || self.series.iter().enumerate().filter(|(_, series)| sort_of(&series.event) == sort_of(event));
         let repeated =
             alike().find(|(_, series)| !series.is_combined && series.event.message == event.message);
         if event.once && repeated.is_some() {
@@ -101,8 +107,9 @@ impl History {
     }
 }
 
-fn is_alike(a: &Event, b: &Event) -> bool {
-    a.reason == b.reason && a.is_warning == b.is_warning
+/// Events of one sort can be combined.
+fn sort_of(event: &Event) -> (&'static str, bool) {
+    (event.reason, event.is_warning)
 }
 
 /// Names sort by time. One that is recorded once is named by its content instead, so any worker can find it.
@@ -154,6 +161,11 @@ mod tests {
     fn under_load_a_flood_is_one_write() {
         let stored = summary(History::default().fold(&created(1..=25), true));
         assert_eq!(stored, [("(combined from similar events): pod 25".into(), 25, false)]);
+    }
+
+    #[test]
+    fn many_repeats_of_one_message_are_no_flood() {
+        assert_eq!(summary(History::default().fold(&created([1; 12]), true)), [("pod 1".into(), 12, false)]);
     }
 
     #[test]
