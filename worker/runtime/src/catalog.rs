@@ -21,6 +21,12 @@ impl Resource {
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|supported| supported == verb)
     }
+
+    /// Whether its metadata is cached. Events are many, own nothing, and expire by themselves, so they are not.
+    pub fn is_watched(&self) -> bool {
+        let is_event = self.kind.plural == "events" && matches!(self.kind.group, "" | "events.k8s.io");
+        self.supports("list") && self.supports("watch") && !is_event
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

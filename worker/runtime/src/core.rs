@@ -12,6 +12,7 @@ use tokio::sync::{Notify, watch};
 use crate::api::wire::Glance;
 use crate::api::{Api, ApiError, Query, RateLimiter};
 use crate::cache::{Cache, Feed, Partition};
+use crate::clock::Contact;
 use crate::controller::{Controller, Scope};
 use crate::discovery::Discovered;
 use crate::home::Home;
@@ -101,6 +102,7 @@ impl Runner {
             shared: &shared,
             feeds: &self.feeds,
             discovered,
+            departures: &cache.departures,
             context,
             trail: Default::default(),
         })
@@ -117,6 +119,7 @@ pub struct Core {
     /// The feeds that controllers name, as opposed to those of discovered kinds.
     pub declared_feeds: Vec<Arc<Feed>>,
     pub discovery: RwLock<Arc<Discovered>>,
+    pub contact: Contact,
     pub api_changed: Notify,
     pub held: watch::Sender<Held>,
     pub warmth: watch::Sender<()>,

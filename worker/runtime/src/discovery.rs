@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::ApiError;
 use crate::cache::{Feed, Source};
-use crate::catalog::{Catalog, Resource};
+use crate::catalog::Catalog;
 use crate::core::Core;
 use crate::feeder::Feeder;
 use crate::object::Kind;
@@ -29,12 +29,6 @@ pub struct Discovered {
 /// Whether objects of this kind add kinds to the API.
 pub fn extends_the_api(kind: Kind) -> bool {
     matches!(kind.group, "apiextensions.k8s.io" | "apiregistration.k8s.io")
-}
-
-/// Events are many, own nothing, and expire by themselves. Stock leaves them out too.
-pub fn is_watched(resource: &Resource) -> bool {
-    let is_event = resource.kind.plural == "events" && matches!(resource.kind.group, "" | "events.k8s.io");
-    resource.supports("list") && resource.supports("watch") && !is_event
 }
 
 pub async fn run(core: Arc<Core>) {
@@ -64,7 +58,7 @@ async fn publish(core: &Arc<Core>, catalog: Catalog, feeders: &mut BTreeMap<Kind
     let before = core.discovered();
     let wants_feeds = core.runners.iter().any(|runner| runner.controller.watches_all_kinds());
     let (mut feeds, mut unfed) = (BTreeMap::new(), Vec::new());
-    for resource in catalog.resources.iter().filter(|resource| wants_feeds && is_watched(resource)) {
+    for resource in catalog.resources.iter().filter(|resource| wants_feeds && resource.is_watched()) {
         let kind = resource.kind;
         let declared =
             || core.declared_feeds.iter().find(|feed| feed.kind() == kind && feed.source.is_whole());

@@ -7,9 +7,11 @@
 mod api;
 mod cache;
 mod catalog;
+mod clock;
 mod controller;
 mod core;
 mod discovery;
+mod every_kind;
 mod feeder;
 mod home;
 mod metrics;
@@ -26,13 +28,15 @@ mod waking;
 mod world;
 mod writer;
 
-pub use api::{ApiError, Query, RateLimit, go_json};
+pub use api::{ApiError, Query, RateLimit, Sieve, go_json};
 pub use catalog::{Catalog, Resource};
+pub use clock::Seen;
 pub use controller::{Change, Controller, Keys, Right, Scope};
+pub use every_kind::Metadata;
 pub use object::{
     IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Uid, Version, View,
     null_as_default,
 };
 pub use plan::{Event, Halt, Outcome, Plan, Target, Write, merge_patch};
 pub use runtime::{Options, Runtime};
-pub use world::{Metadata, World};
+pub use world::World;

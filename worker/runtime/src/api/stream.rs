@@ -11,7 +11,7 @@ use super::wire::{Encoded, EventType, Glance, Header, Page, WatchEvent};
 use super::{Api, ApiError, JSON, METADATA, METADATA_LIST, Query, REQUEST_TIMEOUT};
 use crate::object::{Kind, Version};
 
-const PAGE_SIZE: &str = "500";
+pub(super) const PAGE_SIZE: &str = "500";
 
 /// The apiserver sends a bookmark about once a minute, so a longer silence is probably a dead connection.
 /// If it was not, resuming costs one request.

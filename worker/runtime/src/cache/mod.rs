@@ -2,6 +2,7 @@
 //!
 //! Methods return what they changed, so that the caller can wake controllers once no lock is held.
 
+mod departures;
 mod feed;
 mod index;
 mod partition;
@@ -16,6 +17,7 @@ use bulkhead_shared::shard::{HashRange, Space};
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
+pub use departures::Departures;
 pub use feed::{Feed, FeedId, Source, hash_of};
 pub use partition::{Partition, Tables};
 pub use table::{Delta, Listed, Stored, Table};
@@ -52,13 +54,19 @@ pub struct Snapshot {
 
 pub struct Cache {
     pub shared: Arc<Partition>,
+    pub departures: Departures,
     partitions: RwLock<BTreeMap<Home, Arc<Partition>>>,
     feeds: RwLock<Vec<Arc<Feed>>>,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { shared: Partition::new(None).into(), partitions: RwLock::default(), feeds: RwLock::default() }
+        Self {
+            shared: Partition::new(None).into(),
+            departures: Departures::default(),
+            partitions: RwLock::default(),
+            feeds: RwLock::default(),
+        }
     }
 }
 
@@ -196,6 +204,7 @@ impl Cache {
             }
             match feed.decode(Encoded::Bare(json)) {
                 Some(object) => table.observe(key, object),
+                None if table.get(key).is_none() => None,
                 None => table.bury(key, &Encoded::Bare(json).decode::<MetaOnly>().ok()?.meta.uid),
             }
         })
@@ -223,6 +232,7 @@ impl Cache {
 
     /// Drops what deleted namespaces and nodes have left behind.
     pub fn sweep(&self) {
+        self.departures.sweep();
         let positions: BTreeMap<_, _> = self.feeds().iter().map(|feed| (feed.id, feed.position())).collect();
         let is_spent =
             |(id, table): (&FeedId, &Table)| positions.get(id).is_some_and(|at| table.is_spent(*at));

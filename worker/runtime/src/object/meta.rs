@@ -89,12 +89,22 @@ fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<La
 }
 
 impl Meta {
+    /// The finalizer of an object whose dependents are to outlive it.
+    pub const ORPHAN: &str = "orphan";
+    /// The finalizer of an object whose dependents are to go before it.
+    pub const FOREGROUND: &str = "foregroundDeletion";
+
     pub fn is_deleting(&self) -> bool {
         self.deleted.is_some()
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    /// It is being deleted, and stays until the garbage collector has dealt with its dependents.
+    pub fn waits_for_dependents(&self) -> bool {
+        self.is_deleting() && (self.has_finalizer(Self::ORPHAN) || self.has_finalizer(Self::FOREGROUND))
     }
 
     /// The one owner that manages the object.

@@ -72,7 +72,7 @@ where
 
 /// A value in a named index. It is kept as a 64-bit hash whose key is secret to the process, so that users
 /// cannot make two values collide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IndexKey(u64);
 
 impl IndexKey {
@@ -87,6 +87,10 @@ impl IndexKey {
 
     pub(crate) fn owner(uid: &Uid) -> Self {
         Self::of(("/owner", uid))
+    }
+
+    pub(crate) fn waiting_owner() -> Self {
+        Self::of("/waiting")
     }
 
     pub(crate) fn label(key: &str, value: &str) -> Self {

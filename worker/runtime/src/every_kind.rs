@@ -1,0 +1,107 @@
+//! What a controller that works on all discovered kinds can see of them.
+
+use crate::api::{ApiError, Query, Sieve};
+use crate::cache::Table;
+use crate::catalog::Catalog;
+use crate::object::{IndexKey, Kind, Meta, Uid};
+use crate::plan::Halt;
+use crate::world::World;
+
+impl<'a> World<'a> {
+    /// The kinds that are served, a few seconds old at worst. Empty unless the controller uses discovery.
+    pub fn catalog(&self) -> &'a Catalog {
+        static NONE: Catalog = Catalog { resources: Vec::new(), unavailable: Vec::new() };
+        self.discovered.catalog.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn live_catalog(&self) -> Result<Catalog, Halt> {
+        let [legacy, groups] = Catalog::queries().map(|query| self.ask(query));
+        Ok(Catalog::new([legacy??, groups??]))
+    }
+
+    /// Lists a kind live, in `namespace` or everywhere if that is empty. Labels and annotations are left out.
+    pub fn live_list(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        sieve: Sieve,
+    ) -> Result<Result<Vec<Meta>, ApiError>, Halt> {
+        self.ask(Query::metadata_list(kind, namespace).sifted(sieve))
+    }
+
+    /// The cached metadata of a kind in the [catalog](World::catalog), for a controller that watches every kind.
+    /// `None` if the kind is not listed yet, cannot be, or is namespaced while this world is not.
+    pub fn metadata(&self, kind: Kind) -> Option<Metadata<'a>> {
+        self.glimpse(kind)?;
+        Some(Metadata(self.table_of(self.discovered.feeds.get(&kind)?)))
+    }
+
+    /// Like [`World::metadata`], but the table is never listed again before the plan's writes. For a plan that
+    /// rests on live reads and preconditions alone.
+    pub fn glimpse(&self, kind: Kind) -> Option<Metadata<'a>> {
+        let feed = self.discovered.feeds.get(&kind)?;
+        (self.reaches(kind) && feed.is_synced(self.home.filter(|_| kind.namespaced)))
+            .then(|| Metadata(self.unrecorded_table_of(feed)))
+    }
+
+    /// Whether [`World::metadata`] has the kind, or is meant to once it is listed.
+    pub fn is_watched(&self, kind: Kind) -> bool {
+        self.discovered.feeds.contains_key(&kind)
+    }
+
+    /// Whether [`World::metadata`] lacks the kind only because its list is under way, and has not failed.
+    pub fn is_being_listed(&self, kind: Kind) -> bool {
+        let is_sound = self.discovered.feeds.get(&kind).is_some_and(|feed| feed.problem.lock().is_none());
+        is_sound && self.reaches(kind) && self.glimpse(kind).is_none()
+    }
+
+    /// A [glimpse](World::glimpse) of the objects of all kinds that name `owner`: those in this namespace, or
+    /// the cluster-scoped ones if the world has none.
+    pub fn dependents(&self, owner: &Uid) -> impl Iterator<Item = (Kind, &'a Meta)> + use<'a> {
+        self.find_in_every_kind(IndexKey::owner(owner))
+    }
+
+    /// Likewise, the objects that [wait for their dependents](Meta::waits_for_dependents).
+    pub fn waiting_owners(&self) -> impl Iterator<Item = (Kind, &'a Meta)> + use<'a> {
+        self.find_in_every_kind(IndexKey::waiting_owner())
+    }
+
+    /// Whether this worker saw the object's deletion in the last two minutes.
+    pub fn saw_deletion_of(&self, uid: &Uid) -> bool {
+        self.departures.include(uid)
+    }
+
+    fn reaches(&self, kind: Kind) -> bool {
+        !kind.namespaced || !self.namespace().is_empty()
+    }
+
+    fn find_in_every_kind(&self, key: IndexKey) -> impl Iterator<Item = (Kind, &'a Meta)> + use<'a> {
+        let (tables, feeds) =
+            (if self.namespace().is_empty() { self.shared } else { self.local }, &self.discovered.feeds);
+        // By table first, since a namespace holds few of the kinds that there are.
+        let with_kind = move |(id, table): (_, &'a Table)| {
+            table.indexed(key).next()?;
+            let (kind, _) = feeds.iter().find(|(_, feed)| &feed.id == id)?;
+            Some(table.indexed(key).map(|object| (*kind, object.metadata())))
+        };
+        tables.iter().filter_map(with_kind).flatten()
+    }
+}
+
+/// The objects of one discovered kind, without their annotations.
+#[derive(Clone, Copy)]
+pub struct Metadata<'a>(&'a Table);
+
+impl<'a> Metadata<'a> {
+    pub fn get(self, name: &str) -> Option<&'a Meta> {
+        self.0.get(name).map(|object| object.metadata())
+    }
+
+    pub fn all(self) -> impl ExactSizeIterator<Item = &'a Meta> {
+        self.0.objects().map(|object| object.metadata())
+    }
+
+    pub fn owned_by(self, owner: &Uid) -> impl Iterator<Item = &'a Meta> + use<'a> {
+        self.0.indexed(IndexKey::owner(owner)).map(|object| object.metadata())
+    }
+}
