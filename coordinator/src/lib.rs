@@ -17,6 +17,8 @@ mod planning;
 pub mod rbac;
 mod replica;
 mod service;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod store;
 mod table;

@@ -219,3 +219,7 @@ impl Claimant {
         Some(lease)
     }
 }
+
+#[cfg(test)]
+#[path = "claim_tests.rs"]
+mod tests;

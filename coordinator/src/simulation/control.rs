@@ -1,0 +1,232 @@
+//! Models etcd and the replicas' I/O around the real decisions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_shared::ids::IncarnationId;
+use bulkhead_shared::protocol::{Ack, Assignment, Beat, Call, Farewell, Order, Registered, usable};
+use bulkhead_shared::shard::Shard;
+use tokio::time::Instant;
+
+use super::{Event, Input, LEASE, Pid, REPLICAS, Simulation};
+use crate::attendance::Attendance;
+use crate::leader::{Fenced, Leader};
+use crate::members::{Member, MemberId, Members};
+use crate::table::{Predecessor, Table};
+
+struct Record {
+    id: MemberId,
+    pid: Pid,
+    revision: i64,
+    expires: Instant,
+    orders: Vec<(Shard, Order)>,
+}
+
+pub struct Control {
+    pub table: Arc<Table>,
+    pub members: Members,
+    records: BTreeMap<IncarnationId, Record>,
+    revision: i64,
+    pub attendance: [Attendance; REPLICAS],
+    pub replica_down_until: [Instant; REPLICAS],
+    pub leader: Leader,
+    pub leaderless_until: Instant,
+    pub stock_holds_until: Instant,
+    fenced: Fenced,
+    /// The planner has something to look at.
+    pub news: bool,
+    wake_at: Option<Instant>,
+    is_committing: bool,
+    registrations: u64,
+    pub commits: u64,
+}
+
+impl Control {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            table: Arc::new(Table::found(None)),
+            members: Members::default(),
+            records: BTreeMap::new(),
+            revision: 0,
+            attendance: Default::default(),
+            replica_down_until: [now; REPLICAS],
+            leader: Leader::new(LEASE),
+            leaderless_until: now,
+            stock_holds_until: now,
+            fenced: Fenced::default(),
+            news: true,
+            wake_at: None,
+            is_committing: false,
+            registrations: 0,
+            commits: 0,
+        }
+    }
+
+    /// Versions start again, which is worse than what happens in earnest.
+    pub fn wipe(&mut self) {
+        self.table = Arc::new(Table::found(Some(Predecessor { longest_lease: LEASE, next_version: 1 })));
+        (self.members, self.records, self.revision, self.fenced) = Default::default();
+        (self.leader, self.news) = (Leader::new(LEASE), true);
+    }
+
+    pub fn revoke(&mut self, id: MemberId) {
+        self.news |= self.members.0.get_mut(&id).and_then(|member| member.report.take()).is_some();
+    }
+
+    fn end(&mut self, incarnation: &IncarnationId, revision: Option<i64>, farewell: Farewell) {
+        let Some(record) = self.records.get(incarnation) else { return };
+        if revision.is_none_or(|revision| revision == record.revision) {
+            self.members.0.get_mut(&record.id).unwrap().farewell.get_or_insert(farewell);
+            self.news = true;
+        }
+    }
+
+    /// What the planner would do now, if it were in a hurry.
+    pub fn plan_again(&self) -> Option<Table> {
+        let inputs = crate::planner::Inputs {
+            members: &self.members,
+            admitted: &self.fenced.admitted,
+            stopped: &BTreeMap::new(),
+            may_grant: true,
+            balance: true,
+            embargo_over: false,
+            expired_moves: &[],
+        };
+        crate::planner::plan(&self.table, &inputs).table
+    }
+}
+
+impl Simulation {
+    pub(super) fn serve(&mut self, from: Pid, replica: usize, sent: Instant, call: Call) {
+        let now = self.now;
+        let reply = match call {
+            _ if self.control.replica_down_until[replica] > now => Input::Failed(sent),
+            Call::Register => Input::Registered(sent, self.register(from, replica)),
+            Call::Beat(beat) => self.acknowledge(replica, sent, beat),
+            Call::Leave(incarnation, farewell) => {
+                self.control.end(&incarnation, None, farewell);
+                Input::Left(incarnation)
+            }
+            Call::Release(..) => unreachable!("a release is not sent anywhere"),
+        };
+        self.tell(from, reply);
+    }
+
+    fn register(&mut self, pid: Pid, replica: usize) -> Registered {
+        let (profile, control) = (Arc::new(self.profile(pid)), &mut self.control);
+        control.registrations += 1;
+        control.revision += 1;
+        let (incarnation, revision) =
+            (IncarnationId::from(control.registrations.to_string()), control.revision);
+        let (id, report) = (MemberId(revision), Some(Arc::default()));
+        let member =
+            Member { incarnation: incarnation.clone(), profile, lease: LEASE, report, farewell: None };
+        control.members.0.insert(id, member);
+        let record = Record { id, pid, revision, expires: self.now + LEASE, orders: Vec::new() };
+        control.records.insert(incarnation.clone(), record);
+        control.attendance[replica].adopt(&incarnation, revision, LEASE, self.now);
+        control.news = true;
+        Registered { incarnation, lease: LEASE }
+    }
+
+    fn acknowledge(&mut self, replica: usize, sent: Instant, beat: Beat) -> Input {
+        let (now, control) = (self.now, &mut self.control);
+        let Beat { incarnation, seen_version, report } = beat;
+        let Some(record) = control.records.get_mut(&incarnation).filter(|it| control.members.is_live(it.id))
+        else {
+            return Input::Ended(incarnation);
+        };
+        record.expires = now + LEASE;
+        let needs_admission = report.fence.is_none() && control.fenced.admitted.contains(&record.id);
+        let member = control.members.0.get_mut(&record.id).unwrap();
+        if member.report.as_ref().is_some_and(|stored| stored.sequence < report.sequence) {
+            (member.report, control.news) = (Some(Arc::new(report)), true);
+        }
+        if !control.attendance[replica].extend(&incarnation, record.revision, LEASE, now) {
+            control.revision += 1;
+            record.revision = control.revision;
+            control.attendance[replica].adopt(&incarnation, record.revision, LEASE, now);
+        }
+        let version = control.table.version;
+        let ack = Ack {
+            write_for: if control.stock_holds_until > now { Duration::ZERO } else { usable(LEASE) },
+            assignment: (version > seen_version)
+                .then(|| Assignment { version, orders: record.orders.clone() }),
+            ..Ack::default()
+        };
+        if needs_admission {
+            let pid = record.pid;
+            self.schedule(now, Event::Worker(pid, Input::Admitted(incarnation.clone())));
+        }
+        Input::Acked(incarnation, sent, ack)
+    }
+
+    pub(super) fn look_around(&mut self) {
+        let (now, control) = (self.now, &mut self.control);
+        for replica in 0..REPLICAS {
+            while let Some((incarnation, revision)) = control.attendance[replica].pop_overdue(now) {
+                control.end(&incarnation, Some(revision), Farewell::UNSAID);
+            }
+        }
+        let expired: Vec<_> =
+            control.records.values().filter(|it| it.expires <= now).map(|it| it.id).collect();
+        expired.into_iter().for_each(|id| control.revoke(id));
+
+        let may_grant = control.stock_holds_until <= now;
+        control.news |= !may_grant || control.wake_at.is_some_and(|wake_at| wake_at <= now);
+        if !control.news || control.is_committing || control.leaderless_until > now {
+            return;
+        }
+        let decision =
+            control.leader.decide(&control.table, &control.members, &control.fenced, may_grant, now);
+        control.wake_at = decision.wake_at;
+        for id in decision.forget {
+            control.records.remove(&control.members.0.remove(&id).unwrap().incarnation);
+        }
+        // The fence follows one step behind.
+        let admitted: BTreeSet<_> = control.members.live().map(|(id, _)| id).collect();
+        control.news =
+            !may_grant || admitted != control.fenced.admitted || control.fenced.up_to.0 != control.revision;
+        control.fenced = Fenced { up_to: MemberId(control.revision), admitted };
+
+        if let Some(table) = decision.table {
+            control.is_committing = true;
+            let commit = Event::Commit { parent: control.table.clone(), table: Arc::new(table) };
+            let at = self.within(if self.stormy { 700 } else { 5 });
+            self.schedule(at, commit);
+        }
+    }
+
+    pub(super) fn commit(&mut self, parent: &Arc<Table>, table: Arc<Table>) {
+        let control = &mut self.control;
+        (control.is_committing, control.news) = (false, true);
+        if !Arc::ptr_eq(parent, &control.table) {
+            return;
+        }
+        assert!(table.covers_everything() && table.version > parent.version);
+        for row in table.rows.iter().filter(|row| row.owner.is_some()) {
+            let kept = |before: &crate::table::Row| {
+                before.owner == row.owner && (row.releasing || !before.releasing)
+            };
+            let is_new_tenure = row.tenure.epoch.0 > parent.version;
+            assert!(is_new_tenure || parent.row(&row.shard).is_none_or(kept), "{row:?} needs a new epoch");
+            assert!(row.standby != row.owner);
+        }
+        let mut orders = table.orders();
+        let mut news = Vec::new();
+        for (incarnation, record) in &mut control.records {
+            let orders = orders.remove(&record.id).unwrap_or_default();
+            if orders != record.orders {
+                record.orders.clone_from(&orders);
+                news.push((
+                    record.pid,
+                    Input::Assigned(incarnation.clone(), Assignment { version: table.version, orders }),
+                ));
+            }
+        }
+        control.table = table;
+        control.commits += 1;
+        news.into_iter().for_each(|(pid, input)| self.tell(pid, input));
+    }
+}
