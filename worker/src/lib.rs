@@ -20,6 +20,8 @@ use link::{Link, LinkConfig, LinkError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("{0}")]
+    Flags(String),
     #[error(transparent)]
     Connect(#[from] ConnectError),
     #[error(transparent)]
@@ -32,6 +34,7 @@ pub enum Error {
 
 /// Works until `shutdown`, and then hands its shards over.
 pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Error> {
+    args.settings.check().map_err(Error::Flags)?;
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
     args.settings.set_own_root_ca(cluster::root_ca(args.kubeconfig.as_deref()));
     let listener = http::listen(args.http_listen).await?;

@@ -89,16 +89,17 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner"),
 
     // Life cycle
-    on("garbage-collector-controller").alias("garbagecollector").syncs("concurrent-gc-syncs"),
-    on("namespace-controller").alias("namespace").syncs("concurrent-namespace-syncs"),
-    on("resourcequota-controller").alias("resourcequota").syncs("concurrent-resource-quota-syncs"),
+    on("garbage-collector-controller").alias("garbagecollector").syncs("concurrent-gc-syncs").built_in_parts(|settings| crate::garbage::collectors(&settings.garbage)),
+    on("namespace-controller").alias("namespace").syncs("concurrent-namespace-syncs").built(|settings| crate::namespaces::deletion(&settings.namespaces)),
+    on("resourcequota-controller").alias("resourcequota").syncs("concurrent-resource-quota-syncs").built(|settings| crate::quota::quotas(&settings.quota)),
 
     // Nodes
-    on("node-lifecycle-controller").alias("nodelifecycle"),
-    on("taint-eviction-controller"),
-    on("pod-garbage-collector-controller").alias("podgc"),
-    on("node-ipam-controller").alias("nodeipam"),
-    on("ttl-controller").alias("ttl"),
+    on("node-lifecycle-controller").alias("nodelifecycle").built_in_parts(|settings| crate::nodes::life_cycle(settings.nodes)),
+    on("taint-eviction-controller").built_in_parts(|_| crate::nodes::taint_eviction()),
+    on("pod-garbage-collector-controller").alias("podgc").built_in_parts(|settings| crate::nodes::pod_collector(settings.nodes)),
+    on("node-ipam-controller").alias("nodeipam").built(|settings| crate::nodes::cidrs::controller(&settings.cidrs))
+        .lacks(|settings| (!settings.cidrs.allocate_node_cidrs).then_some("--allocate-node-cidrs")),
+    on("ttl-controller").alias("ttl").built(|_| crate::nodes::ttl::controller()),
 
     // Storage and devices
     on("persistentvolume-binder-controller").alias("persistentvolume-binder"),

@@ -23,7 +23,25 @@ pub struct Settings {
     pub(crate) accounts: crate::accounts::AccountFlags,
 
     #[command(flatten)]
+    pub(crate) autoscaler: crate::autoscaling::AutoscalerFlags,
+
+    #[command(flatten)]
     pub(crate) endpoints: crate::endpoints::EndpointFlags,
+
+    #[command(flatten)]
+    pub(crate) nodes: crate::nodes::NodeFlags,
+
+    #[command(flatten)]
+    pub(crate) cidrs: crate::nodes::cidrs::CidrFlags,
+
+    #[command(flatten)]
+    pub(crate) garbage: crate::garbage::GarbageFlags,
+
+    #[command(flatten)]
+    pub(crate) namespaces: crate::namespaces::NamespaceFlags,
+
+    #[command(flatten)]
+    pub(crate) quota: crate::quota::QuotaFlags,
 
     #[command(flatten)]
     pub(crate) unbuilt: UnbuiltFlags,
@@ -33,6 +51,11 @@ impl Settings {
     /// Gives the CA bundle to publish if `--root-ca-file` names none.
     pub fn set_own_root_ca(&mut self, bundle: String) {
         self.accounts.own_root_ca = bundle;
+    }
+
+    /// Refuses flags that are valid one by one, but do not fit together.
+    pub fn check(&self) -> Result<(), String> {
+        self.cidrs.pools().map(drop)
     }
 
     /// As if these flags, and no variables, had been given.

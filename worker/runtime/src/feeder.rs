@@ -251,6 +251,9 @@ impl Feeder {
     }
 
     fn report(&self, problem: Option<ApiError>) {
+        if problem.as_ref().is_some_and(|problem| problem.code.is_none()) {
+            self.core.contact.lose();
+        }
         let before = std::mem::replace(&mut *self.feed.problem.lock(), problem.clone());
         match (before, problem) {
             (None, Some(error)) => {

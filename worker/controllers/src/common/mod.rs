@@ -9,6 +9,10 @@ pub mod pod_writes;
 pub mod quantity;
 pub mod removal_order;
 pub mod resources;
+pub mod revisions;
+pub mod scale;
+pub mod selector_text;
+pub mod taints;
 pub mod template;
 #[cfg(test)]
 pub mod test_objects;

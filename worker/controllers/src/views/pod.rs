@@ -8,7 +8,9 @@ use super::pod_volumes::{ClaimVolume, claim_volumes};
 use crate::common::conditions::Truth;
 use crate::common::ip::LenientIp;
 use crate::common::resources::{ResourceList, Resources};
+use crate::common::taints::Toleration;
 
+pub const NODE_MISSING_SINCE: &str = "bulkhead.internal/node-missing-since";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
@@ -18,7 +20,8 @@ pub const INDEX_IGNORED_FAILURES: &str = "batch.kubernetes.io/job-index-ignored-
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 /// The annotations that controllers read.
-const KEPT_ANNOTATIONS: &[&str] = &[DELETION_COST, COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES];
+const KEPT_ANNOTATIONS: &[&str] =
+    &[NODE_MISSING_SINCE, DELETION_COST, COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES];
 
 #[derive(Debug, Deserialize)]
 pub struct Pod {
@@ -42,9 +45,14 @@ pub struct Spec {
     /// Only those that are backed by claims.
     #[serde(deserialize_with = "claim_volumes")]
     pub volumes: Box<[ClaimVolume]>,
+    pub tolerations: Box<[Toleration]>,
     /// For the pod as a whole. What it names replaces the containers' sum.
     pub resources: Option<Box<Resources>>,
     pub overhead: ResourceList,
+    pub active_deadline_seconds: Option<i64>,
+    pub priority_class_name: Option<Box<str>>,
+    #[serde(rename = "affinity", deserialize_with = "super::pod_affinity::crosses_namespaces")]
+    pub affinity_crosses_namespaces: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -110,6 +118,7 @@ pub struct Condition {
     #[serde(rename = "type")]
     pub name: Name,
     pub status: Truth,
+    pub reason: Name,
     pub last_transition_time: Option<Timestamp>,
 }
 
@@ -118,6 +127,8 @@ pub struct Condition {
 pub struct ContainerStatus {
     pub name: Name,
     pub restart_count: i32,
+    /// What the container runs with, if that is not what its spec asks for.
+    pub resources: Option<Box<Resources>>,
     pub state: ContainerState,
 }
 
@@ -144,6 +155,14 @@ impl View for Pod {
 
     fn trim(&mut self) {
         self.meta.annotations.retain(|key| KEPT_ANNOTATIONS.contains(&key));
+        for status in
+            self.status.container_statuses.iter_mut().chain(&mut self.status.init_container_statuses)
+        {
+            let mut containers = self.spec.containers.iter().chain(&self.spec.init_containers);
+            status
+                .resources
+                .take_if(|granted| containers.any(|it| it.name == status.name && it.resources == **granted));
+        }
     }
 
     fn index_keys(&self) -> Vec<IndexKey> {
@@ -186,6 +205,11 @@ impl Pod {
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {
         self.status.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    /// Its node can never grant the resources that its spec now asks for.
+    pub fn is_resize_infeasible(&self) -> bool {
+        self.condition("PodResizePending").is_some_and(|pending| pending.reason == "Infeasible")
     }
 
     pub fn is_ready(&self) -> bool {

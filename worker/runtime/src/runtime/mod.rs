@@ -71,6 +71,7 @@ impl Runtime {
             ownership: Default::default(),
             writer: Default::default(),
             discovery: Default::default(),
+            contact: Default::default(),
             api_changed: Default::default(),
             held: Default::default(),
             warmth: Default::default(),
@@ -231,7 +232,16 @@ async fn sweep(core: Arc<Core>) {
 async fn check_apiserver(core: Arc<Core>, check: Check) {
     loop {
         let reached = core.api.query(&Query::get("/version")).await;
-        reached.as_ref().map_or_else(|error| check.fail(error), |_| check.pass());
+        match &reached {
+            Ok(_) => {
+                core.contact.confirm();
+                check.pass();
+            }
+            Err(error) => {
+                core.contact.lose();
+                check.fail(error);
+            }
+        }
         tokio::time::sleep(Duration::from_secs(if reached.is_ok() { 5 } else { 1 })).await;
     }
 }

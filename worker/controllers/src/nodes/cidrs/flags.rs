@@ -1,0 +1,62 @@
+//! The flags that say which ranges nodes get.
+
+use bulkhead_shared::flags;
+use ipnet::IpNet;
+
+use super::pool::Pool;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Pod CIDRs")]
+pub struct CidrFlags {
+    /// Give each node a part of --cluster-cidr for its pods
+    #[arg(long, value_name = "BOOL", value_parser = flags::boolean, action = clap::ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    pub allocate_node_cidrs: bool,
+
+    /// The pods' range, or one of each IP family
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    cluster_cidr: Vec<IpNet>,
+
+    /// The Services' ranges, which no node is given
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    pub(super) service_cluster_ip_range: Vec<IpNet>,
+
+    /// The prefix length of a node's range, in a cluster of one IP family
+    #[arg(long, value_name = "BITS", conflicts_with_all = ["node_cidr_mask_size_ipv4", "node_cidr_mask_size_ipv6"])]
+    node_cidr_mask_size: Option<u8>,
+
+    /// The prefix length of a node's IPv4 range [default: 24]
+    #[arg(long, value_name = "BITS")]
+    node_cidr_mask_size_ipv4: Option<u8>,
+
+    /// The prefix length of a node's IPv6 range [default: 64]
+    #[arg(long, value_name = "BITS")]
+    node_cidr_mask_size_ipv6: Option<u8>,
+}
+
+impl CidrFlags {
+    /// One per IP family, the primary first. The error names flags that do not fit together.
+    pub fn pools(&self) -> Result<Vec<Pool>, String> {
+        match self.cluster_cidr[..] {
+            _ if !self.allocate_node_cidrs => return Ok(Vec::new()),
+            [] => return Err("--allocate-node-cidrs needs --cluster-cidr".to_owned()),
+            [_] => {}
+            [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)]
+                if self.node_cidr_mask_size.is_none() => {}
+            [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)] => {
+                return Err("with two IP families, use --node-cidr-mask-size-ipv4 and -ipv6, not --node-cidr-mask-size".to_owned());
+            }
+            _ => return Err("--cluster-cidr takes one range, or one of each IP family".to_owned()),
+        }
+        let pool = |range: &IpNet| {
+            let prefix = self.node_cidr_mask_size.unwrap_or(match range {
+                IpNet::V4(_) => self.node_cidr_mask_size_ipv4.unwrap_or(24),
+                IpNet::V6(_) => self.node_cidr_mask_size_ipv6.unwrap_or(64),
+            });
+            Pool::new(*range, prefix).ok_or_else(|| {
+                format!("--cluster-cidr {range} cannot be cut into nodes' ranges of /{prefix}")
+            })
+        };
+        self.cluster_cidr.iter().map(pool).collect()
+    }
+}

@@ -1,0 +1,225 @@
+//! Declares a silent node unreachable, and keeps each node's NoSchedule taints in step with its conditions.
+
+use bulkhead_runtime::{
+    Controller, Event, Halt, Kind, Meta, Outcome, Plan, Reach, Scope, Seen, View, World, Write,
+};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{NodeFlags, after, conditions};
+use crate::common::conditions::Truth;
+use crate::views::Node;
+
+const LEASE_NAMESPACE: &str = "kube-node-lease";
+
+/// A node this young is announced. Stock announces every node at each start, which moves would turn into noise.
+const NEW_NODE: SignedDuration = SignedDuration::from_mins(1);
+
+/// A kubelet's heartbeat. Every worker follows all of them, so neither a move nor a worker's death restarts the
+/// grace period.
+#[derive(Deserialize)]
+struct NodeLease {
+    #[serde(rename = "metadata")]
+    meta: Meta,
+    #[serde(default)]
+    seen: Seen,
+}
+
+impl View for NodeLease {
+    const KIND: Kind = Kind::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
+    const REACH: Reach = Reach::Everywhere;
+    const METADATA_ONLY: bool = true;
+    const FIELD_SELECTOR: Option<&'static str> = Some("metadata.namespace=kube-node-lease");
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn belongs(&self) -> bool {
+        self.meta.namespace == LEASE_NAMESPACE
+    }
+}
+
+/// When the heartbeat in a Node's status was first seen. Others' edits to the Node are no sign of life.
+#[derive(Clone, Copy)]
+struct StatusHeartbeat {
+    reported: Option<Timestamp>,
+    seen: Seen,
+}
+
+pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
+    Controller::new(name, Scope::Node, move |node, world| reconcile(node, world, flags))
+        .reconciles::<Node>()
+        .reads::<NodeLease>()
+        .may(&["patch"], Node::KIND)
+        .may_on(&["patch"], Node::KIND, "status")
+}
+
+fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags) -> Outcome {
+    let Some(node) = world.get::<Node>(name) else { return Ok(Plan::new()) };
+    let (now, ready) = (world.now(), node.condition("Ready"));
+    let reported = ready.and_then(|ready| ready.last_heartbeat_time);
+    let remembered = world.memory::<StatusHeartbeat>().filter(|known| known.reported == reported);
+    let heartbeat = remembered.map_or(StatusHeartbeat { reported, seen: node.seen }, |known| *known);
+    let mut plan = Plan::new();
+    plan.remember(heartbeat);
+
+    if ready.is_none_or(|ready| ready.status != Truth::Unknown) {
+        let (status_heard, grace) = match ready {
+            Some(_) => (world.time_of(heartbeat.seen), flags.node_monitor_grace_period),
+            None => (node.meta.created, flags.node_startup_grace_period),
+        };
+        let lease = world.get::<NodeLease>(&format!("{LEASE_NAMESPACE}/{name}"));
+        let heard =
+            lease.map(|lease| world.time_of(lease.seen)).into_iter().fold(status_heard, Timestamp::max);
+        match after(heard.max(world.in_touch_since()), grace) {
+            Some(deadline) if deadline <= now && !was_renewed(name, lease, world)? => {
+                plan.write(declare_unreachable(node, now));
+                return Ok(plan);
+            }
+            // The live read has put a renewal into the cache, or will have by the next pass.
+            deadline => {
+                plan.wake_at(deadline.map(|deadline| deadline.max(now + SignedDuration::from_millis(100))))
+            }
+        }
+    }
+    plan.write(conditions::legacy_labels(node));
+    plan.write(conditions::no_schedule_taints(node, now));
+    if now < node.meta.created + NEW_NODE {
+        let message = format!("Node {name} event: Registered Node {name} in Controller");
+        plan.event(Event::normal(node, "RegisteredNode", message).once());
+    }
+    Ok(plan)
+}
+
+/// The silence may be our own watch's. The Node needs no such check, since the patch carries its version.
+fn was_renewed(name: &str, cached: Option<&NodeLease>, world: &World<'_>) -> Result<bool, Halt> {
+    let live = world.live_in::<NodeLease>(LEASE_NAMESPACE, name)?;
+    Ok(live.is_some_and(|live| cached.is_none_or(|cached| live.meta.version > cached.meta.version)))
+}
+
+fn declare_unreachable(node: &Node, now: Timestamp) -> Write {
+    let unknown = |name| match node.condition(name) {
+        Some(condition) if condition.status == Truth::Unknown => None,
+        Some(_) => Some(json!({
+            "type": name,
+            "status": "Unknown",
+            "reason": "NodeStatusUnknown",
+            "message": "Kubelet stopped posting node status.",
+            "lastTransitionTime": now,
+        })),
+        None => Some(json!({
+            "type": name,
+            "status": "Unknown",
+            "reason": "NodeStatusNeverUpdated",
+            "message": "Kubelet never posted node status.",
+            "lastHeartbeatTime": node.meta.created,
+            "lastTransitionTime": now,
+        })),
+    };
+    let conditions: Vec<_> =
+        ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"].into_iter().filter_map(unknown).collect();
+    let write =
+        Write::strategic_patch(node, json!({"status": {"conditions": conditions}})).subresource("status");
+    match node.is_ready() {
+        true => write.announce(Event::normal(
+            node,
+            "NodeNotReady",
+            format!("Node {} status is now: NodeNotReady", node.meta.name),
+        )),
+        false => write,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_runtime::testing::{Fixture, NOW, ago};
+    use serde_json::Value;
+
+    use super::*;
+    use crate::common::test_objects::Edit;
+    use crate::nodes::test_nodes::{flags, node};
+
+    const DECLARE: &str = "patch nodes/status n1";
+
+    fn lease(seconds_ago: i64) -> Value {
+        json!({"metadata": {"name": "n1", "namespace": LEASE_NAMESPACE}, "seen": ago(seconds_ago)})
+    }
+
+    fn fixture(node: Value, lease_age: i64) -> Fixture {
+        let mut fixture = Fixture::new(controller("test", flags(&[])));
+        fixture.add::<Node>(node).add::<NodeLease>(lease(lease_age));
+        fixture
+    }
+
+    #[test]
+    fn either_heartbeat_keeps_a_node_alive() {
+        for (status_age, lease_age) in [(900, 20), (20, 900)] {
+            let planned = fixture(node("n1", "True", status_age), lease_age).reconcile("n1");
+            planned.assert_does_nothing();
+            assert_eq!((planned.wake_at, planned.live_reads.len()), (Some(ago(-30)), 0));
+        }
+    }
+
+    #[test]
+    fn a_silent_node_turns_unknown_after_a_live_read_of_its_lease() {
+        let planned = fixture(node("n1", "True", 900), 50).reconcile("n1");
+        assert_eq!(planned.actions(), [DECLARE]);
+        let conditions = &planned.body(DECLARE)["status"]["conditions"];
+        let message = "Kubelet stopped posting node status.";
+        let ready = json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "message": message, "lastTransitionTime": NOW});
+        assert_eq!((&conditions[0], &conditions[3]["reason"]), (&ready, &json!("NodeStatusNeverUpdated")));
+        assert_eq!(planned.events, ["Normal NodeNotReady Node n1 status is now: NodeNotReady"]);
+        assert_eq!(planned.live_reads, ["/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/n1"]);
+    }
+
+    #[test]
+    fn a_stalled_watch_or_an_outage_of_the_apiserver_kills_no_node() {
+        let mut stalled = fixture(node("n1", "True", 900), 900);
+        stalled.set_live(NodeLease::KIND, lease(0)).reconcile("n1").assert_does_nothing();
+
+        let mut cut_off = fixture(node("n1", "True", 900), 900);
+        cut_off.in_touch_since = ago(10);
+        let planned = cut_off.reconcile("n1");
+        assert_eq!((planned.writes.len(), planned.wake_at), (0, Some(ago(-40))));
+    }
+
+    #[test]
+    fn edits_by_others_are_no_heartbeat() {
+        let mut fixture = fixture(node("n1", "True", 40), 900);
+        fixture.reconcile("n1").assert_does_nothing();
+        fixture.now = ago(-10);
+        fixture.add::<Node>(node("n1", "True", 40).with(json!({"seen": NOW})));
+        assert_eq!(fixture.reconcile("n1").actions(), [DECLARE]);
+    }
+
+    #[test]
+    fn a_node_that_never_reported_gets_the_start_up_grace() {
+        let newborn = |age| json!({"metadata": {"name": "n1", "creationTimestamp": ago(age)}});
+        let planned = fixture(newborn(55), 900).reconcile("n1");
+        assert_eq!((planned.writes.len(), planned.wake_at), (0, Some(ago(-5))));
+        assert_eq!(planned.events, ["Normal RegisteredNode Node n1 event: Registered Node n1 in Controller"]);
+        assert_eq!(fixture(newborn(60), 900).reconcile("n1").actions(), [DECLARE]);
+    }
+
+    #[test]
+    fn taints_and_legacy_labels_follow_the_node_and_leave_others_alone() {
+        let theirs = json!({"key": "dedicated", "value": "db", "effect": "NoSchedule"});
+        let node = node("n1", "Unknown", 900).with(json!({
+            "metadata": {"labels": {"kubernetes.io/os": "linux"}},
+            "spec": {"unschedulable": true, "taints": [{"key": conditions::NOT_READY, "effect": "NoSchedule"}, theirs]},
+        }));
+        let planned = fixture(node, 900).reconcile("n1");
+        let added = |key| json!({"key": format!("node.kubernetes.io/{key}"), "effect": "NoSchedule", "timeAdded": NOW});
+        assert_eq!(planned.actions(), ["patch nodes n1"; 2]);
+        assert_eq!(
+            planned.writes[0].body,
+            json!({"metadata": {"labels": {"beta.kubernetes.io/os": "linux"}}})
+        );
+        assert_eq!(
+            planned.writes[1].body,
+            json!({"spec": {"taints": [theirs, added("unreachable"), added("unschedulable")]}})
+        );
+    }
+}

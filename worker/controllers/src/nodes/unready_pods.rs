@@ -1,0 +1,110 @@
+//! Takes the Ready condition from the pods of an unready node, so that Services stop sending to them.
+
+use std::collections::BTreeSet;
+
+use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, Uid, View, World, Write};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::wake_if_pods_here;
+use crate::common::conditions::Truth;
+use crate::views::{Node, Pod};
+
+/// The node is read live again after this many, so that marking stops soon after it is back.
+const PER_PASS: usize = 8;
+
+/// One spell of a node's being unready: the status, and when it began.
+type Spell = (Truth, Option<Timestamp>);
+
+/// The pods that were seen unready during a spell. If one is Ready again, its kubelet is alive and has the last word.
+struct Marked(Spell, BTreeSet<Uid>);
+
+pub fn controller(name: &'static str) -> Controller {
+    Controller::new(name, Scope::Namespace, reconcile)
+        .seeded_by::<Pod>(wake_node_of_pod)
+        .watches_if::<Node>(
+            |change| change.new.and_then(spell).is_some() && change.alters(spell),
+            wake_if_pods_here,
+        )
+        .may_on(&["patch"], Pod::KIND, "status")
+}
+
+fn spell(node: &Node) -> Option<Spell> {
+    node.condition("Ready")
+        .filter(|ready| ready.status != Truth::True)
+        .map(|ready| (ready.status, ready.last_transition_time))
+}
+
+fn wake_node_of_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
+    keys.add_all(
+        change.new.and_then(|pod| world.get::<Node>(pod.node()?)).filter(|node| spell(node).is_some()),
+    );
+}
+
+fn reconcile(node: &str, world: &World<'_>) -> Outcome {
+    let Some(current) = world.get::<Node>(node).and_then(spell) else { return Ok(Plan::new()) };
+    let before = world.memory::<Marked>().filter(|marked| marked.0 == current);
+    let was_marked = |pod: &Pod| before.as_ref().is_some_and(|marked| marked.1.contains(&pod.meta.uid));
+    let (marked, due): (Vec<_>, Vec<_>) = world
+        .indexed::<Pod>(Pod::on_node(node))
+        .into_iter()
+        .partition(|pod| !pod.is_ready() || was_marked(pod));
+
+    let mut plan = Plan::new();
+    plan.remember(Marked(current, marked.iter().map(|pod| pod.meta.uid.clone()).collect()));
+    if !due.is_empty() && world.live::<Node>(node)?.as_ref().and_then(spell).is_some() {
+        plan.in_parallel(due.into_iter().take(PER_PASS).map(|pod| mark_unready(pod, world.now())));
+    }
+    Ok(plan)
+}
+
+fn mark_unready(pod: &Pod, now: Timestamp) -> Write {
+    let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": now});
+    Write::strategic_patch(pod, json!({"status": {"conditions": [unready]}}))
+        .subresource("status")
+        .announce(Event::warning(pod, "NodeNotReady", "Node is not ready"))
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_runtime::testing::{Fixture, NOW};
+
+    use super::*;
+    use crate::common::test_objects::{Edit, readiness, ready_pod};
+    use crate::nodes::test_nodes::node;
+
+    fn fixture(ready: &str) -> Fixture {
+        let mut fixture = Fixture::new(controller("test"));
+        fixture.add::<Node>(node("node-1", ready, 60)).add::<Pod>(ready_pod("a", "web"));
+        fixture
+    }
+
+    #[test]
+    fn pods_of_an_unready_node_lose_only_their_ready_condition() {
+        fixture("True").reconcile("node-1").assert_does_nothing();
+        let planned = fixture("Unknown").reconcile("node-1");
+        let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": NOW});
+        assert_eq!(planned.body("patch pods/status a"), &json!({"status": {"conditions": [unready]}}));
+        assert_eq!(planned.events, ["Warning NodeNotReady Node is not ready"]);
+    }
+
+    #[test]
+    fn a_node_that_is_back_is_noticed_before_the_cache_shows_it() {
+        fixture("Unknown")
+            .set_live(Node::KIND, node("node-1", "True", 0))
+            .reconcile("node-1")
+            .assert_does_nothing();
+    }
+
+    #[test]
+    fn a_live_kubelet_is_not_fought_until_it_falls_silent() {
+        let mut fixture = fixture("False");
+        fixture
+            .add::<Pod>(ready_pod("a", "web").with(readiness(false, 0)))
+            .reconcile("node-1")
+            .assert_does_nothing();
+        fixture.add::<Pod>(ready_pod("a", "web")).reconcile("node-1").assert_does_nothing();
+        let planned = fixture.add::<Node>(node("node-1", "Unknown", 0)).reconcile("node-1");
+        assert_eq!(planned.actions(), ["patch pods/status a"]);
+    }
+}

@@ -1,0 +1,241 @@
+//! Puts NoExecute taints on unready nodes, zone by zone, at a rate that holds for the whole cluster.
+//!
+//! Many unready nodes more likely mean a broken network than broken machines, so the rate falls as they multiply.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bulkhead_runtime::{Change, Controller, Keys, Name, Outcome, Plan, Scope, View, World, Write};
+use jiff::{SignedDuration, Timestamp};
+
+use super::conditions::{NOT_READY, UNREACHABLE};
+use super::{NodeFlags, after, taint_times};
+use crate::common::conditions::Truth;
+use crate::common::taints::{NO_EXECUTE, Taint};
+use crate::views::Node;
+
+const EXCLUDE_DISRUPTION: &str = "node.kubernetes.io/exclude-disruption";
+
+/// Region and zone.
+type ZoneName = [Name; 2];
+
+/// When each zone last had a node tainted. The taints say that too, until their nodes recover.
+#[derive(Clone, Default)]
+struct LastTaints(BTreeMap<ZoneName, Timestamp>);
+
+#[derive(Default)]
+struct Zone<'a> {
+    nodes: Vec<&'a Node>,
+    ready: usize,
+    unready: usize,
+}
+
+pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
+    Controller::new(name, Scope::Duty("node-eviction"), move |_, world| reconcile(world, flags))
+        .seeded_by::<Node>(wake)
+        .may(&["patch"], Node::KIND)
+}
+
+fn wake(change: &Change<'_, Node>, _: &World<'_>, keys: &mut Keys) {
+    if change.alters(|node| (wanted_taint(node), node.is_ready(), &node.spec.taints, &node.meta.labels)) {
+        keys.add("zones");
+    }
+}
+
+fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
+    let now = world.now();
+    let zones = zones(world.all::<Node>());
+    let all_are_down =
+        zones.values().all(|zone| zone.ready == 0) && zones.values().any(|zone| zone.unready > 0);
+    let remembered = world.memory::<LastTaints>().unwrap_or_default();
+    let (mut plan, mut writes, mut last_taints) = (Plan::new(), Vec::new(), LastTaints::default());
+    for (name, zone) in zones {
+        let mut waiting = Vec::new();
+        for &node in &zone.nodes {
+            let wanted = wanted_taint(node).filter(|_| !all_are_down);
+            match (own_taints(node).next(), wanted) {
+                (None, Some(key)) => waiting.push((due_at(node, world, flags), node, key)),
+                // Taking a taint off, or swapping it for its twin, evicts nothing more and needs no turn.
+                (Some(held), wanted) if own_taints(node).any(|taint| Some(taint.key.as_str()) != wanted) => {
+                    writes.push(retaint(node, wanted, held.time_added.unwrap_or(now), now));
+                }
+                _ => {}
+            }
+        }
+        let stored = zone.nodes.iter().filter_map(|node| last_tainted(node)).max();
+        let mut last = stored.max(remembered.0.get(&name).copied());
+        if let Some(interval) = zone.interval(flags)
+            && let Some((Some(due), node, key)) = waiting.into_iter().min_by_key(|(due, ..)| *due)
+        {
+            match last.map_or(Some(due), |last| after(last, interval)).map(|turn| turn.max(due)) {
+                Some(turn) if turn <= now => {
+                    writes.push(retaint(node, Some(key), now, now));
+                    last = Some(now);
+                    // If the write is refused, its node waits for the next turn.
+                    plan.wake_at(after(now, interval));
+                }
+                turn => plan.wake_at(turn),
+            }
+        }
+        last_taints.0.extend(last.map(|last| (name, last)));
+    }
+    plan.in_parallel(writes);
+    plan.remember(last_taints);
+    Ok(plan)
+}
+
+fn zones(nodes: Vec<&Node>) -> BTreeMap<ZoneName, Zone<'_>> {
+    let mut zones: BTreeMap<_, Zone<'_>> = BTreeMap::new();
+    for node in nodes {
+        let labels = &node.meta.labels;
+        let name = [
+            ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+            ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+        ]
+        .map(|(legacy, stable)| labels.get(legacy).or(labels.get(stable)).unwrap_or_default().into());
+        let zone = zones.entry(name).or_default();
+        zone.nodes.push(node);
+        match node.is_ready() {
+            _ if labels.has(EXCLUDE_DISRUPTION) => {}
+            true => zone.ready += 1,
+            false => zone.unready += 1,
+        }
+    }
+    zones
+}
+
+impl Zone<'_> {
+    /// The time between two taints; `None` for no taints at all.
+    fn interval(&self, flags: NodeFlags) -> Option<Duration> {
+        let size = self.ready + self.unready;
+        // A zone that is down altogether, while others are up, is taken to be truly lost.
+        let is_unhealthy = self.ready > 0
+            && self.unready > 2
+            && self.unready as f64 / size as f64 >= flags.unhealthy_zone_threshold;
+        let rate = match is_unhealthy {
+            false => flags.node_eviction_rate,
+            true if size > flags.large_cluster_size_threshold => flags.secondary_node_eviction_rate,
+            true => 0.0,
+        };
+        Duration::try_from_secs_f64(rate.recip()).ok()
+    }
+}
+
+fn wanted_taint(node: &Node) -> Option<&'static str> {
+    match node.condition("Ready")?.status {
+        Truth::True => None,
+        Truth::False => Some(NOT_READY),
+        Truth::Unknown => Some(UNREACHABLE),
+    }
+}
+
+fn is_own(taint: &Taint) -> bool {
+    taint.effect == NO_EXECUTE && [NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
+}
+
+fn own_taints(node: &Node) -> impl Iterator<Item = &Taint> {
+    node.spec.taints.iter().filter(|taint| is_own(taint))
+}
+
+/// Our own record is exact. A taint that stock added has only its `timeAdded`.
+fn last_tainted(node: &Node) -> Option<Timestamp> {
+    let taint = own_taints(node).next()?;
+    taint_times::stored(node).get(&taint.key).copied().or(taint.time_added)
+}
+
+/// Nodes that fail together are noticed one by one, so each waits a period for the size of the outage to show.
+fn due_at(node: &Node, world: &World<'_>, flags: NodeFlags) -> Option<Timestamp> {
+    // Stored times are cut to the second, and a kubelet's clock may run ahead.
+    let reported = node
+        .condition("Ready")?
+        .last_transition_time
+        .and_then(|time| time.checked_add(SignedDuration::from_secs(1)).ok());
+    after(reported.into_iter().fold(world.time_of(node.seen), Timestamp::min), flags.node_monitor_period)
+}
+
+fn retaint(node: &Node, key: Option<&str>, added: Timestamp, now: Timestamp) -> Write {
+    let others = node.spec.taints.iter().filter(|taint| !is_own(taint)).cloned();
+    let taints: Vec<_> = others.chain(key.map(|key| Taint::new(key, NO_EXECUTE, added))).collect();
+    taint_times::set_taints(node, &taints, now)
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_runtime::testing::{Fixture, NOW, ago};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::common::test_objects::Edit;
+    use crate::nodes::test_nodes::{flags, no_execute, node};
+
+    fn in_zone(zone: &str, node: Value) -> Value {
+        node.with(json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))
+    }
+
+    /// Zones of (name, ready nodes, unreachable nodes). The latter are called `<zone>-down-<n>`.
+    fn cluster(zones: &[(&str, usize, usize)]) -> Fixture {
+        let mut fixture = Fixture::new(controller("test", flags(&[])));
+        for &(zone, ready, unready) in zones {
+            (0..ready).for_each(|n| {
+                _ = fixture.add::<Node>(in_zone(zone, node(&format!("{zone}-up-{n}"), "True", 900)))
+            });
+            (0..unready).for_each(|n| {
+                _ = fixture.add::<Node>(in_zone(zone, node(&format!("{zone}-down-{n}"), "Unknown", 60)))
+            });
+        }
+        fixture
+    }
+
+    #[test]
+    fn a_healthy_cluster_gets_no_writes() {
+        cluster(&[("a", 3, 0)]).reconcile("zones").assert_does_nothing();
+    }
+
+    #[test]
+    fn each_zone_has_one_node_tainted_per_turn_also_across_a_move() {
+        let planned = cluster(&[("a", 5, 2), ("b", 0, 4)]).reconcile("zones");
+        assert_eq!(planned.actions(), ["patch nodes a-down-0", "patch nodes b-down-0"]);
+        assert_eq!(planned.writes[0].body, no_execute(UNREACHABLE, NOW));
+
+        let mut moved = cluster(&[("a", 5, 2)]);
+        moved
+            .add::<Node>(in_zone("a", node("a-down-0", "Unknown", 60).with(no_execute(UNREACHABLE, ago(4)))));
+        let planned = moved.reconcile("zones");
+        assert_eq!((planned.writes.len(), planned.wake_at), (0, Some(ago(-6))));
+        moved.now = ago(-6);
+        assert_eq!(moved.reconcile("zones").actions(), ["patch nodes a-down-1"]);
+    }
+
+    #[test]
+    fn an_unhealthy_zone_slows_down_if_it_is_large_and_stops_if_it_is_small() {
+        cluster(&[("a", 2, 3)]).reconcile("zones").assert_does_nothing();
+        let planned = cluster(&[("a", 21, 30)]).reconcile("zones");
+        assert_eq!((planned.writes.len(), planned.wake_at), (1, Some(ago(-100))));
+    }
+
+    #[test]
+    fn when_every_zone_is_down_the_taints_come_off() {
+        let mut fixture = cluster(&[("a", 0, 2), ("b", 0, 1)]);
+        fixture.add::<Node>(in_zone(
+            "a",
+            node("a-down-0", "Unknown", 60).with(no_execute(UNREACHABLE, ago(60))),
+        ));
+        let planned = fixture.reconcile("zones");
+        assert_eq!(planned.actions(), ["patch nodes a-down-0"]);
+        assert_eq!(planned.writes[0].body["spec"], json!({"taints": []}));
+    }
+
+    #[test]
+    fn a_node_that_has_just_failed_waits_one_period() {
+        let planned =
+            cluster(&[("a", 3, 0)]).add::<Node>(in_zone("a", node("new", "Unknown", 2))).reconcile("zones");
+        assert_eq!((planned.writes.len(), planned.wake_at), (0, Some(ago(-3))));
+    }
+
+    #[test]
+    fn a_taint_is_swapped_for_its_twin_with_its_times() {
+        let flipped = in_zone("a", node("n1", "False", 0).with(no_execute(UNREACHABLE, ago(3))));
+        let planned = cluster(&[("a", 3, 0)]).add::<Node>(flipped).reconcile("zones");
+        assert_eq!(planned.body("patch nodes n1"), &no_execute(NOT_READY, ago(3)));
+    }
+}
