@@ -4,6 +4,7 @@ mod accounts;
 mod autoscaling;
 mod batch;
 mod common;
+mod daemonset;
 mod deployment;
 mod disruption;
 mod endpoints;

@@ -69,7 +69,7 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("replicationcontroller-controller").alias("replicationcontroller").syncs("concurrent-rc-syncs").built(|_| crate::replicas::replication_controllers()),
     on("deployment-controller").alias("deployment").syncs("concurrent-deployment-syncs").built(|_| crate::deployment::controller()),
     on("statefulset-controller").alias("statefulset").syncs("concurrent-statefulset-syncs").built(|_| crate::statefulset::controller()),
-    on("daemonset-controller").alias("daemonset").syncs("concurrent-daemonset-syncs"),
+    on("daemonset-controller").alias("daemonset").syncs("concurrent-daemonset-syncs").built(|_| crate::daemonset::controller()),
     on("job-controller").alias("job").syncs("concurrent-job-syncs").built(|_| crate::batch::job::controller()),
     on("cronjob-controller").alias("cronjob").syncs("concurrent-cron-job-syncs").built(|_| crate::batch::cron::controller()),
     on("ttl-after-finished-controller").alias("ttl-after-finished").syncs("concurrent-ttl-after-finished-syncs").built(|_| crate::batch::ttl::controller()),

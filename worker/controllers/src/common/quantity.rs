@@ -38,6 +38,16 @@ impl Quantity {
         Self { billionths: i128::from(millis) * (ONE / 1000), notation: Notation::Decimal }
     }
 
+    /// The same amount, printed with `Ki`, `Mi` and so on.
+    pub fn in_binary(self) -> Self {
+        Self { notation: Notation::Binary, ..self }
+    }
+
+    /// The next whole number, unless it is one.
+    pub fn rounded_up(self) -> Self {
+        Self { billionths: self.billionths.saturating_add(ONE - 1).div_euclid(ONE) * ONE, ..self }
+    }
+
     /// In thousandths, rounded away from zero.
     pub fn millis(self) -> i64 {
         let magnitude = self.billionths.unsigned_abs().div_ceil(ONE as u128 / 1000);

@@ -6,6 +6,7 @@ use bulkhead_runtime::{Kind, Meta, Name, View};
 use serde::Deserialize;
 
 use crate::common::quantity::Quantity;
+use crate::common::resources::ResourceList;
 
 /// Predates `storageClassName`, and still overrides it.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
@@ -16,13 +17,30 @@ pub struct Claim {
     pub meta: Meta,
     #[serde(default)]
     pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     storage_class_name: Name,
+    volume_attributes_class_name: Name,
     pub resources: Resources,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub allocated_resources: ResourceList,
+    current_volume_attributes_class_name: Name,
+    modify_volume_status: Modification,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Modification {
+    target_volume_attributes_class_name: Name,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -44,6 +62,16 @@ impl View for Claim {
 }
 
 impl Claim {
+    /// The VolumeAttributesClasses that the volume has, is changing to, or should have.
+    pub fn attribute_classes(&self) -> Vec<&str> {
+        let classes = [
+            &self.status.current_volume_attributes_class_name,
+            &self.status.modify_volume_status.target_volume_attributes_class_name,
+            &self.spec.volume_attributes_class_name,
+        ];
+        classes.into_iter().map(Name::as_str).filter(|class| !class.is_empty()).collect()
+    }
+
     pub fn storage_class(&self) -> Option<&str> {
         let class = self.meta.annotations.get(CLASS_ANNOTATION).unwrap_or(&self.spec.storage_class_name);
         Some(class).filter(|class| !class.is_empty())

@@ -5,6 +5,8 @@ pub mod claim;
 pub mod namespace;
 pub mod node;
 pub mod pod;
+mod pod_affinity;
+mod pod_volumes;
 pub mod service;
 
 pub use claim::Claim;

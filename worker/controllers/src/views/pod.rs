@@ -4,6 +4,7 @@ use bulkhead_runtime::{IndexKey, Kind, Meta, Name, View};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
+use super::pod_affinity::AffinitySummary;
 use super::pod_volumes::{ClaimVolume, claim_volumes};
 use crate::common::conditions::Truth;
 use crate::common::ip::LenientIp;
@@ -51,8 +52,7 @@ pub struct Spec {
     pub overhead: ResourceList,
     pub active_deadline_seconds: Option<i64>,
     pub priority_class_name: Option<Box<str>>,
-    #[serde(rename = "affinity", deserialize_with = "super::pod_affinity::crosses_namespaces")]
-    pub affinity_crosses_namespaces: bool,
+    pub affinity: AffinitySummary,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -168,8 +168,9 @@ impl View for Pod {
     fn index_keys(&self) -> Vec<IndexKey> {
         let controller = self.meta.controller().map_or("", |owner| &owner.name);
         let tracked = self.meta.has_finalizer(JOB_TRACKING).then(|| Self::tracked_for(controller));
+        let place = self.node().map(Self::on_node).or_else(|| self.target_node().map(Self::awaiting_node));
         let claims = self.claims().map(|claim| Self::with_claim(&claim));
-        self.node().map(Self::on_node).into_iter().chain(tracked).chain(claims).collect()
+        place.into_iter().chain(tracked).chain(claims).collect()
     }
 }
 
@@ -182,6 +183,16 @@ impl Pod {
     /// The index of the pods with [`JOB_TRACKING`], by the name of their controller; empty if they have none.
     pub fn tracked_for(controller: &str) -> IndexKey {
         IndexKey::new("tracked", controller)
+    }
+
+    /// The index of the pods that are pinned to a node and not bound yet.
+    pub fn awaiting_node(node: &str) -> IndexKey {
+        IndexKey::new("awaited node", node)
+    }
+
+    /// The node that it is bound or pinned to.
+    pub fn target_node(&self) -> Option<&str> {
+        self.node().or(self.spec.affinity.pinned_node.as_deref())
     }
 
     pub fn node(&self) -> Option<&str> {

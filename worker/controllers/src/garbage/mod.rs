@@ -1,0 +1,106 @@
+//! The garbage collector: deletes objects whose owners are gone, and carries out foreground and orphan deletion.
+//!
+//! The same rules run in each namespace, for its objects, and in one duty for the cluster-scoped ones. Each owner is
+//! a key, so its dependents share one live read of it. One more key takes the finalizers off all owners that are
+//! done waiting, so that those share one round of live lists.
+
+mod dependents;
+mod owners;
+mod release;
+#[cfg(test)]
+mod tests;
+
+use bulkhead_runtime::{Change, Controller, Keys, Kind, Meta, Outcome, Scope, Uid, World};
+use bulkhead_shared::flags;
+
+use owners::Standing;
+
+const DUTY: &str = "garbage-collection";
+
+const OWNER_KEY: &str = "owner/";
+const RELEASE_KEY: &str = "finalizers";
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct GarbageFlags {
+    /// Whether to collect garbage. Must agree with the apiserver's flag of the same name
+    #[arg(long, value_name = "BOOL", value_parser = flags::boolean, action = clap::ArgAction::Set, num_args = 0..=1,
+        require_equals = true, default_missing_value = "true", default_value = "true")]
+    enable_garbage_collector: bool,
+}
+
+pub fn collectors(flags: &GarbageFlags) -> Vec<Controller> {
+    if flags.enable_garbage_collector { vec![in_namespaces(), of_cluster_scope()] } else { Vec::new() }
+}
+
+fn in_namespaces() -> Controller {
+    // Cluster-scoped objects count here only as owners, and each change that matters visits every namespace.
+    collector(Scope::Namespace, |kind, change| {
+        concerns_dependents(change) || (kind.namespaced && concerns_owners(change))
+    })
+}
+
+fn of_cluster_scope() -> Controller {
+    collector(Scope::Duty(DUTY), |kind, change| {
+        !kind.namespaced && (concerns_dependents(change) || concerns_owners(change))
+    })
+}
+
+fn collector(scope: Scope, matters: fn(Kind, &Change<'_, Meta>) -> bool) -> Controller {
+    Controller::new("garbage-collector-controller", scope, reconcile)
+        .account("generic-garbage-collector")
+        .watches_every_kind(matters, wake)
+        .may_by_name(&["delete", "patch"], "*", "*")
+        // For editing a list of owners in which a reference blocks its owner's deletion.
+        .may_by_name(&["update"], "*", "*/finalizers")
+}
+
+fn reconcile(key: &str, world: &World<'_>) -> Outcome {
+    match key.strip_prefix(OWNER_KEY) {
+        Some(owner) => dependents::collect(&owner.into(), world),
+        None => release::release_owners(world),
+    }
+}
+
+/// The object has gone, or it waits for its dependents, or did.
+fn concerns_dependents(change: &Change<'_, Meta>) -> bool {
+    (change.old.is_some() && change.alters(|meta| &meta.uid))
+        || (change.sides().any(Meta::waits_for_dependents)
+            && change.alters(|meta| (meta.is_deleting(), &meta.finalizers)))
+}
+
+/// A dependent has come or gone, has other owners now, or has begun to go.
+fn concerns_owners(change: &Change<'_, Meta>) -> bool {
+    change.sides().any(|meta| !meta.owners.is_empty())
+        && change.alters(|meta| (&meta.uid, &meta.owners, meta.is_deleting()))
+}
+
+/// Whether objects of this kind are collected in this world.
+fn is_in_scope(kind: Kind, world: &World<'_>) -> bool {
+    kind.namespaced != world.namespace().is_empty()
+}
+
+fn wake(kind: Kind, change: &Change<'_, Meta>, world: &World<'_>, keys: &mut Keys) {
+    let owner_key = |uid: &Uid| format!("{OWNER_KEY}{uid}");
+    if concerns_dependents(change) {
+        for owner in change.sides().filter(|owner| world.dependents(&owner.uid).next().is_some()) {
+            keys.add(&owner_key(&owner.uid));
+        }
+        if is_in_scope(kind, world) && change.sides().any(Meta::waits_for_dependents) {
+            keys.add(RELEASE_KEY);
+        }
+    }
+    if !is_in_scope(kind, world) || !concerns_owners(change) {
+        return;
+    }
+    // The end of a deletion leaves nothing more to do to the other dependents.
+    let has_finished = change.new.is_none() && change.old.is_some_and(Meta::is_deleting);
+    for reference in change.sides().flat_map(|dependent| &dependent.owners) {
+        let standing = owners::cached_standing(reference, world);
+        if standing != Some(Standing::Alive) && !has_finished {
+            keys.add(&owner_key(&reference.uid));
+        }
+        if matches!(standing, Some(Standing::Waiting | Standing::Orphaning)) && change.old.is_some() {
+            keys.add(RELEASE_KEY);
+        }
+    }
+}

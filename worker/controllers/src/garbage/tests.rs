@@ -1,0 +1,236 @@
+use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_runtime::{ApiError, View};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::common::test_objects::Edit;
+use crate::settings::Settings;
+use crate::views::Pod;
+
+const PODS: Kind = Pod::KIND;
+const MAPS: Kind = Kind::namespaced("", "v1", "ConfigMap", "configmaps");
+const CATS: Kind = Kind::namespaced("zoo.io", "v1", "Cat", "cats");
+const ZOOS: Kind = Kind::cluster_scoped("zoo.io", "v1", "Zoo", "zoos");
+
+const OWNER_PATH: &str = "/api/v1/namespaces/shop/configmaps/a";
+const NAMESAKES: &str = "/api/v1/configmaps?fieldSelector=metadata.name%3Da";
+const A: &str = "owner/a-uid";
+
+fn reference(kind: Kind, name: &str) -> Value {
+    json!({"apiVersion": kind.api_version(), "kind": kind.name, "name": name, "uid": format!("{name}-uid"), "blockOwnerDeletion": true})
+}
+
+fn object(name: &str, owners: &[Value]) -> Value {
+    json!({"metadata": {"name": name, "ownerReferences": owners}})
+}
+
+fn child_of_a(name: &str) -> Value {
+    object(name, &[reference(MAPS, "a")])
+}
+
+fn deleted_with(finalizer: &str) -> Value {
+    json!({"metadata": {"deletionTimestamp": NOW, "finalizers": [finalizer, "other"]}})
+}
+
+fn fixture(controller: Controller, objects: impl IntoIterator<Item = (Kind, Value)>) -> Fixture {
+    let mut fixture = Fixture::new(controller);
+    fixture.serve(PODS, &[], true).serve(MAPS, &[], true).serve(ZOOS, &[], true);
+    fixture.answer(NAMESAKES, Ok(json!({"items": []})));
+    objects.into_iter().for_each(|(kind, object)| _ = fixture.add_any(kind, object));
+    fixture
+}
+
+/// A namespace with the ConfigMap `a`, which waits for its dependents.
+fn waiting(finalizer: &str, others: impl IntoIterator<Item = (Kind, Value)>) -> Fixture {
+    fixture(
+        in_namespaces(),
+        others.into_iter().chain([(MAPS, object("a", &[]).with(deleted_with(finalizer)))]),
+    )
+}
+
+/// The first look only notes who is waiting.
+fn release(fixture: &mut Fixture) -> Planned {
+    fixture.reconcile(RELEASE_KEY).assert_does_nothing();
+    fixture.reconcile(RELEASE_KEY)
+}
+
+#[test]
+fn a_dependent_of_a_living_owner_wakes_nothing_and_costs_nothing() {
+    let mut fixture = fixture(in_namespaces(), [(MAPS, object("a", &[])), (PODS, child_of_a("p"))]);
+    let (pod, going) = (Some(child_of_a("p")), Some(child_of_a("p").with(deleted_with("job"))));
+    for (old, new) in [(None, pod.clone()), (pod.clone(), pod.clone()), (pod, going.clone()), (going, None)] {
+        assert_eq!(fixture.woken_by(PODS, old, new), [""; 0]);
+    }
+    let planned = fixture.reconcile(A);
+    planned.assert_does_nothing();
+    assert_eq!((planned.live_reads.len(), planned.wake_at), (0, None));
+}
+
+#[test]
+fn the_dependents_of_a_deleted_owner_share_one_read_of_it() {
+    let pods = (0..100).map(|index| (PODS, child_of_a(&format!("p{index}"))));
+    let mut fixture = fixture(in_namespaces(), pods.chain([(MAPS, object("a", &[]))]));
+    fixture.remove(MAPS, "a");
+    assert_eq!(fixture.woken_by(MAPS, Some(object("a", &[])), None), [A]);
+    let planned = fixture.reconcile(A);
+    assert_eq!((planned.writes.len(), &planned.live_reads), (100, &vec![OWNER_PATH.to_owned()]));
+    assert_eq!(planned.body("delete pods p0"), &json!({"propagationPolicy": "Background"}));
+}
+
+#[test]
+fn an_owner_that_only_the_cache_lacks_keeps_its_dependents_but_a_namesake_does_not() {
+    let mut fixture = fixture(in_namespaces(), [(PODS, child_of_a("p"))]);
+    assert_eq!(fixture.woken_by(PODS, None, Some(child_of_a("p"))), [A]);
+    fixture.set_live(MAPS, object("a", &[])).reconcile(A).assert_does_nothing();
+    fixture.set_live(MAPS, object("a", &[]).with(json!({"metadata": {"uid": "new"}})));
+    assert_eq!(fixture.reconcile(A).actions(), ["delete pods p"]);
+}
+
+#[test]
+fn a_dependent_with_a_living_owner_only_loses_the_others() {
+    let owners = [reference(MAPS, "a"), reference(ZOOS, "z")];
+    let others = || [(ZOOS, object("z", &[])), (PODS, object("p", &owners))];
+    for mut fixture in [fixture(in_namespaces(), others()), waiting(Meta::FOREGROUND, others())] {
+        let planned = fixture.reconcile(A);
+        assert_eq!(planned.actions(), ["patch pods p"]);
+        assert_eq!(planned.writes[0].body, json!({"metadata": {"ownerReferences": [owners[1]]}}));
+    }
+}
+
+#[test]
+fn an_owner_that_cannot_be_read_keeps_only_its_own_dependents() {
+    let unserved = reference(MAPS, "b").with(json!({"apiVersion": "v0"}));
+    let shared = |name, other| (PODS, object(name, &[reference(MAPS, "a"), other]));
+    let pods = [shared("p", reference(CATS, "c")), shared("q", unserved), shared("r", reference(ZOOS, "z"))];
+    let mut fixture = fixture(in_namespaces(), pods.into_iter().chain([(PODS, child_of_a("s"))]));
+    fixture.answer("/apis/zoo.io/v1/zoos/z", Err(ApiError::new(500, "", "conversion failed")));
+    let planned = fixture.reconcile(A);
+    assert_eq!(planned.actions(), ["delete pods s"]);
+    assert_eq!(planned.failure.as_deref(), Some("cannot read an owner: conversion failed"));
+}
+
+#[test]
+fn an_owner_whose_kind_is_still_being_listed_is_not_read() {
+    let mut fixture = fixture(in_namespaces(), [(PODS, object("p", &[reference(CATS, "a")]))]);
+    let planned = fixture.serve(CATS, &[], false).reconcile(A);
+    planned.assert_does_nothing();
+    assert!(planned.live_reads.is_empty() && planned.wake_at.is_some());
+}
+
+#[test]
+fn an_owner_that_was_seen_to_go_needs_no_api() {
+    let mut fixture = fixture(in_namespaces(), [(MAPS, object("a", &[])), (PODS, child_of_a("p"))]);
+    fixture.remove(MAPS, "a").answer(OWNER_PATH, Err(ApiError::new(503, "", "no such API")));
+    assert_eq!(fixture.reconcile(A).actions(), ["delete pods p"]);
+}
+
+#[test]
+fn an_owner_in_another_namespace_counts_as_gone_and_the_dependent_is_told() {
+    let mut fixture = fixture(in_namespaces(), [(PODS, child_of_a("p"))]);
+    let planned =
+        fixture.answer(NAMESAKES, Ok(json!({"items": [{"metadata": {"uid": "a-uid"}}]}))).reconcile(A);
+    assert_eq!(planned.actions(), ["delete pods p"]);
+    let message =
+        r#"ownerRef [v1/ConfigMap, namespace: shop, name: a, uid: a-uid] does not exist in namespace "shop""#;
+    assert_eq!(planned.events, [format!("Warning OwnerRefInvalidNamespace {message}")]);
+}
+
+#[test]
+fn a_cluster_scoped_object_with_a_namespaced_owner_is_kept() {
+    let planned = fixture(of_cluster_scope(), [(ZOOS, child_of_a("z"))]).reconcile(A);
+    assert_eq!((planned.writes.len(), planned.events.len(), planned.live_reads.len()), (0, 1, 0));
+}
+
+#[test]
+fn a_dependent_is_deleted_in_the_way_that_its_finalizer_asks() {
+    let pod = child_of_a("p").with(json!({"metadata": {"finalizers": [Meta::ORPHAN]}}));
+    let planned = fixture(in_namespaces(), [(PODS, pod)]).reconcile(A);
+    assert_eq!(planned.body("delete pods p")["propagationPolicy"], "Orphan");
+}
+
+#[test]
+fn foreground_deletion_passes_down_and_the_owner_goes_last() {
+    let grandchild = object("p", &[reference(MAPS, "b")]);
+    let mut fixture =
+        waiting(Meta::FOREGROUND, [(MAPS, child_of_a("b")), (MAPS, child_of_a("c")), (PODS, grandchild)]);
+    let planned = fixture.reconcile(A);
+    assert_eq!(planned.body("delete configmaps b")["propagationPolicy"], "Foreground");
+    assert_eq!(planned.body("delete configmaps c")["propagationPolicy"], "Background");
+    assert_eq!(release(&mut fixture).live_reads, [""; 0]);
+
+    let lenient = reference(MAPS, "a").with(json!({"blockOwnerDeletion": null}));
+    fixture.remove(MAPS, "b").add_any(MAPS, object("c", &[lenient]));
+    assert_eq!(fixture.woken_by(MAPS, Some(child_of_a("c").with(deleted_with("x"))), None), [RELEASE_KEY]);
+    assert_eq!(
+        release(&mut fixture).body("patch configmaps a"),
+        &json!({"metadata": {"finalizers": ["other"]}})
+    );
+}
+
+#[test]
+fn a_ring_is_broken_by_unblocking_its_last_member() {
+    let mut fixture = fixture(in_namespaces(), [(MAPS, child_of_a("b"))]);
+    fixture.add_any(MAPS, object("a", &[reference(MAPS, "b")]).with(deleted_with(Meta::FOREGROUND)));
+    let planned = fixture.reconcile(A);
+    assert_eq!(planned.actions(), ["patch configmaps b", "delete configmaps b"]);
+    assert_eq!(planned.writes[0].body["metadata"]["ownerReferences"][0]["blockOwnerDeletion"], false);
+}
+
+#[test]
+fn orphaning_frees_even_terminating_dependents_and_waits_for_uncached_ones() {
+    let mut fixture = waiting(Meta::ORPHAN, [(PODS, child_of_a("p").with(deleted_with("x")))]);
+    assert_eq!(fixture.reconcile(A).body("patch pods p"), &json!({"metadata": {"ownerReferences": []}}));
+    fixture.add_any(PODS, object("p", &[])).set_live(PODS, child_of_a("unseen"));
+    release(&mut fixture).assert_does_nothing();
+    fixture.set_live(PODS, object("unseen", &[]));
+    assert_eq!(fixture.reconcile(RELEASE_KEY).actions(), ["patch configmaps a"]);
+}
+
+#[test]
+fn a_cluster_scoped_owner_polls_one_dependent_in_another_shard_ever_more_slowly() {
+    let mut fixture =
+        fixture(of_cluster_scope(), [(ZOOS, object("z", &[]).with(deleted_with(Meta::FOREGROUND)))]);
+    fixture.set_live(PODS, object("p", &[reference(ZOOS, "z")]));
+    let first = release(&mut fixture);
+    let second = fixture.reconcile(RELEASE_KEY);
+    assert_eq!((first.writes.len(), second.writes.len()), (0, 0));
+    assert_eq!(second.live_reads, ["/api/v1/namespaces/shop/pods/p"]);
+    assert!(first.wake_at.is_some() && second.wake_at > first.wake_at);
+    assert_eq!(fixture.remove_live(PODS, "p").reconcile(RELEASE_KEY).actions(), ["patch zoos z"]);
+}
+
+#[test]
+fn a_namespace_deals_with_its_own_dependents_of_a_cluster_scoped_owner() {
+    let (zoo, pod) = (object("z", &[]), object("p", &[reference(ZOOS, "z")]));
+    let going = zoo.clone().with(deleted_with(Meta::ORPHAN));
+    let mut fixture = fixture(in_namespaces(), [(ZOOS, going.clone()), (PODS, pod)]);
+    assert_eq!(fixture.woken_by(ZOOS, Some(zoo), Some(going)), ["owner/z-uid"]);
+    assert_eq!(fixture.reconcile("owner/z-uid").actions(), ["patch pods p"]);
+    release(fixture.remove(PODS, "p")).assert_does_nothing();
+}
+
+#[test]
+fn a_kind_that_cannot_be_listed_delays_only_orphaning_and_not_for_ever() {
+    let broken = |finalizer| {
+        let mut fixture = waiting(finalizer, []);
+        let refusal = Err(ApiError::new(500, "", "conversion failed"));
+        fixture.serve(CATS, &[], false).answer("/apis/zoo.io/v1/namespaces/shop/cats", refusal);
+        fixture
+    };
+    assert_eq!(release(&mut broken(Meta::FOREGROUND)).actions(), ["patch configmaps a"]);
+
+    let mut recent = broken(Meta::ORPHAN);
+    release(&mut recent).assert_does_nothing();
+    recent.reconcile(RELEASE_KEY).assert_does_nothing();
+
+    let mut overdue = broken(Meta::ORPHAN);
+    overdue.now = ago(-10);
+    release(&mut overdue).assert_does_nothing();
+    assert_eq!(overdue.reconcile(RELEASE_KEY).actions(), ["patch configmaps a"]);
+}
+
+#[test]
+fn the_flag_turns_both_parts_off() {
+    let parts = |flag| collectors(&Settings::parse([flag]).unwrap().garbage).len();
+    assert_eq!((parts("--enable-garbage-collector"), parts("--enable-garbage-collector=false")), (2, 0));
+}

@@ -1,0 +1,92 @@
+//! What a pod is charged, and which scopes it is within.
+
+use bulkhead_runtime::Requirement;
+use jiff::{SignedDuration, Timestamp};
+
+use super::meter::PodMeter;
+use crate::common::quantity::Quantity;
+use crate::common::resources::Resources;
+use crate::views::Pod;
+use crate::views::pod::{Container, ContainerStatus, RestartPolicy};
+
+pub fn is_within(scope: &Requirement, pod: &Pod) -> bool {
+    match scope.key.as_str() {
+        "Terminating" => pod.spec.active_deadline_seconds.is_some(),
+        "NotTerminating" => pod.spec.active_deadline_seconds.is_none(),
+        "BestEffort" => is_best_effort(pod),
+        "NotBestEffort" => !is_best_effort(pod),
+        "PriorityClass" => {
+            scope.admits(pod.spec.priority_class_name.as_deref().filter(|class| !class.is_empty()))
+        }
+        "CrossNamespacePodAffinity" => pod.spec.affinity.crosses_namespaces,
+        _ => false,
+    }
+}
+
+fn is_best_effort(pod: &Pod) -> bool {
+    let containers = pod.spec.containers.iter().chain(&pod.spec.init_containers);
+    let all = containers.map(|container| &container.resources).chain(pod.spec.resources.as_deref());
+    all.flat_map(|resources| resources.requests.iter().chain(resources.limits.iter()))
+        .all(|(name, amount)| !matches!(name, "cpu" | "memory") || amount == Quantity::default())
+}
+
+/// A pod that is stuck on a lost node must not block its replacement, so the charge lapses a second grace period
+/// after the first.
+pub fn charged_until(pod: &Pod) -> Option<Timestamp> {
+    pod.meta.deleted?.checked_add(SignedDuration::from_secs(pod.meta.deletion_grace_period_seconds?)).ok()
+}
+
+pub fn charge(meter: PodMeter<'_>, pod: &Pod, now: Timestamp) -> Quantity {
+    let overhead = |resource| pod.spec.overhead.get(resource).unwrap_or_default();
+    match meter {
+        PodMeter::Stored => Quantity::from_units(1),
+        _ if pod.is_finished() || charged_until(pod).is_some_and(|end| end <= now) => Quantity::default(),
+        PodMeter::Charged => Quantity::from_units(1),
+        PodMeter::Requests(resource) => total(pod, |it| it.requests.get(resource)) + overhead(resource),
+        PodMeter::Limits(resource) => match total(pod, |it| it.limits.get(resource)) {
+            unlimited if unlimited == Quantity::default() => unlimited,
+            limit => limit + overhead(resource),
+        },
+    }
+}
+
+/// The most that the pod needs at any one time, unless it states an amount of its own.
+fn total(pod: &Pod, pick: impl Fn(&Resources) -> Option<Quantity>) -> Quantity {
+    if let Some(own) = pod.spec.resources.as_deref().and_then(&pick) {
+        return own;
+    }
+    let is_infeasible = pod.is_resize_infeasible();
+    // During a resize the larger amount is held, but one that the node can never grant is not.
+    let held = |container: &Container, statuses: &[ContainerStatus]| {
+        let wanted = pick(&container.resources).unwrap_or_default();
+        let granted = statuses
+            .iter()
+            .find(|status| status.name == container.name)
+            .and_then(|it| it.resources.as_deref());
+        match granted.map(|granted| pick(granted).unwrap_or_default()) {
+            Some(granted) if is_infeasible || granted > wanted => granted,
+            _ => wanted,
+        }
+    };
+    let (mut sidecars, mut starting) = (Quantity::default(), Quantity::default());
+    for container in &pod.spec.init_containers {
+        match container.restart_policy {
+            Some(RestartPolicy::Always) => {
+                sidecars = sidecars + held(container, &pod.status.init_container_statuses)
+            }
+            _ => starting = starting.max(held(container, &[]) + sidecars),
+        }
+    }
+    let containers =
+        pod.spec.containers.iter().map(|container| held(container, &pod.status.container_statuses));
+    starting.max(containers.fold(Quantity::default(), |sum, amount| sum + amount) + sidecars)
+}
+
+/// All that a pod's charge depends on and that can change, apart from its end.
+pub fn changeable(pod: &Pod) -> impl PartialEq {
+    let containers = pod.spec.containers.iter().chain(&pod.spec.init_containers);
+    let statuses = pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses);
+    let wanted: Vec<_> = containers.map(|container| &container.resources).collect();
+    let granted: Vec<_> = statuses.filter_map(|status| status.resources.as_deref()).collect();
+    (wanted, granted, pod.spec.active_deadline_seconds.is_some(), pod.is_resize_infeasible())
+}
