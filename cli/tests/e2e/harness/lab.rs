@@ -26,7 +26,8 @@ impl Lab {
 
     /// What the shared clusters are started with.
     pub fn cluster_options(&self) -> ClusterOptions {
-        ClusterOptions { faults: true, audit: true, ..ClusterOptions::default() }
+        let engine_flags = vec!["--horizontal-pod-autoscaler-sync-period=1s".into()];
+        ClusterOptions { faults: true, audit: true, engine_flags, ..ClusterOptions::default() }
     }
 
     pub fn fleet_options(&self) -> FleetOptions {

@@ -1,0 +1,74 @@
+//! What this controller does to single pods.
+
+use bulkhead_runtime::{Event, Outcome, Plan, Query, View, World, Write};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::views::Budget;
+use crate::common::conditions::{Conditions, Truth};
+use crate::views::Pod;
+
+const DISRUPTION_TARGET: &str = "DisruptionTarget";
+const TARGET_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
+
+/// The cache keeps no reasons of pods' conditions.
+#[derive(Deserialize)]
+struct LivePod {
+    status: LiveStatus,
+}
+
+#[derive(Deserialize)]
+struct LiveStatus {
+    #[serde(default)]
+    conditions: Conditions,
+}
+
+/// When a pod that was marked for disruption, and lives on, stops counting as a target.
+pub fn target_lapses_at(pod: &Pod) -> Option<Timestamp> {
+    let mark =
+        pod.condition(DISRUPTION_TARGET).filter(|mark| mark.status == Truth::True && pod.is_active())?;
+    mark.last_transition_time.unwrap_or_default().checked_add(TARGET_TIMEOUT).ok()
+}
+
+pub fn reset_stale_target(name: &str, world: &World<'_>) -> Outcome {
+    let mut plan = Plan::new();
+    let Some(pod) = world.get::<Pod>(name) else { return Ok(plan) };
+    let lapse = target_lapses_at(pod);
+    if lapse.is_none_or(|time| time > world.now()) {
+        plan.wake_at(lapse);
+        return Ok(plan);
+    }
+    let live: LivePod = world.ask(Query::object(Pod::KIND, world.namespace(), name))??;
+    // A kubelet may take any time to end a pod that it has marked.
+    if live.status.conditions.get(DISRUPTION_TARGET).is_some_and(|mark| mark.reason != "TerminationByKubelet")
+    {
+        let reset = json!({
+            "type": DISRUPTION_TARGET,
+            "status": "False",
+            "reason": null,
+            "message": null,
+            "lastTransitionTime": world.now(),
+            "observedGeneration": pod.meta.generation,
+        });
+        plan.write(
+            Write::strategic_patch(pod, json!({"status": {"conditions": [reset]}})).subresource("status"),
+        );
+    }
+    Ok(plan)
+}
+
+/// The apiserver refuses to evict a pod that several budgets select.
+pub fn warn_of_overlap(name: &str, world: &World<'_>) -> Plan {
+    let mut plan = Plan::new();
+    if let Some(pod) = world.get::<Pod>(name)
+        && let [first, _, ..] = world.selecting::<Budget>(&pod.meta.labels)[..]
+    {
+        let message = format!(
+            "Pod {:?}/{name:?} matches multiple PodDisruptionBudgets.  Chose {:?} arbitrarily.",
+            pod.meta.namespace, first.meta.name
+        );
+        plan.event(Event::warning(pod, "MultiplePodDisruptionBudgets", message).once());
+    }
+    plan
+}

@@ -1,0 +1,59 @@
+//! Disruption budgets.
+
+use std::collections::BTreeMap;
+
+use bulkhead_runtime::{Kind, Meta, Name, Selector, View};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::common::conditions::Conditions;
+use crate::common::int_or_percent::IntOrPercent;
+
+#[derive(Debug, Deserialize)]
+pub struct Budget {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    /// An absent one selects no pod, and an empty one every pod.
+    pub selector: Option<Selector>,
+    pub min_available: Option<IntOrPercent>,
+    pub max_unavailable: Option<IntOrPercent>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: i64,
+    /// When the apiserver granted each eviction that is not yet seen as a deletion.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub disrupted_pods: BTreeMap<Name, Timestamp>,
+    pub disruptions_allowed: i32,
+    pub current_healthy: i32,
+    pub desired_healthy: i32,
+    pub expected_pods: i32,
+    pub conditions: Conditions,
+}
+
+impl View for Budget {
+    const KIND: Kind = Kind::namespaced("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn trim(&mut self) {
+        self.meta.annotations.retain(|_| false);
+    }
+
+    fn selector(&self) -> Option<&Selector> {
+        self.spec.selector.as_ref()
+    }
+}
