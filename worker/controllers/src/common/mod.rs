@@ -5,6 +5,7 @@ pub mod conditions;
 pub mod finalizers;
 pub mod int_or_percent;
 pub mod ip;
+pub mod node_affinity;
 pub mod pod_writes;
 pub mod quantity;
 pub mod removal_order;

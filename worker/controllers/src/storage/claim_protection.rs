@@ -1,0 +1,119 @@
+//! Keeps a deleted PersistentVolumeClaim until no pod uses it.
+
+use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World};
+
+use crate::common::finalizers;
+use crate::views::{Claim, Pod};
+
+const FINALIZER: &str = "kubernetes.io/pvc-protection";
+
+pub fn controller() -> Controller {
+    Controller::new("persistentvolumeclaim-protection-controller", Scope::Namespace, reconcile)
+        .account("pvc-protection-controller")
+        .reconciles::<Claim>()
+        .watches::<Pod>(wake_released)
+        .may(&["patch"], Claim::KIND)
+}
+
+fn wake_released(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
+    if let Some(pod) = change.old.filter(|_| change.alters(|pod| (&pod.meta.uid, is_shut_down(pod)))) {
+        let claims = pod.claims().filter_map(|name| world.get::<Claim>(&name));
+        keys.add_all(claims.filter(|claim| claim.meta.is_deleting()));
+    }
+}
+
+fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+    let Some(claim) = world.get::<Claim>(name) else { return Ok(Plan::new()) };
+    if !claim.meta.is_deleting() {
+        return Ok(finalizers::add(Claim::KIND, &claim.meta, FINALIZER).into());
+    }
+    if world.indexed::<Pod>(Pod::with_claim(name)).iter().any(|pod| uses(pod, claim)) {
+        return Ok(Plan::new());
+    }
+    world.insist_on_fresh_lists();
+    Ok(finalizers::remove(Claim::KIND, &claim.meta, FINALIZER).into())
+}
+
+/// An unscheduled pod does not count, since no kubelet starts a pod whose claim is being deleted.
+fn uses(pod: &Pod, claim: &Claim) -> bool {
+    let mut volumes = pod.spec.volumes.iter().filter(|volume| volume.claim_name(pod) == claim.meta.name);
+    // An ephemeral volume's claim is deleted with its pod, which in the foreground waits for the claim in turn.
+    let holds_its_own = claim.meta.is_controlled_by(&pod.meta) && !is_shut_down(pod);
+    pod.node().is_some() && volumes.any(|volume| volume.claim.is_some() || holds_its_own)
+}
+
+/// Its kubelet is done with it, or it was deleted by force.
+fn is_shut_down(pod: &Pod) -> bool {
+    pod.meta.is_deleting() && pod.meta.deletion_grace_period_seconds == Some(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_runtime::testing::{Fixture, NOW, Planned};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::common::test_objects::{Edit, controlled_by, ready_pod};
+
+    const PATCH: &str = "patch persistentvolumeclaims web-data";
+
+    fn claim() -> Value {
+        json!({"metadata": {"name": "web-data", "finalizers": ["other", FINALIZER]}})
+    }
+
+    fn deleted_claim() -> Value {
+        claim().with(json!({"metadata": {"deletionTimestamp": NOW}}))
+    }
+
+    fn pod(source: Value) -> Value {
+        let volumes = [json!({"name": "tmp", "emptyDir": {}}), source.with(json!({"name": "data"}))];
+        ready_pod("web", "web").with(json!({"spec": {"volumes": volumes}}))
+    }
+
+    fn user() -> Value {
+        pod(json!({"persistentVolumeClaim": {"claimName": "web-data"}}))
+    }
+
+    fn shut_down() -> Value {
+        json!({"metadata": {"deletionTimestamp": NOW, "deletionGracePeriodSeconds": 0}})
+    }
+
+    fn plan(claim: Value, pod: Value) -> Planned {
+        Fixture::new(controller()).add::<Claim>(claim).add::<Pod>(pod).reconcile("web-data")
+    }
+
+    #[test]
+    fn a_claim_gets_the_finalizer_once() {
+        plan(claim(), user()).assert_does_nothing();
+        let planned = plan(claim().with(json!({"metadata": {"finalizers": null}})), user());
+        assert_eq!(planned.body(PATCH), &json!({"metadata": {"finalizers": [FINALIZER]}}));
+    }
+
+    #[test]
+    fn a_deleted_claim_is_held_by_a_scheduled_pod_even_a_finished_one() {
+        plan(deleted_claim(), user()).assert_does_nothing();
+        plan(deleted_claim(), user().with(json!({"status": {"phase": "Succeeded"}}))).assert_does_nothing();
+        let planned = plan(deleted_claim(), user().with(json!({"spec": {"nodeName": null}})));
+        assert_eq!(planned.body(PATCH), &json!({"metadata": {"finalizers": ["other"]}}));
+        assert!(planned.insists_on_fresh_lists);
+    }
+
+    #[test]
+    fn an_ephemeral_volume_holds_its_own_claim_until_the_pod_is_shut_down() {
+        let (pod, own) = (pod(json!({"ephemeral": {}})), deleted_claim().with(controlled_by::<Pod>("web")));
+        plan(own.clone(), pod.clone()).assert_does_nothing();
+        assert_eq!(plan(own, pod.clone().with(shut_down())).actions(), [PATCH]);
+        assert_eq!(plan(deleted_claim(), pod).actions(), [PATCH]);
+    }
+
+    #[test]
+    fn only_a_pod_that_lets_go_wakes_its_claims() {
+        let mut fixture = Fixture::new(controller());
+        fixture.add::<Claim>(deleted_claim());
+        let successor = ready_pod("web", "web").with(json!({"metadata": {"uid": "another"}}));
+        for new in [None, Some(successor), Some(user().with(shut_down()))] {
+            assert_eq!(fixture.woken_by(Pod::KIND, Some(user()), new), ["web-data"]);
+        }
+        assert!(fixture.woken_by(Pod::KIND, Some(user()), Some(user())).is_empty());
+    }
+}

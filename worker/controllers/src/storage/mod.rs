@@ -1,0 +1,3 @@
+//! Volumes and the claims to them.
+
+pub mod claim_protection;
