@@ -4,6 +4,7 @@
 mod accounts;
 mod autoscaling;
 mod cron_job;
+mod daemon_set;
 mod deployment;
 mod dev;
 mod disruption;
@@ -11,7 +12,10 @@ mod endpoints;
 mod fleet;
 mod harness;
 mod job;
+mod life_cycle;
 mod replicas;
+mod revisions;
+mod stateful_set;
 mod testbed;
 
 fn main() -> anyhow::Result<std::process::ExitCode> {
@@ -21,13 +25,17 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         accounts::scenarios(),
         autoscaling::scenarios(),
         cron_job::scenarios(),
+        daemon_set::scenarios(),
         deployment::scenarios(),
         dev::scenarios(),
         disruption::scenarios(),
         endpoints::scenarios(),
         fleet::scenarios(),
         job::scenarios(),
+        life_cycle::scenarios(),
         replicas::scenarios(),
+        revisions::scenarios(),
+        stateful_set::scenarios(),
         testbed::scenarios(),
     ];
     harness::run(families.concat())

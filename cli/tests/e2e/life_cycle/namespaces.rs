@@ -1,0 +1,62 @@
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Service};
+
+use super::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario(pods_go_first_and_conditions_say_what_remains),
+        scenario(content_of_a_new_kind_is_not_missed),
+    ]
+}
+
+/// Each as `type status reason: message`.
+fn conditions(namespace: &Namespace) -> Vec<String> {
+    let conditions = namespace.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let text = |text: &Option<String>| text.clone().unwrap_or_default();
+    conditions
+        .map(|it| format!("{} {} {}: {}", it.type_, it.status, text(&it.reason), text(&it.message)))
+        .collect()
+}
+
+async fn pods_go_first_and_conditions_say_what_remains(cx: &Cx) -> Result<()> {
+    let doomed = cx.another_namespace("doomed").await?;
+    let name = doomed.namespace();
+    doomed.create(service("web")).await?;
+    doomed.create(replica_set("web", 1)).await?;
+    doomed.create(pod("slow", "slow").with(held())).await?;
+    doomed.create(config_map("settings").with(held())).await?;
+    cx.delete::<Namespace>(name).await?;
+
+    let mut expected = [
+        "NamespaceDeletionDiscoveryFailure False ResourcesDiscovered: All resources successfully discovered",
+        "NamespaceDeletionGroupVersionParsingFailure False ParsedGroupVersions: All legacy kube types successfully parsed",
+        "NamespaceDeletionContentFailure False ContentDeleted: All content successfully deleted, may be waiting on finalization",
+        "NamespaceContentRemaining False ContentRemoved: All content successfully removed",
+        "NamespaceFinalizersRemaining False ContentHasNoFinalizers: All content-preserving finalizers finished",
+    ];
+    cx.wait_for(name, "has all five conditions", |namespace| conditions(namespace) == expected).await?;
+    ensure!(
+        is_deleting(&doomed.get::<Pod>("slow").await?)
+            && !is_deleting(&doomed.get::<ConfigMap>("settings").await?)
+    );
+
+    let_go::<Pod>(&doomed, "slow").await?;
+    expected[3] = "NamespaceContentRemaining True SomeResourcesRemain: Some resources are remaining: configmaps. has 1 resource instances";
+    expected[4] = "NamespaceFinalizersRemaining True SomeFinalizersRemain: \
+        Some content in the namespace has finalizers remaining: e2e.bulkhead.internal/hold in 1 resource instances";
+    cx.wait_for(name, "names what remains", |namespace| conditions(namespace) == expected).await?;
+
+    let_go::<ConfigMap>(&doomed, "settings").await?;
+    cx.wait_until_gone::<Namespace>(name).await?;
+    ensure!(doomed.list::<Pod>("").await?.is_empty() && doomed.list::<Service>("").await?.is_empty());
+    Ok(())
+}
+
+async fn content_of_a_new_kind_is_not_missed(cx: &Cx) -> Result<()> {
+    let doomed = cx.another_namespace("doomed").await?;
+    let cat = doomed.create(Cats::define(cx).await?.named("tom")).await?;
+    cx.delete::<Namespace>(doomed.namespace()).await?;
+    cx.wait_until_gone::<Namespace>(doomed.namespace()).await?;
+    ensure!(refused_with(&cx.call(&cx.path_of(&cat).await?, Action::Get).await) == Some(404));
+    Ok(())
+}
