@@ -134,13 +134,16 @@ fn empty(namespace: &Namespace, may_finish: bool, world: &World<'_>) -> Outcome 
     }
     if !deletes.is_empty() {
         // Deleting a collection has no precondition, and the name may by now be another namespace's.
-        live_copy(namespace, world)?;
+        let Some(_) = live_copy(namespace, world)? else { return Ok(plan) };
         plan.in_parallel(deletes.into_iter().map(|delete| delete.propagation("Background")));
         report.write_on_failure(namespace, world.now(), &mut plan);
     } else {
         plan.write(report.write(namespace, world.now()));
         if finishes && report.is_clear() {
-            plan.write(finalize(namespace, live_copy(namespace, world)?));
+            let Some(whole) = live_copy(namespace, world)? else { return Ok(Plan::new()) };
+            plan.write(finalize(namespace, whole));
+            // These writes wake the key once more, which need not list everything again.
+            plan.remember(Progress { emptied, pauses });
             return Ok(plan);
         }
     }
@@ -172,11 +175,11 @@ fn delete(resource: &Resource, objects: &[Meta], namespace: &str) -> Vec<Write> 
 }
 
 /// The whole object, provided that it is still the one that the cache shows.
-fn live_copy(namespace: &Namespace, world: &World<'_>) -> Result<Value, Halt> {
+fn live_copy(namespace: &Namespace, world: &World<'_>) -> Result<Option<Value>, Halt> {
     let Meta { name, uid, .. } = &namespace.meta;
     match world.live::<Namespace>(name)? {
         Some(live) if live.meta.uid == *uid => Ok(world.ask(Query::object(Namespace::KIND, "", name))??),
-        _ => Err(Halt::Failed(format!("namespace {name} is already gone"))),
+        _ => Ok(None),
     }
 }
 

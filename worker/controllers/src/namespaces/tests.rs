@@ -93,7 +93,8 @@ fn content_that_the_cache_lacks_is_found_and_empty_kinds_are_listed_once() {
 fn a_new_namespace_of_the_same_name_loses_nothing() {
     let mut fixture = fixture(namespace(60));
     fixture.set_live(Namespace::KIND, json!({"metadata": {"name": NAMESPACE, "uid": "new"}}));
-    assert!(fixture.set_live(MAPS, object("m")).try_reconcile(NAMESPACE).is_err());
+    fixture.reconcile(NAMESPACE).assert_does_nothing();
+    fixture.add_any(MAPS, object("m")).reconcile(NAMESPACE).assert_does_nothing();
 }
 
 #[test]
