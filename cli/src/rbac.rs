@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 
 #[derive(clap::Args)]
@@ -18,10 +18,11 @@ pub struct Args {
 }
 
 pub fn run(Args { worker_user, coordinator_user }: &Args) -> Result<()> {
-    ensure!(
-        worker_user != coordinator_user,
-        "--worker-user and --coordinator-user must differ: a worker with the coordinator's rights cannot be fenced"
-    );
+    if worker_user == coordinator_user {
+        eprintln!(
+            "warning: the fence will be off, since it cannot restrain a worker with the coordinator's rights"
+        );
+    }
     let mut manifests = bulkhead_coordinator::rbac::manifests(worker_user, coordinator_user);
     manifests.extend(bulkhead_worker::rbac::manifests(worker_user));
     Ok(std::io::stdout().write_all(serde_saphyr::to_string_multiple(&manifests)?.as_bytes())?)

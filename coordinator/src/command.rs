@@ -2,6 +2,7 @@
 //!
 //! Commands change only where shards belong. The planner then moves them by the usual handover.
 
+use bulkhead_shared::protocol::overlapping;
 use bulkhead_shared::shard::Shard;
 
 use crate::members::{MemberId, Members};
@@ -64,10 +65,9 @@ impl Scene<'_> {
 
     /// How many of the rows that hold part of `shards` are not at work at their home yet.
     pub fn in_transit(&self, shards: &[Shard]) -> usize {
-        let overlap =
-            |a: &Shard, b: &Shard| a.space() == b.space() && a.range().intersection(b.range()).is_some();
-        let unsettled = self.table.rows.iter().filter(|row| !self.has_arrived(row));
-        unsettled.filter(|row| shards.iter().any(|shard| overlap(shard, &row.shard))).count()
+        let shards = shards.iter().map(|shard| (shard.clone(), ())).collect();
+        let is_concerned = |row: &&Row| overlapping(&shards, &row.shard).next().is_some();
+        self.table.rows.iter().filter(is_concerned).filter(|row| !self.has_arrived(row)).count()
     }
 
     fn rows_on<'a>(&'a self, worker: &'a str) -> impl Iterator<Item = &'a Row> {

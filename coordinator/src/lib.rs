@@ -136,6 +136,8 @@ async fn step_down(replica: &Replica, keeper: &Keeper, fence: &Fence) -> Result<
             && state.members.0.range(..=up_to).all(|(_, member)| member.farewell.is_some())
     };
     let _ = timeout(longest_lease, replica.state_where(all_stopped)).await;
-    fence.mend(&replica.store, &Fenced::default()).await?;
+    if let Err(error) = fence.mend(&replica.store, &Fenced::default()).await {
+        warn!("the stopped workers stay in the fence's role: {error}");
+    }
     Ok(keeper.give_back(&replica.store).await?)
 }

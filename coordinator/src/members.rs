@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{Farewell, Measure, Profile, Report, ShardReport, Stage};
+use bulkhead_shared::protocol::{Farewell, Measure, Profile, Report, ShardReport, Stage, overlapping};
 use bulkhead_shared::shard::Shard;
 use serde::{Deserialize, Serialize};
 
@@ -39,14 +39,8 @@ impl Member {
 
     /// Whether it says that it may write in `shard`, even if it has yet to hear of a split or merge.
     pub fn writes(&self, shard: &Shard) -> bool {
-        let overlaps = |held: &Shard| {
-            held.space() == shard.space() && held.range().intersection(shard.range()).is_some()
-        };
         let is_writing = |report: &ShardReport| matches!(report.stage, Stage::Writing(_));
-        self.live_report().is_some_and(|report| match report.shards.get(shard) {
-            Some(exact) => is_writing(exact),
-            None => report.shards.iter().any(|(held, report)| is_writing(report) && overlaps(held)),
-        })
+        self.live_report().is_some_and(|report| overlapping(&report.shards, shard).any(is_writing))
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bulkhead_shared::host::{Holding, KeyLoad, Released, Role, ShardHost};
 use bulkhead_shared::ids::{Epoch, IncarnationId};
-use bulkhead_shared::protocol::LATE_WRITES;
+use bulkhead_shared::protocol::{LATE_WRITES, overlapping};
 use bulkhead_shared::shard::{Shard, Space, hash_name};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -26,7 +26,7 @@ struct Runtime {
     warm_at: BTreeMap<Shard, Instant>,
     warming: Option<Instant>,
     /// Where it has writes under way, and under which epoch.
-    writing: Vec<(Shard, Epoch)>,
+    writing: BTreeMap<Shard, Epoch>,
 }
 
 pub struct World {
@@ -83,7 +83,8 @@ impl World {
         in_doubt: bool,
     ) -> Option<Instant> {
         let writing = &mut self.runtimes[pid].writing;
-        writing.remove(writing.iter().position(|(held, of)| held == shard && *of == epoch)?);
+        writing.get(shard).filter(|of| **of == epoch)?;
+        writing.remove(shard);
         self.writers.remove(&(shard.space(), shard.range().first()));
         let until = in_doubt.then_some(self.now + LATE_WRITES)?;
         self.doubts.push((shard.clone(), until));
@@ -117,14 +118,14 @@ impl World {
             self.stop(*other);
         }
         self.writers.insert((shard.space(), shard.range().first()), (shard.clone(), pid));
-        self.runtimes[pid].writing.push((shard.clone(), epoch));
+        self.runtimes[pid].writing.insert(shard.clone(), epoch);
     }
 
     fn hold(&mut self, pid: Pid, holdings: &[Holding]) {
         let (now, runtime) = (self.now, &mut self.runtimes[pid]);
         let cached = std::mem::take(&mut runtime.warm_at);
         for Holding { shard, .. } in holdings {
-            let inherited = cached.iter().filter(|(old, _)| overlap(old, shard)).map(|(_, at)| *at).max();
+            let inherited = overlapping(&cached, shard).copied().max();
             let warm_at = inherited.unwrap_or_else(|| *runtime.warming.insert(now + WARM_UP));
             runtime.warm_at.insert(shard.clone(), warm_at);
         }
@@ -132,14 +133,17 @@ impl World {
             return self.stop(pid);
         }
         let before = std::mem::take(&mut self.runtimes[pid].writing);
-        for (shard, _) in &before {
-            let is_kept = |new: &Holding| new.role != Role::Standby && overlap(&new.shard, shard);
-            assert!(holdings.iter().any(is_kept), "{pid} was made to drop {shard} in mid-write");
+        let roles = holdings.iter().map(|holding| (holding.shard.clone(), holding.role)).collect();
+        for shard in before.keys() {
+            assert!(
+                overlapping(&roles, shard).any(|role| *role != Role::Standby),
+                "{pid} was made to drop {shard} in mid-write"
+            );
             self.writers.remove(&(shard.space(), shard.range().first()));
         }
         self.doubts.retain(|(_, until)| *until > now);
         for Holding { shard, role } in holdings {
-            let earlier = before.iter().filter(|(old, _)| overlap(old, shard)).map(|(_, epoch)| *epoch).max();
+            let earlier = overlapping(&before, shard).copied().max();
             match (*role, earlier) {
                 (Role::Owner { epoch, late_writes_until }, _) => {
                     self.begin_writing(pid, shard, epoch);

@@ -191,6 +191,19 @@ fn a_joining_worker_takes_about_its_share_and_nothing_else_moves() {
 }
 
 #[test]
+fn two_workers_that_join_a_loaded_one_are_given_their_shards_all_at_once() {
+    let mut fleet = Simulation::of(1, 1, 1000);
+    let before = fleet.control.table.clone();
+    fleet.start_workers(1..3);
+    fleet.run_for(SECOND);
+    assert!(fleet.skew(Space::Namespace) <= 1.15);
+    let first = before.rows[0].owner;
+    for row in fleet.control.table.rows.iter().filter(|row| row.owner == first) {
+        assert!(row.tenure.epoch.0 <= before.version, "{row:?} stayed, yet was paused");
+    }
+}
+
+#[test]
 fn every_shard_has_a_standby_and_standbys_are_spread_too() {
     let mut fleet = Simulation::of(1, 2, 400);
     for workers in 3..=8 {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::address::{BadAddress, endpoint};
 pub use self::session::{Call, Session};
 use crate::ids::{Epoch, INCARNATION_EXTRA, IncarnationId};
-use crate::shard::Shard;
+use crate::shard::{HashRange, Shard};
 
 /// For how long the apiserver may go on with a write after admitting it.
 pub const LATE_WRITES: Duration = Duration::from_secs(34);
@@ -168,6 +168,19 @@ pub struct Farewell {
 impl Farewell {
     /// What must be assumed of an incarnation that fell silent.
     pub const UNSAID: Self = Self { seen_version: 0, late_writes: LATE_WRITES };
+}
+
+/// The entries that share a key with `shard`, of a map whose own shards do not overlap.
+pub fn overlapping<'a, V>(map: &'a BTreeMap<Shard, V>, shard: &'a Shard) -> impl Iterator<Item = &'a V> {
+    let from_its_end = |range: &HashRange| HashRange::new(range.last(), u64::MAX).unwrap_or(*range);
+    let bound = match shard {
+        Shard::Namespaces(range) => Shard::Namespaces(from_its_end(range)),
+        Shard::Nodes(range) => Shard::Nodes(from_its_end(range)),
+        Shard::Duty(_) => shard.clone(),
+    };
+    let overlaps =
+        |other: &Shard| other.space() == shard.space() && other.range().intersection(shard.range()).is_some();
+    map.range(..=bound).rev().take_while(move |(other, _)| overlaps(other)).map(|(_, value)| value)
 }
 
 /// The part of a lease that a worker may use. The rest allows for clocks that tick at different rates.

@@ -291,7 +291,8 @@ impl<H: ShardHost> Session<H> {
             self.retire(now);
         }
         let Some(term) = &self.term else { return };
-        if (waited.is_some() || term.retiring) && term.owned() == 0 {
+        // A farewell ahead of the last release would make that shard wait for the fence.
+        if (waited.is_some() && term.is_relieved()) || (term.retiring && term.owned() == 0) {
             self.end("it has handed over its shards", now);
         } else if waited.is_some_and(|waited| waited >= HANDOVER_PATIENCE + RELEASE_PATIENCE) {
             self.end("its last writes did not finish in time", now);

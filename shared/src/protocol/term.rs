@@ -75,6 +75,11 @@ impl Term {
         self.held.values().filter(|held| matches!(held, Held::Owner { .. } | Held::Releasing { .. })).count()
     }
 
+    /// Whether the table has stopped naming it as an owner.
+    pub fn is_relieved(&self) -> bool {
+        self.orders.iter().all(|(_, order)| *order == Order::Cache)
+    }
+
     /// Returns whether the orders are new.
     pub fn accept(&mut self, assignment: Assignment) -> bool {
         if assignment.version <= self.seen_version {
@@ -115,11 +120,8 @@ impl Term {
     fn late_until(&self, shard: &Shard, tenure: Tenure, now: Instant) -> Option<Instant> {
         let mut inherited = None;
         let mut is_new = true;
-        for (earlier, held) in &self.held {
-            if let Held::Owner { epoch, late_until } | Held::Releasing { epoch, late_until } = held
-                && earlier.space() == shard.space()
-                && earlier.range().intersection(shard.range()).is_some()
-            {
+        for held in overlapping(&self.held, shard) {
+            if let Held::Owner { epoch, late_until } | Held::Releasing { epoch, late_until } = held {
                 inherited = inherited.max(*late_until);
                 is_new &= *epoch != tenure.epoch;
             }

@@ -98,7 +98,7 @@ impl<H: ShardHost> Link<H> {
         })
     }
 
-    /// Works for the coordinators until `shutdown`, then hands the shards over. That takes 27 s at most.
+    /// Works for the coordinators until `shutdown`, then hands the shards over. That takes 28 s at most.
     pub async fn run(mut self, shutdown: CancellationToken) -> Result<(), LinkError> {
         if shutdown.run_until_cancelled(self.learn_identity()).await.is_none() {
             return Ok(());
