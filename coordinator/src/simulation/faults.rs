@@ -37,14 +37,15 @@ impl Simulation {
         let name = format!("worker-{}", self.rng.random_range(0..workers));
         let namespace = format!("team-{:02}", self.rng.random_range(0..namespaces));
         let Some(&victim) = self.running().choose(&mut self.rng) else {
-            return drop(self.start_worker(&name));
+            self.start_worker(&name);
+            return;
         };
         let (until, replica) = (self.within(12_000), self.rng.random_range(0..REPLICAS));
         match self.rng.random_range(0..48) {
             0..4 => self.kill(victim),
             4..8 => self.terminate(victim),
             // Also while its namesake is still running.
-            8..16 => drop(self.start_worker(&name)),
+            8..16 => _ = self.start_worker(&name),
             16..20 => self.processes[victim].paused_until = until,
             20..24 => self.processes[victim].cut_off_until = until,
             24..28 => {

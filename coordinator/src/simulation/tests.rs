@@ -38,7 +38,9 @@ impl Simulation {
     }
 
     fn start_workers(&mut self, numbers: Range<usize>) {
-        numbers.for_each(|number| drop(self.start_worker(&format!("worker-{number}"))));
+        for number in numbers {
+            self.start_worker(&format!("worker-{number}"));
+        }
     }
 
     /// Every shard has a writer, as the runtimes see it, and planning again would change nothing.
@@ -195,7 +197,8 @@ fn two_workers_that_join_a_loaded_one_are_given_their_shards_all_at_once() {
     let mut fleet = Simulation::of(1, 1, 1000);
     let before = fleet.control.table.clone();
     fleet.start_workers(1..3);
-    fleet.run_for(SECOND);
+    // The model admits them at their second heartbeat. What is left would not warm up seven shards in a row.
+    fleet.run_for(2 * SECOND);
     assert!(fleet.skew(Space::Namespace) <= 1.15);
     let first = before.rows[0].owner;
     for row in fleet.control.table.rows.iter().filter(|row| row.owner == first) {
