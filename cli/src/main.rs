@@ -7,9 +7,9 @@ mod rbac;
 use std::process::ExitCode;
 
 use bulkhead_shared::error::one_line;
-use bulkhead_shared::{shutdown, telemetry};
+use bulkhead_shared::{flags, shutdown, telemetry};
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// A sharded replacement for kube-controller-manager
 #[derive(Parser)]
@@ -33,8 +33,24 @@ enum Command {
     Admin(admin::Command),
 }
 
+/// Every flag is also a `BULKHEAD_*` variable, and every switch also takes `=true` and `=false`, as in stock.
+fn command_line() -> clap::Command {
+    let complete = |flag: Arg| {
+        let Some(long) = flag.get_long() else { return flag };
+        let variable = format!("BULKHEAD_{}", long.to_uppercase().replace('-', "_"));
+        let flag = flag.env(variable);
+        if !matches!(flag.get_action(), ArgAction::SetTrue) {
+            return flag;
+        }
+        let default = (!flag.is_required_set()).then_some("false");
+        let switch = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+        switch.default_values(default).default_missing_value("true").value_parser(flags::boolean)
+    };
+    Cli::command().mut_subcommands(|command| command.mut_args(complete))
+}
+
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match command_line().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(help)
             if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
@@ -76,6 +92,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
             Ok(bulkhead_coordinator::run(*args, shutdown::on_signal()?).await?)
         }
         Command::Worker(args) => {
+            anyhow::ensure!(args.insecure, "--insecure is required, because TLS is not built yet");
             let _telemetry = telemetry::init("bulkhead-worker")?;
             Ok(bulkhead_worker::run(*args, shutdown::on_signal()?).await?)
         }
@@ -93,19 +110,27 @@ fn usage_error(error: &clap::Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn every_flag_is_also_a_variable() {
-        Cli::command().debug_assert();
-        for command in Cli::command().get_subcommands() {
+        command_line().debug_assert();
+        for command in command_line().get_subcommands() {
             for (flag, long) in command.get_arguments().filter_map(|flag| Some((flag, flag.get_long()?))) {
                 let variable = format!("BULKHEAD_{}", long.to_uppercase().replace('-', "_"));
                 assert_eq!(flag.get_env(), Some(variable.as_ref()), "{} --{long}", command.get_name());
             }
         }
+    }
+
+    #[test]
+    fn a_switch_takes_stocks_booleans_and_leaves_the_next_word_alone() {
+        let is_on = |flag: &[&str]| {
+            let matches = command_line().get_matches_from([&["bulkhead", "drain"], flag, &["w"]].concat());
+            matches.subcommand_matches("drain").unwrap().get_one::<bool>("insecure").copied()
+        };
+        assert_eq!([is_on(&["--insecure"]), is_on(&["--insecure=1"])], [Some(true); 2]);
+        assert_eq!([is_on(&[]), is_on(&["--insecure=false"])], [Some(false); 2]);
     }
 
     #[test]

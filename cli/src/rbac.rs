@@ -8,12 +8,11 @@ use clap::builder::NonEmptyStringValueParser;
 #[derive(clap::Args)]
 pub struct Args {
     /// Who the workers are to the apiserver
-    #[arg(long, env = "BULKHEAD_WORKER_USER", value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
     worker_user: String,
 
     /// Who the coordinators are to the apiserver
-    #[arg(long, env = "BULKHEAD_COORDINATOR_USER", value_name = "USER",
-        value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
     coordinator_user: String,
 }
 

@@ -15,47 +15,39 @@ use crate::lease::Mode;
 #[group(id = "coordinator")]
 pub struct Args {
     /// Credentials for the apiserver [default: the pod's service account]
-    #[arg(long, env = "BULKHEAD_KUBECONFIG", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
     /// The members of the etcd that holds the shard table
-    #[arg(long, env = "BULKHEAD_ETCD_ENDPOINTS", value_name = "URL,..", required = true, value_delimiter = ',',
-        value_parser = etcd_endpoint)]
+    #[arg(long, value_name = "URL,..", required = true, value_delimiter = ',', value_parser = etcd_endpoint)]
     pub etcd_endpoints: Vec<String>,
 
     /// Where in etcd the fleet keeps its keys
-    #[arg(long, env = "BULKHEAD_ETCD_PREFIX", value_name = "PREFIX", default_value = "/bulkhead",
-        value_parser = etcd_prefix)]
+    #[arg(long, value_name = "PREFIX", default_value = "/bulkhead", value_parser = etcd_prefix)]
     pub etcd_prefix: String,
 
     /// Where to serve gRPC to workers and admin commands
-    #[arg(long, env = "BULKHEAD_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7070",
-        value_parser = flags::listen_address)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070", value_parser = flags::listen_address)]
     pub listen: SocketAddr,
 
     /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, env = "BULKHEAD_HTTP_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7071",
-        value_parser = flags::listen_address)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7071", value_parser = flags::listen_address)]
     pub http_listen: SocketAddr,
 
     /// Serve in plain text without authentication; required until TLS is built
-    #[arg(long, env = "BULKHEAD_INSECURE", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true", value_parser = flags::boolean)]
+    #[arg(long)]
     pub insecure: bool,
 
     /// Warm up but never claim kube-controller-manager's Lease, and so never write
-    #[arg(long, env = "BULKHEAD_OBSERVE", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true", value_parser = flags::boolean)]
+    #[arg(long)]
     pub observe: bool,
 
     /// Claim the Lease even from a running kube-controller-manager
-    #[arg(long, env = "BULKHEAD_TAKEOVER", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true", value_parser = flags::boolean)]
+    #[arg(long)]
     pub takeover: bool,
 
     /// How long a silent worker keeps its shards, and a silent planner its post; whole seconds
-    #[arg(long, env = "BULKHEAD_SHARD_LEASE_DURATION", value_name = "DURATION", default_value = "5s",
-        value_parser = shard_lease)]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = shard_lease)]
     pub shard_lease_duration: Duration,
 
     #[command(flatten)]
@@ -66,38 +58,38 @@ pub struct Args {
 #[derive(Clone, Debug, clap::Args)]
 pub struct LeaderElection {
     /// Hold kube-controller-manager's Lease; if false, nothing keeps a stock manager from writing too
-    #[arg(long = "leader-elect", env = "BULKHEAD_LEADER_ELECT", value_name = "BOOL", action = ArgAction::Set,
+    #[arg(long = "leader-elect", value_name = "BOOL", action = ArgAction::Set,
         num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true",
         value_parser = flags::boolean)]
     pub enabled: bool,
 
     /// The name of that Lease
-    #[arg(long = "leader-elect-resource-name", env = "BULKHEAD_LEADER_ELECT_RESOURCE_NAME", value_name = "NAME",
+    #[arg(long = "leader-elect-resource-name", value_name = "NAME",
         default_value = "kube-controller-manager", value_parser = object_name)]
     pub resource_name: String,
 
     /// The namespace of that Lease
-    #[arg(long = "leader-elect-resource-namespace", env = "BULKHEAD_LEADER_ELECT_RESOURCE_NAMESPACE",
+    #[arg(long = "leader-elect-resource-namespace",
         value_name = "NAME", default_value = "kube-system", value_parser = object_name)]
     pub resource_namespace: String,
 
     /// The kind of lock
-    #[arg(long = "leader-elect-resource-lock", env = "BULKHEAD_LEADER_ELECT_RESOURCE_LOCK", value_name = "KIND",
+    #[arg(long = "leader-elect-resource-lock", value_name = "KIND",
         default_value = "leases", value_parser = ["leases"])]
     pub resource_lock: String,
 
     /// How long other managers wait after the last renewal
-    #[arg(long = "leader-elect-lease-duration", env = "BULKHEAD_LEADER_ELECT_LEASE_DURATION",
+    #[arg(long = "leader-elect-lease-duration",
         value_name = "DURATION", default_value = "15s", value_parser = up_to_an_hour)]
     pub lease_duration: Duration,
 
     /// How long workers may write after the last renewal
-    #[arg(long = "leader-elect-renew-deadline", env = "BULKHEAD_LEADER_ELECT_RENEW_DEADLINE",
+    #[arg(long = "leader-elect-renew-deadline",
         value_name = "DURATION", default_value = "10s", value_parser = up_to_an_hour)]
     pub renew_deadline: Duration,
 
     /// How often the Lease is read and renewed
-    #[arg(long = "leader-elect-retry-period", env = "BULKHEAD_LEADER_ELECT_RETRY_PERIOD", value_name = "DURATION",
+    #[arg(long = "leader-elect-retry-period", value_name = "DURATION",
         default_value = "2s", value_parser = up_to_an_hour)]
     pub retry_period: Duration,
 }

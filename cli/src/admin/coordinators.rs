@@ -6,8 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use bulkhead_proto::admin::admin_client::AdminClient;
 use bulkhead_shared::error::one_line;
-use bulkhead_shared::{flags, protocol};
-use clap::ArgAction;
+use bulkhead_shared::protocol;
 use tokio::time::{Instant, sleep};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status, Streaming};
@@ -24,13 +23,12 @@ pub type Client = AdminClient<Channel>;
 #[derive(clap::Args)]
 pub struct Coordinators {
     /// The coordinators' addresses, tried in turn
-    #[arg(long = "coordinator", env = "BULKHEAD_COORDINATOR", value_name = "URL,..", value_delimiter = ',',
+    #[arg(long = "coordinator", value_name = "URL,..", value_delimiter = ',',
         default_value = "http://127.0.0.1:7070", value_parser = protocol::endpoint)]
     endpoints: Vec<Endpoint>,
 
     /// Talk in plain text without authentication; required until TLS is built
-    #[arg(long, env = "BULKHEAD_INSECURE", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true", value_parser = flags::boolean)]
+    #[arg(long)]
     insecure: bool,
 }
 

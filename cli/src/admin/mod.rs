@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use bulkhead_proto::admin::locate_request::Key;
 use bulkhead_proto::admin::{self as pb, Progress};
 use bulkhead_shared::flags;
-use clap::{ArgAction, Subcommand, ValueEnum};
+use clap::{Subcommand, ValueEnum};
 use tonic::{Response, Status, Streaming};
 
 use self::coordinators::{Client, Coordinators};
@@ -20,9 +20,7 @@ pub enum Command {
     /// Show the workers, the shards and their owners
     Status {
         /// Keep showing it as it changes; as JSON, one object per line
-        #[arg(short, long, env = "BULKHEAD_WATCH", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-            require_equals = true, default_value = "false", default_missing_value = "true",
-            value_parser = flags::boolean)]
+        #[arg(short, long)]
         watch: bool,
         #[command(flatten)]
         query: Query,
@@ -37,9 +35,7 @@ pub enum Command {
     /// Even out the load now
     Rebalance {
         /// List the moves and make none
-        #[arg(long, env = "BULKHEAD_DRY_RUN", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-            require_equals = true, default_value = "false", default_missing_value = "true",
-            value_parser = flags::boolean)]
+        #[arg(long)]
         dry_run: bool,
         #[command(flatten)]
         change: Change,
@@ -49,7 +45,7 @@ pub enum Command {
         /// Its id, as `status` and `locate` show it
         shard: String,
         /// The worker's name
-        #[arg(long, env = "BULKHEAD_TO", value_name = "WORKER")]
+        #[arg(long, value_name = "WORKER")]
         to: String,
         #[command(flatten)]
         change: Change,
@@ -59,7 +55,7 @@ pub enum Command {
         kind: Pinnable,
         name: String,
         /// The worker's name
-        #[arg(long, env = "BULKHEAD_TO", value_name = "WORKER")]
+        #[arg(long, value_name = "WORKER")]
         to: String,
         #[command(flatten)]
         change: Change,
@@ -105,7 +101,7 @@ enum Format {
 #[derive(clap::Args)]
 pub struct Query {
     /// How to print it
-    #[arg(short, long, env = "BULKHEAD_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
     coordinators: Coordinators,
@@ -114,8 +110,7 @@ pub struct Query {
 #[derive(clap::Args)]
 pub struct Change {
     /// How long to wait for the work to be done; giving up does not undo it
-    #[arg(long, env = "BULKHEAD_TIMEOUT", value_name = "DURATION", default_value = "5m",
-        value_parser = flags::positive_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = flags::positive_duration)]
     timeout: Duration,
     #[command(flatten)]
     coordinators: Coordinators,
