@@ -30,6 +30,11 @@ use crate::writer::LONGEST_HOLD;
 const MOST_ROUNDS: usize = 16;
 const READS_AT_ONCE: usize = 8;
 
+/// A key whose reconcile takes this long, such as a Job with thousands of pods, is not run back to back.
+const COSTLY: Duration = Duration::from_millis(2);
+const SPACING_PER_COST: u32 = 8;
+const LONGEST_SPACING: Duration = Duration::from_millis(500);
+
 /// What is kept for a key between passes, within one term.
 #[derive(Default)]
 pub struct Notes {
@@ -69,6 +74,8 @@ struct Pass<'a> {
     notes: &'a mut Notes,
     started: Instant,
     wake: Option<Instant>,
+    /// How long the last call of the reconciler took.
+    cost: Duration,
 }
 
 pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
@@ -92,10 +99,10 @@ pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
         outcome = tracing::field::Empty,
     );
     let started = Instant::now();
-    let mut pass =
-        Pass { core: &core, runner: &runner, ticket, key, notes: &mut job.notes, started, wake: None };
+    let (notes, cost) = (&mut job.notes, Duration::ZERO);
+    let mut pass = Pass { core: &core, runner: &runner, ticket, key, notes, started, wake: None, cost };
     let end = pass.run().instrument(span.clone()).await;
-    let wake = pass.wake;
+    let (wake, cost) = (pass.wake, pass.cost);
     let (outcome, then) = match end {
         End::Done => ("done", Then::Rest),
         End::Yielded => ("yielded", Then::Continue),
@@ -108,6 +115,11 @@ pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
     };
     span.record("outcome", outcome);
     core.metrics.count_reconcile(controller, outcome, job.waited, started.elapsed());
+    // The changes that keep waking it are then taken in batches, and do not each cost a pass over all its objects.
+    if cost >= COSTLY && namespace.is_some() {
+        let next = started + (cost * SPACING_PER_COST).min(LONGEST_SPACING);
+        runner.queue.step_aside(&job.key.home, tokio::time::sleep_until(next)).await;
+    }
     runner.queue.finish(job, then, wake);
 }
 
@@ -138,7 +150,7 @@ impl Pass<'_> {
         end
     }
 
-    async fn plan(&self) -> Result<Option<Plan>, Halt> {
+    async fn plan(&mut self) -> Result<Option<Plan>, Halt> {
         let partition = self.core.cache.partition(Some(&self.ticket.home));
         let mut context = Context {
             owned_since: to_timestamp(self.ticket.term.since),
@@ -154,9 +166,11 @@ impl Pass<'_> {
             context.clock_step = context.now.duration_since(Seen::default().0);
             context.in_touch_since = self.core.contact.since().0 + context.clock_step;
             context.hints.merge(self.runner.queue.take_hints(&key));
+            let began = Instant::now();
             let Some((outcome, asked, unconfirmed)) = self.think(&partition, &context, &confirmed) else {
                 return Ok(None);
             };
+            self.cost = began.elapsed();
             if !asked.is_empty() {
                 self.fetch(asked, &mut context).await;
             } else if unconfirmed.is_empty() {

@@ -147,7 +147,9 @@ impl Core {
         loop {
             let hurry = self.writer.events.hurry.notified();
             let quiet_from = self.writer.events.outboxes.lock().get(address).and_then(|outbox| {
-                let may_wait = !outbox.waiting.is_empty() && self.ownership.owns(&outbox.ticket.home);
+                // A standing Event comes again on every pass, which is no burst and never ends.
+                let may_combine = outbox.waiting.iter().any(|(event, _)| !event.once);
+                let may_wait = may_combine && self.ownership.owns(&outbox.ticket.home);
                 may_wait.then_some(outbox.last_added)
             });
             match quiet_from.map(|from| latest.min(from + self.writer.hold())) {
