@@ -98,15 +98,14 @@ fn report(budget: &Budget, pods: &[&Pod], demand: &Demand, now: Timestamp) -> Pl
     let is_mere_progress = allowed == 0
         && (stored.current_healthy..demand.healthy).contains(&healthy)
         && status == Status { current_healthy: healthy, ..stored.clone() };
-    plan.write(write.coalesce_if(is_mere_progress));
-    if !is_mere_progress {
-        warnings(budget, pods, demand).into_iter().for_each(|event| plan.event(event.once()));
-    }
     for pod in lapsed {
         let (namespace, name) = (&budget.meta.namespace, &budget.meta.name);
         let message = format!("Pod was expected by PDB {namespace}/{name} to be deleted but it wasn't");
-        plan.event(Event::warning(pod, "NotDeleted", message));
+        plan.event(Event::warning(pod, "NotDeleted", message).once());
     }
+    plan.write(
+        warning(budget, pods, demand).into_iter().fold(write.coalesce_if(is_mere_progress), Write::announce),
+    );
     let (target, stored) = (Target::from(budget), stored.clone());
     plan.on_failure(move |error| fail_safe(&target, &stored, &error.to_string(), now).into());
     plan
@@ -130,7 +129,7 @@ fn pending_evictions<'a>(
     (pending, lapsed)
 }
 
-fn warnings(budget: &Budget, pods: &[&Pod], demand: &Demand) -> Option<Event> {
+fn warning(budget: &Budget, pods: &[&Pod], demand: &Demand) -> Option<Event> {
     if pods.is_empty() {
         return Some(Event::normal(budget, "NoPods", "No matching pods found"));
     }
