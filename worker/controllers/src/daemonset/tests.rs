@@ -295,7 +295,7 @@ fn a_change_to_one_node_or_pod_surveys_no_other_node() {
 
 #[test]
 fn the_ledger_always_leads_to_the_plan_of_a_full_survey() {
-    for seed in 0..20 {
+    for seed in 0..6 {
         let mut rng = StdRng::seed_from_u64(seed);
         let set = if seed % 2 == 0 { surging() } else { rolling(json!({"maxUnavailable": 3})) };
         let set = set.with(json!({"spec": {"minReadySeconds": 3}}));

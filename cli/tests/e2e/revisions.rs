@@ -1,0 +1,114 @@
+//! The ControllerRevisions of StatefulSets and DaemonSets, across upgrades and engines.
+
+use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, StatefulSet};
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::harness::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        own_cluster(swap_once),
+        scenario(awkward_text_gets_stocks_name_and_stays_patchable),
+        scenario(a_stateful_sets_stored_revision_restarts_no_pod),
+        scenario(a_daemon_sets_stored_revision_restarts_no_pod).ours(),
+    ]
+}
+
+fn awkward<T: Edit>(workload: T) -> T {
+    workload.container(json!({"args": ["a && b <c> /é\u{2028}\u{8}\u{1}\u{7f}"]}))
+}
+
+async fn awkward_text_gets_stocks_name_and_stays_patchable(cx: &Cx) -> Result<()> {
+    let huge = json!({"spec": {"terminationGracePeriodSeconds": (1_i64 << 53) + 1}});
+    let applied = json!(awkward(stateful_set("web", 0)).pods(huge)).to_string();
+    cx.kubectl_with(&["apply", "-f", "-"], &applied).await?;
+    cx.create(cx.on_own_nodes(awkward(daemon_set("agent")))).await?;
+    let revisions = cx.wait_for_all("", "are two", |all: &[ControllerRevision]| all.len() == 2).await?;
+    // The name is a hash of the bytes.
+    ensure!(revisions[1].name_any() == "web-UNKNOWN");
+    ensure!(revisions[1].annotations().contains_key("kubectl.kubernetes.io/last-applied-configuration"));
+    for name in names(&revisions) {
+        cx.patch::<ControllerRevision>(&name, json!({"metadata": {"annotations": {"seen": "yes"}}})).await?;
+    }
+    Ok(())
+}
+
+/// Leaves a revision and a pod as an earlier release would have, for the workload to adopt. Up to 1.33, templates
+/// were written with a null creation time.
+async fn leave_behind<K: Kind + Clone>(cx: &Cx, workload: &K, node: &str, has_null: bool) -> Result<Pod> {
+    let app = workload.name_any();
+    let path = cx.path::<K>("").trim_end_matches('/').to_owned() + "?dryRun=All";
+    let mut template = cx.call(&path, Action::Create(&json!(workload))).await?["spec"]["template"].take();
+    let name = format!("{app}-earlier");
+    let labels = json!({"app": app, "controller-revision-hash": name});
+    let pod = object::<Pod>(&format!("{app}-0"), template.clone())
+        .with(json!({"metadata": {"labels": labels}, "spec": {"nodeName": node}}));
+    template["$patch"] = json!("replace");
+    if has_null {
+        template["metadata"]["creationTimestamp"] = Value::Null;
+    }
+    let revision =
+        json!({"metadata": {"labels": labels}, "data": {"spec": {"template": template}}, "revision": 1});
+    cx.create(object::<ControllerRevision>(&name, revision)).await?;
+    cx.create(pod).await
+}
+
+async fn takes_over<K: Kind + Clone>(cx: &Cx, build: fn(&str) -> K, settled: Value) -> Result<()> {
+    let node = cx.add_node(NodeSpec::new("node")).await?;
+    let mut pods = Vec::new();
+    for (app, has_null) in [("exact", false), ("with-null", true)] {
+        let workload = cx.on_own_nodes(build(app));
+        pods.push(leave_behind(cx, &workload, &node, has_null).await?);
+        // Stock adopts revisions only if its cache has them by the time that it sees their owner.
+        cx.settle().await?;
+        cx.create(workload).await?;
+        cx.wait_for_status::<K>(app, settled.clone()).await?;
+    }
+    let revisions = cx.list::<ControllerRevision>("").await?;
+    ensure!(names(&revisions) == ["exact-earlier", "with-null-earlier"]);
+    ensure!(revisions.iter().all(|revision| revision.owner_references().len() == 1));
+    ensure!(uids(&cx.list::<Pod>("").await?) == uids(&pods) && cx.count(Verb::Delete, "pods") == 0);
+    Ok(())
+}
+
+async fn a_stateful_sets_stored_revision_restarts_no_pod(cx: &Cx) -> Result<()> {
+    let settled = json!({"updatedReplicas": 1, "readyReplicas": 1});
+    takes_over::<StatefulSet>(cx, |app| stateful_set(app, 1), settled).await
+}
+
+async fn a_daemon_sets_stored_revision_restarts_no_pod(cx: &Cx) -> Result<()> {
+    takes_over::<DaemonSet>(cx, daemon_set, json!({"updatedNumberScheduled": 1, "numberReady": 1})).await
+}
+
+// TEMP
+async fn swap_once(lab: &Lab) -> Result<()> {
+    let cluster = lab.cluster(lab.cluster_options()).await?;
+    let stock = Engine::from(Stock::start(&cluster, StockOptions::default()).await?);
+    let cx = lab.cx(&cluster, None, "swap").await?;
+    cx.add_node(NodeSpec::new("n")).await?;
+    let make = async |n: &str| {
+        cx.create(cx.on_own_nodes(awkward(stateful_set(&format!("s{n}"), 1)))).await?;
+        cx.create(cx.on_own_nodes(awkward(daemon_set(&format!("d{n}"))))).await?;
+        cx.wait_for_status::<StatefulSet>(&format!("s{n}"), json!({"availableReplicas": 1})).await?;
+        cx.wait_for_status::<DaemonSet>(&format!("d{n}"), json!({"numberAvailable": 1})).await?;
+        cx.settle().await
+    };
+    make("a").await?;
+    stock.stop().await?;
+    let before = cx.writes().len();
+    let fleet = Fleet::start(&cluster, lab.fleet_options()).await?;
+    cx.settle().await?;
+    println!("bulkhead wrote {:#?}", cx.writes().split_off(before));
+    make("b").await?;
+    fleet.stop().await?;
+    let before = cx.writes().len();
+    stock.heal().await?;
+    cx.settle().await?;
+    println!("stock wrote {:#?}", cx.writes().split_off(before));
+    std::fs::write(
+        "/tmp/x/sd_swap.yaml",
+        cx.kubectl("get sts,ds,controllerrevisions,pods,events -o json").await?,
+    )?;
+    println!("{}", cx.kubectl("get controllerrevisions,pods").await?);
+    Ok(())
+}
