@@ -8,9 +8,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use bulkhead_testbed::wait::until;
 use bulkhead_testbed::{Cluster, ClusterOptions, Engine, Fleet, FleetOptions, Stock, StockOptions};
+use clap::builder::RangedU64ValueParser;
 use clap::{ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
+
+use crate::report::Run;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -96,20 +99,23 @@ impl Arena {
             let stock = Stock::start(&cluster, options).await?;
             return Ok((cluster, stock.into()));
         }
-        let binary = self.args.binary.as_ref().context("no bulkhead binary")?;
-        let fleet =
-            Fleet::start(&cluster, FleetOptions { workers: self.workers(), ..FleetOptions::new(binary) })
-                .await?;
-        let spread = || async {
-            let status = fleet.ready().await?;
-            for worker in &status.workers {
-                let owns = status.shards.iter().any(|shard| shard.owner.as_ref() == Some(&worker.name));
-                ensure!(owns, "{} has none", worker.name);
-            }
-            Ok(())
-        };
-        until("every worker owns a shard", spread).await?;
+        let fleet = start_fleet(&cluster, self.fleet_options()?).await?;
         Ok((cluster, fleet.into()))
+    }
+
+    pub fn fleet_options(&self) -> Result<FleetOptions> {
+        let binary = self.args.binary.as_ref().context("this needs bulkhead among --engines")?;
+        Ok(FleetOptions { workers: self.workers(), ..FleetOptions::new(binary) })
+    }
+
+    /// Runs one measurement, and says where its logs are if it fails.
+    pub async fn run<M>(
+        &self,
+        engine: Contender,
+        measure: impl Future<Output = Result<M>>,
+    ) -> Result<Run<M>> {
+        let failed = || format!("{} failed (logs in {})", engine.name(), self.dir(engine).display());
+        Ok(Run { engine, measurements: measure.await.with_context(failed)? })
     }
 
     /// Removes the logs, unless they were asked for.
@@ -119,6 +125,26 @@ impl Arena {
         }
         Ok(())
     }
+}
+
+/// Returns once every worker has a part of the work.
+pub async fn start_fleet(cluster: &Arc<Cluster>, options: FleetOptions) -> Result<Fleet> {
+    let fleet = Fleet::start(cluster, options).await?;
+    let spread = || async {
+        let status = fleet.ready().await?;
+        for worker in &status.workers {
+            let owns = status.shards.iter().any(|shard| shard.owner.as_ref() == Some(&worker.name));
+            ensure!(owns, "{} has none", worker.name);
+        }
+        Ok(())
+    };
+    until("every worker owns a shard", spread).await?;
+    Ok(fleet)
+}
+
+/// The values that a size flag takes.
+pub fn size() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=50_000)
 }
 
 /// Always asks cargo, since a binary that is merely present may be of older code.

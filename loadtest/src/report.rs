@@ -18,6 +18,10 @@ pub enum Format {
 /// One line of the table: its label, the value, and how many decimals to show.
 pub struct Row(pub String, pub f64, pub usize);
 
+pub fn row(label: impl Into<String>, value: f64, decimals: usize) -> Row {
+    Row(label.into(), value, decimals)
+}
+
 pub trait Measurements: Serialize {
     fn rows(&self) -> Vec<Row>;
 }
@@ -69,16 +73,19 @@ fn table<M: Measurements>(runs: &[Run<M>]) -> String {
     }
     let line = |label: &str, cells: Vec<String>| {
         let cells: String = cells.iter().map(|cell| format!("{cell:>15}")).collect();
-        format!("{label:<44}{cells}\n")
+        format!("{label:<52}{cells}\n")
     };
     let names = runs.iter().map(|run| run.engine.name()).chain(compared.map(|_| "ratio"));
     let mut text = line("", names.map(String::from).collect());
     for (label, decimals) in labels {
-        let value = |rows: &Vec<Row>| rows.iter().find(|row| row.0 == label).map_or(0.0, |row| row.1);
+        let value = |rows: &Vec<Row>| rows.iter().find(|row| row.0 == label).map_or(f64::NAN, |row| row.1);
         let values: Vec<_> = columns.iter().map(value).collect();
         let ratio = compared.map(|(ours, theirs)| values[ours] / values[theirs]);
-        let ratio = ratio.map(|ratio| if ratio.is_finite() { format!("{ratio:.2}") } else { "-".into() });
-        text += &line(label, values.iter().map(|value| format!("{value:.decimals$}")).chain(ratio).collect());
+        let cell = |(value, decimals): (f64, usize)| {
+            if value.is_finite() { format!("{value:.decimals$}") } else { "-".into() }
+        };
+        let cells = values.iter().map(|&value| (value, decimals)).chain(ratio.map(|ratio| (ratio, 2)));
+        text += &line(label, cells.map(cell).collect());
     }
     text
 }
@@ -101,6 +108,7 @@ pub struct Latency {
     pub samples: usize,
     pub p50: f64,
     pub p99: f64,
+    pub max: f64,
 }
 
 impl Latency {
@@ -109,7 +117,7 @@ impl Latency {
         samples.sort();
         let rank = |percent: usize| (samples.len() * percent).div_ceil(100).saturating_sub(1);
         let at = |percent| samples.get(rank(percent)).map_or(f64::NAN, Duration::as_secs_f64);
-        Self { samples: samples.len(), p50: at(50), p99: at(99) }
+        Self { samples: samples.len(), p50: at(50), p99: at(99), max: at(100) }
     }
 }
 
@@ -134,6 +142,6 @@ mod tests {
     #[test]
     fn percentiles_are_by_nearest_rank() {
         let latency = Latency::of([9, 1, 2].map(Duration::from_secs).into());
-        assert_eq!(latency, Latency { samples: 3, p50: 2.0, p99: 9.0 });
+        assert_eq!(latency, Latency { samples: 3, p50: 2.0, p99: 9.0, max: 9.0 });
     }
 }

@@ -7,23 +7,18 @@ use anyhow::{Context, Result};
 use bulkhead_testbed::api::{Change, Slim, Unread, follow};
 use bulkhead_testbed::audit::Entry;
 use bulkhead_testbed::{Cluster, ClusterOptions};
-use clap::builder::RangedU64ValueParser;
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::arena::{Arena, Contender};
-use crate::report::{Latency, Measurements, Report, Row, Run, progress};
+use crate::arena::{Arena, Contender, size};
+use crate::report::{Latency, Measurements, Report, Row, progress, row};
 use crate::workload::{self, App, SELECTOR};
 use crate::writes::Writes;
 
 const QUIET_NAMESPACE: &str = "quiet-tenant";
 const PROBE_EVERY: Duration = Duration::from_secs(2);
-
-fn size() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=50_000)
-}
 
 #[derive(clap::Args, Serialize)]
 pub struct Args {
@@ -66,7 +61,6 @@ pub struct Results {
 
 impl Measurements for Results {
     fn rows(&self) -> Vec<Row> {
-        let row = |label: &str, value, decimals| Row(label.into(), value, decimals);
         let mut rows = vec![
             row("time until all are Available (s)", self.seconds, 1),
             row("engine CPU (s)", self.cpu_seconds, 2),
@@ -79,7 +73,7 @@ impl Measurements for Results {
             row("controller writes", self.writes.total as f64, 0),
         ];
         rows.extend(
-            self.writes.by_resource.iter().map(|(name, &count)| row(&format!("  {name}"), count as f64, 0)),
+            self.writes.by_resource.iter().map(|(name, &count)| row(format!("  {name}"), count as f64, 0)),
         );
         rows
     }
@@ -94,15 +88,14 @@ pub async fn run(arena: &Arena, args: Args) -> Result<Report<Args, Results>> {
     );
     let mut runs = Vec::new();
     for &engine in arena.contenders() {
-        let failed = || format!("{} failed (logs in {})", engine.name(), arena.dir(engine).display());
-        runs.push(Run { engine, measurements: measure(arena, engine, &args).await.with_context(failed)? });
+        runs.push(arena.run(engine, measure(arena, engine, &args)).await?);
     }
     Ok(Report { benchmark: "rollout", parameters: args, workers: arena.workers(), runs })
 }
 
 async fn measure(arena: &Arena, contender: Contender, args: &Args) -> Result<Results> {
     let limit = Duration::from_secs(args.timeout);
-    let mut namespaces: Vec<_> = (0..args.namespaces).map(|index| format!("team-{index:02}")).collect();
+    let mut namespaces = workload::teams(args.namespaces);
     let app = |index: usize| App {
         namespace: namespaces[index % args.namespaces].clone(),
         name: format!("app-{index}"),

@@ -65,6 +65,15 @@ async fn create(cluster: &Cluster, path: &str, object: &Value) -> Result<()> {
         .with_context(|| format!("cannot create in {path}"))
 }
 
+/// `team-00`, `team-01` and so on: names as people choose them, whose hashes lie close together.
+pub fn teams(count: usize) -> Vec<String> {
+    (0..count).map(|index| format!("team-{index:02}")).collect()
+}
+
+pub async fn create_namespaces(cluster: &Cluster, names: &[String]) -> Result<()> {
+    for_all(names, &ProgressBar::hidden(), async |name| create_namespace(cluster, name).await).await
+}
+
 /// Returns once pods can be admitted there.
 pub async fn create_namespace(cluster: &Cluster, name: &str) -> Result<()> {
     create(cluster, "/api/v1/namespaces", &json!({"metadata": {"name": name}})).await?;

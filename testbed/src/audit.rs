@@ -70,6 +70,10 @@ impl Entry {
         self.response_status.code
     }
 
+    pub fn was_accepted(&self) -> bool {
+        (200..300).contains(&self.code())
+    }
+
     /// Whom the apiserver authorized.
     pub fn account(&self) -> &str {
         &self.impersonated_user.as_ref().unwrap_or(&self.user).username

@@ -1,0 +1,165 @@
+//! Seeded faults under steady work, and a verdict from records that the fleet does not write itself.
+//!
+//! To extend it, add a line to [`workloads::Kind`] or to [`checks::ALL`].
+
+mod checks;
+mod faults;
+mod history;
+mod ledger;
+#[cfg(test)]
+pub(crate) mod made_up;
+mod outcome;
+mod schedule;
+mod workloads;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use bulkhead_testbed::wait::until_within;
+use bulkhead_testbed::{Cluster, ClusterOptions, Fleet, FleetOptions, KubeletOptions};
+use clap::value_parser;
+use futures::future::{join_all, try_join_all};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde::Serialize;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use self::checks::{Evidence, Verdict};
+use self::history::Recorder;
+use self::ledger::Ledger;
+pub use self::outcome::Outcome;
+use self::workloads::Workload;
+use crate::arena::{size, start_fleet};
+use crate::workload::{create_namespaces, teams};
+
+const ETCD_MEMBERS: usize = 3;
+const NODES: usize = 6;
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const NODE_GRACE: Duration = Duration::from_secs(4);
+/// Room for a back-off at its longest, after the wait for late writes.
+const CONVERGES_WITHIN: Duration = Duration::from_secs(120);
+/// A surplus that comes and goes must not pass by being looked at in the right moment.
+const STAYS_CONVERGED_FOR: Duration = Duration::from_secs(2);
+
+#[derive(Clone, clap::Parser, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    /// Fixes the faults, their times and the changes to the workloads, but not how the processes interleave
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+
+    /// Number of faults; the first ones are one of each kind
+    #[arg(long, default_value_t = 200, value_parser = size())]
+    pub faults: usize,
+
+    /// Mean milliseconds from one fault to the next; each lasts up to three leases, so they overlap
+    #[arg(long, default_value_t = 1100, value_parser = size())]
+    fault_ms: usize,
+
+    /// The shard lease, in seconds
+    #[arg(long, default_value_t = 2, value_parser = value_parser!(u64).range(2..=15))]
+    lease: u64,
+
+    /// Number of coordinators
+    #[arg(long, default_value_t = 3, value_parser = size().range(1..=9))]
+    coordinators: usize,
+
+    /// Number of namespaces, each with a part of every workload
+    #[arg(long, default_value_t = 9, value_parser = size().range(1..=500))]
+    namespaces: usize,
+
+    /// The workloads to run [default: all]
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<workloads::Kind>,
+}
+
+/// Runs on a fresh cluster in `dir`. An error means that the run broke; violations are in the outcome.
+pub async fn run(dir: &Path, fleet: FleetOptions, options: &Options, on_fault: impl Fn()) -> Result<Outcome> {
+    let mut seeds = StdRng::seed_from_u64(options.seed);
+    let schedule = schedule::draw(options, fleet.workers, &mut seeds);
+    let cluster = Cluster::start(dir, cluster_options()).await?;
+    let recorder = Recorder::start(&cluster.etcd).await?;
+    let coordinator_flags = vec![format!("--shard-lease-duration={}s", options.lease)];
+    let coordinators = options.coordinators;
+    let fleet = FleetOptions { coordinators, etcd_members: ETCD_MEMBERS, coordinator_flags, ..fleet };
+    let fleet = start_fleet(&cluster, fleet).await?;
+    let ledger = Ledger::start(&fleet.etcd).await?;
+
+    let namespaces = teams(options.namespaces);
+    create_namespaces(&cluster, &namespaces).await?;
+    let kinds = workloads::Kind::chosen(&options.workloads);
+    let starts =
+        kinds.iter().map(|kind| kind.start(&cluster, &namespaces, StdRng::seed_from_u64(seeds.random())));
+    let mut workloads = try_join_all(starts).await?;
+
+    let (began, over) = (Instant::now(), CancellationToken::new());
+    let strike = async {
+        let _over = over.drop_guard_ref();
+        faults::inflict(&cluster, &fleet, &schedule, on_fault).await
+    };
+    let work = try_join_all(workloads.iter_mut().map(|workload| keep_changing(workload.as_mut(), &over)));
+    let (crashes, _) = tokio::try_join!(strike, work)?;
+    let fault_time = began.elapsed();
+
+    cluster.heal().await?;
+    let mut verdicts = vec![Verdict::new("no process ends by itself", schedule.len(), crashes)];
+    verdicts.extend(convergence(&fleet, kinds, &workloads).await);
+    let convergence_time = began.elapsed() - fault_time;
+
+    let audit = cluster.audit_log()?.read_new()?;
+    let evidence = Evidence { audit, ledger: ledger.finish().await?, history: recorder.finish().await? };
+    verdicts.extend(checks::ALL.iter().map(|check| check(&evidence)));
+    Ok(Outcome::new(options, &schedule, &evidence, [fault_time, convergence_time], verdicts))
+}
+
+fn cluster_options() -> ClusterOptions {
+    let engine_flags = [
+        &format!("--node-monitor-grace-period={}s", NODE_GRACE.as_secs()),
+        "--node-monitor-period=1s",
+        "--node-eviction-rate=1",
+        // Sixteen ranges, so that those of deleted nodes are soon given out again.
+        "--node-cidr-mask-size-ipv4=13",
+    ];
+    ClusterOptions {
+        nodes: NODES,
+        kubelets: KubeletOptions { heartbeat: HEARTBEAT, ..KubeletOptions::default() },
+        faults: true,
+        audit: true,
+        apiserver_flags: history::APISERVER_FLAGS.map(String::from).into(),
+        engine_flags: engine_flags.map(String::from).into(),
+        ..ClusterOptions::default()
+    }
+}
+
+/// A change is never cut short, so a workload always knows what it has asked for.
+async fn keep_changing(workload: &mut dyn Workload, over: &CancellationToken) -> Result<()> {
+    while !over.is_cancelled() {
+        let pause = workload.change().await?;
+        over.run_until_cancelled(sleep(pause)).await;
+    }
+    workload.stop();
+    Ok(())
+}
+
+async fn convergence(
+    fleet: &Fleet,
+    kinds: &[workloads::Kind],
+    workloads: &[Box<dyn Workload>],
+) -> Vec<Verdict> {
+    let verdict = |name: &str, outcome: Result<()>| {
+        Verdict::new(name, 1, outcome.err().map(|error| format!("{error:#}")))
+    };
+    let converge = async |(kind, workload): (&workloads::Kind, &dyn Workload)| {
+        let stays = || async {
+            workload.check_converged().await?;
+            sleep(STAYS_CONVERGED_FOR).await;
+            workload.check_converged().await.context("it had converged")
+        };
+        verdict(kind.goal(), until_within(CONVERGES_WITHIN, "it converges", stays).await)
+    };
+    let mut verdicts = join_all(kinds.iter().zip(workloads.iter().map(Box::as_ref)).map(converge)).await;
+    verdicts.push(verdict("every shard is active again", fleet.ready().await.map(drop)));
+    verdicts
+}
