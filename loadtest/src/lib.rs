@@ -2,6 +2,7 @@
 
 mod arena;
 pub mod chaos;
+mod outage;
 mod pulse;
 mod report;
 mod rollout;
@@ -44,6 +45,8 @@ enum Command {
     Join(balance::JoinArgs),
     /// The planning coordinator is killed: whether any shard pauses or moves
     PlannerLoss(planner::Args),
+    /// A part of a zone, the whole zone, then all nodes fail: the rates of taints and evictions
+    Outage(outage::Args),
     /// Seeded faults under steady work; fails on any violation
     Chaos(chaos::Options),
 }
@@ -58,6 +61,7 @@ impl Cli {
             Command::Balance(args) => balance::run(&arena, args).await?.print(format)?,
             Command::Join(args) => balance::run_join(&arena, args).await?.print(format)?,
             Command::PlannerLoss(args) => planner::run(&arena, args).await?.print(format)?,
+            Command::Outage(args) => outage::run(&arena, args).await?.print(format)?,
             Command::Chaos(options) => {
                 let dir = arena.dir(Contender::Bulkhead);
                 let outcome = run_chaos(&arena, &options, format).await;

@@ -54,7 +54,13 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     };
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
-    let runtime = Arc::new(Runtime::new(client.clone(), controllers, &args.runtime_options(), &readiness, &mut registry));
+    let runtime = Arc::new(Runtime::new(
+        client.clone(),
+        controllers,
+        &args.runtime_options(),
+        &readiness,
+        &mut registry,
+    ));
     let link = Link::new(config, runtime.clone(), client, &readiness, &mut registry)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     tracing::info!(name = args.name, http = %args.http_listen, "worker started");

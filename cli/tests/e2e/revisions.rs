@@ -7,14 +7,13 @@ use crate::harness::*;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        own_cluster(swap_once),
         scenario(awkward_text_gets_stocks_name_and_stays_patchable),
         scenario(a_stateful_sets_stored_revision_restarts_no_pod),
         scenario(a_daemon_sets_stored_revision_restarts_no_pod).ours(),
     ]
 }
 
-fn awkward<T: Edit>(workload: T) -> T {
+pub fn awkward<T: Edit>(workload: T) -> T {
     workload.container(json!({"args": ["a && b <c> /é\u{2028}\u{8}\u{1}\u{7f}"]}))
 }
 
@@ -78,37 +77,4 @@ async fn a_stateful_sets_stored_revision_restarts_no_pod(cx: &Cx) -> Result<()> 
 
 async fn a_daemon_sets_stored_revision_restarts_no_pod(cx: &Cx) -> Result<()> {
     takes_over::<DaemonSet>(cx, daemon_set, json!({"updatedNumberScheduled": 1, "numberReady": 1})).await
-}
-
-// TEMP
-async fn swap_once(lab: &Lab) -> Result<()> {
-    let cluster = lab.cluster(lab.cluster_options()).await?;
-    let stock = Engine::from(Stock::start(&cluster, StockOptions::default()).await?);
-    let cx = lab.cx(&cluster, None, "swap").await?;
-    cx.add_node(NodeSpec::new("n")).await?;
-    let make = async |n: &str| {
-        cx.create(cx.on_own_nodes(awkward(stateful_set(&format!("s{n}"), 1)))).await?;
-        cx.create(cx.on_own_nodes(awkward(daemon_set(&format!("d{n}"))))).await?;
-        cx.wait_for_status::<StatefulSet>(&format!("s{n}"), json!({"availableReplicas": 1})).await?;
-        cx.wait_for_status::<DaemonSet>(&format!("d{n}"), json!({"numberAvailable": 1})).await?;
-        cx.settle().await
-    };
-    make("a").await?;
-    stock.stop().await?;
-    let before = cx.writes().len();
-    let fleet = Fleet::start(&cluster, lab.fleet_options()).await?;
-    cx.settle().await?;
-    println!("bulkhead wrote {:#?}", cx.writes().split_off(before));
-    make("b").await?;
-    fleet.stop().await?;
-    let before = cx.writes().len();
-    stock.heal().await?;
-    cx.settle().await?;
-    println!("stock wrote {:#?}", cx.writes().split_off(before));
-    std::fs::write(
-        "/tmp/x/sd_swap.yaml",
-        cx.kubectl("get sts,ds,controllerrevisions,pods,events -o json").await?,
-    )?;
-    println!("{}", cx.kubectl("get controllerrevisions,pods").await?);
-    Ok(())
 }

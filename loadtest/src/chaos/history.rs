@@ -69,6 +69,7 @@ pub struct NodeSpec {
 #[derive(Deserialize)]
 pub struct Taint {
     pub key: String,
+    pub effect: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,6 +100,12 @@ pub struct PodSpec {
 #[derive(Deserialize)]
 pub struct Container {
     pub image: String,
+}
+
+impl Node {
+    pub fn readiness(&self) -> Option<&str> {
+        self.status.conditions.iter().find(|it| it.r#type == "Ready").map(|it| it.status.as_str())
+    }
 }
 
 impl Object {

@@ -4,7 +4,7 @@
 
 mod checks;
 mod faults;
-mod history;
+pub(crate) mod history;
 mod ledger;
 #[cfg(test)]
 pub(crate) mod made_up;

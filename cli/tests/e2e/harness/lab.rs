@@ -2,11 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use bulkhead_testbed::{Cluster, ClusterOptions, Engine, FleetOptions};
+use bulkhead_testbed::{Cluster, ClusterOptions, Engine, FleetOptions, KubeletOptions};
 
 use super::{Cx, Mode};
+
+/// How long a node may be silent.
+pub const NODE_GRACE: Duration = Duration::from_secs(15);
 
 pub struct Lab {
     pub(super) dir: PathBuf,
@@ -26,8 +30,13 @@ impl Lab {
 
     /// What the shared clusters are started with.
     pub fn cluster_options(&self) -> ClusterOptions {
-        let engine_flags = vec!["--horizontal-pod-autoscaler-sync-period=1s".into()];
-        ClusterOptions { faults: true, audit: true, engine_flags, ..ClusterOptions::default() }
+        let engine_flags = vec![
+            "--horizontal-pod-autoscaler-sync-period=1s".into(),
+            "--node-monitor-period=1s".into(),
+            format!("--node-monitor-grace-period={}s", NODE_GRACE.as_secs()),
+        ];
+        let kubelets = KubeletOptions { heartbeat: Duration::from_secs(2), ..KubeletOptions::default() };
+        ClusterOptions { faults: true, audit: true, kubelets, engine_flags, ..ClusterOptions::default() }
     }
 
     pub fn fleet_options(&self) -> FleetOptions {

@@ -23,7 +23,7 @@ pub use serde_json::{Value, json};
 
 pub use self::builders::*;
 pub use self::context::Cx;
-pub use self::lab::Lab;
+pub use self::lab::{Lab, NODE_GRACE};
 pub use self::objects::{Kind, refused_with};
 pub use self::runner::run;
 pub use self::scenario::{Mode, Scenario, own_cluster, scenario};

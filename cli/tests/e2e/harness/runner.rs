@@ -31,7 +31,7 @@ pub fn run(scenarios: Vec<Scenario>) -> Result<ExitCode> {
     args.test_threads.get_or_insert(CONCURRENCY);
     let mut cases: Vec<_> =
         scenarios.iter().flat_map(|it| it.modes.iter().map(move |&mode| (mode, it))).collect();
-    cases.sort_by_key(|&(mode, scenario)| (mode, scenario.exclusive));
+    cases.sort_by_key(|&(mode, scenario)| (mode, scenario.exclusive, !scenario.slow));
 
     let runtime = tokio::runtime::Runtime::new()?;
     let runner = Arc::new(Runner::new()?);

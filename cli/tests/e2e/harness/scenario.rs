@@ -42,18 +42,25 @@ pub struct Scenario {
     pub(super) name: &'static str,
     pub(super) modes: Vec<Mode>,
     pub(super) exclusive: bool,
+    pub(super) slow: bool,
     pub(super) body: Body,
 }
 
 /// Runs in every mode, beside other scenarios on a shared cluster, in a namespace of its own.
 pub fn scenario<F: AsyncFn(&Cx) -> Result<()> + Copy + Send + Sync + 'static>(body: F) -> Scenario {
     let modes = vec![Mode::Stock, Mode::Bulkhead, Mode::Moving];
-    Scenario { name: name_of::<F>(), modes, exclusive: false, body: Body::Shared(erase(body)) }
+    Scenario { name: name_of::<F>(), modes, exclusive: false, slow: false, body: Body::Shared(erase(body)) }
 }
 
 /// Runs once and alone, and starts what it needs. That costs about ten seconds, so use it sparingly.
 pub fn own_cluster<F: AsyncFn(&Lab) -> Result<()> + Copy + Send + Sync + 'static>(body: F) -> Scenario {
-    Scenario { name: name_of::<F>(), modes: vec![Mode::Own], exclusive: true, body: Body::Own(erase(body)) }
+    Scenario {
+        name: name_of::<F>(),
+        modes: vec![Mode::Own],
+        exclusive: true,
+        slow: false,
+        body: Body::Own(erase(body)),
+    }
 }
 
 impl Scenario {
@@ -66,6 +73,11 @@ impl Scenario {
     /// afterwards. Nothing overlaps with it, so each second that it takes is added to the whole run.
     pub fn exclusive(self) -> Self {
         Self { exclusive: true, ..self }
+    }
+
+    /// Waits long for a timer, so it starts first and the others run meanwhile.
+    pub fn slow(self) -> Self {
+        Self { slow: true, ..self }
     }
 
     /// Leaves out a mode: for one, `Moving`, if the scenario is about who owns a shard.

@@ -76,13 +76,10 @@ impl Nodes {
     async fn check(&self) -> Result<()> {
         let nodes = api::list::<Node>(self.cluster.client(), "/api/v1/nodes").await?.items;
         ensure!(nodes.len() == NODES + self.newcomers.len(), "there are {} nodes", nodes.len());
-        for Node { metadata, spec, status } in &nodes {
-            let name = &metadata.name;
+        for node in &nodes {
+            let (name, spec) = (&node.metadata.name, &node.spec);
             ensure!(spec.pod_cidrs.len() == 2, "{name} has the CIDRs {:?}", spec.pod_cidrs);
-            ensure!(
-                status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True"),
-                "{name} is not ready"
-            );
+            ensure!(node.readiness() == Some("True"), "{name} is not ready");
             let taints: Vec<_> = spec.taints.iter().map(|taint| taint.key.as_str()).collect();
             let wanted: &[&str] = if self.newcomers.contains(name) { &[NO_PODS] } else { &[] };
             ensure!(taints == wanted, "{name} has the taints {taints:?}");

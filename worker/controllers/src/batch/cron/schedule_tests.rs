@@ -125,8 +125,9 @@ fn it_agrees_with_watching_the_wall_clock_across_its_changes() {
     for _ in 0..60 {
         let zones = ["America/New_York", "America/Santiago", "Australia/Lord_Howe", "Europe/London"];
         let zone = TimeZone::get(zones.choose(&mut rng).unwrap()).unwrap();
-        let change =
-            zone.following(Timestamp::from_second(rng.random_range(1_000_000_000..2_000_000_000)).unwrap()).next();
+        let change = zone
+            .following(Timestamp::from_second(rng.random_range(1_000_000_000..2_000_000_000)).unwrap())
+            .next();
         let since = seconds_after(change.unwrap().timestamp(), -60 * rng.random_range(0..1500));
         let (minute, step, hour) = (rng.random_range(0..60), rng.random_range(1..40), rng.random_range(0..4));
         let schedule = Schedule::parse(&format!("{minute}/{step} {hour},23 * * *"), &zone).unwrap();

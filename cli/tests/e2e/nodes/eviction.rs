@@ -1,0 +1,79 @@
+//! NoExecute taints and tolerations.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
+
+use super::{add_lone_node, held, let_go, pod_on};
+use crate::harness::*;
+
+const KEY: &str = "example.com/maintenance";
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![scenario(pods_go_as_their_tolerations_run_out), scenario(lifting_the_taint_cancels_the_eviction)]
+}
+
+fn tolerating(pod: Pod, seconds: Option<u64>) -> Pod {
+    let toleration =
+        json!({"key": KEY, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+    pod.spec(json!({"tolerations": [toleration]}))
+}
+
+/// Without `timeAdded`, as `kubectl taint` sets it.
+async fn taint(cx: &Cx, node: &str) -> Result<()> {
+    let own = field(&cx.get::<Node>(node).await?, "/spec/taints/0");
+    let taints = json!([own, {"key": KEY, "effect": "NoExecute"}]);
+    cx.merge::<Node>(node, json!({"spec": {"taints": taints}})).await.map(drop)
+}
+
+async fn wait_until_evicted(cx: &Cx, name: &str) -> Result<Pod> {
+    cx.wait_for(name, "is evicted", |pod: &Pod| pod.metadata.deletion_timestamp.is_some()).await
+}
+
+async fn pods_go_as_their_tolerations_run_out(cx: &Cx) -> Result<()> {
+    let node = &add_lone_node(cx).await?;
+    cx.create(held(pod_on(node, "intolerant")).steer(Steer::HoldTermination)).await?;
+    cx.create(held(tolerating(pod_on(node, "after-3"), Some(3)))).await?;
+    cx.create(held(tolerating(pod_on(node, "after-7"), Some(7)))).await?;
+    cx.create(tolerating(pod_on(node, "for-ever"), None)).await?;
+    cx.ready_pods("web", 4).await?;
+    let tainted = Timestamp::now();
+    taint(cx, node).await?;
+
+    let pod = wait_until_evicted(cx, "intolerant").await?;
+    ensure!(
+        condition(&pod, "DisruptionTarget").context("it is not marked")?.reason == "DeletionByTaintManager"
+    );
+    cx.wait_for_event(&pod, "TaintManagerEviction").await?;
+    cx.kubelets().release(&pod).await?;
+    let_go(cx, "intolerant").await?;
+    for (name, seconds) in [("after-3", 3), ("after-7", 7)] {
+        wait_until_evicted(cx, name).await?;
+        let waited = eventually("the deletion is on record", async || {
+            let delete = cx.writes().into_iter().find(|it| it.did(Verb::Delete, "pods") && it.name == name);
+            Ok(delete.context("it is not")?.received.duration_since(tainted))
+        })
+        .await?;
+        ensure!(waited.as_secs() >= seconds, "{name} was evicted after {waited:#}");
+        let_go(cx, name).await?;
+    }
+    cx.settle().await?;
+    ensure!(names(&cx.pods("web").await?) == ["for-ever"]);
+    Ok(())
+}
+
+async fn lifting_the_taint_cancels_the_eviction(cx: &Cx) -> Result<()> {
+    const TOLERATED: Duration = Duration::from_secs(12);
+    let node = &add_lone_node(cx).await?;
+    let before = field(&cx.get::<Node>(node).await?, "/spec/taints");
+    cx.create(pod_on(node, "witness")).await?;
+    cx.create(tolerating(pod_on(node, "spared"), Some(TOLERATED.as_secs()))).await?;
+    cx.ready_pods("web", 2).await?;
+    taint(cx, node).await?;
+    cx.wait_until_gone::<Pod>("witness").await?;
+    cx.merge::<Node>(node, json!({"spec": {"taints": before}})).await?;
+    cx.holds_for(TOLERATED + Duration::from_secs(2), "the pod stays", async || {
+        ensure!(names(&cx.pods("web").await?) == ["spared"]);
+        Ok(())
+    })
+    .await
+}
