@@ -58,7 +58,17 @@ async fn pods_follow_nodes_their_labels_and_their_taints(cx: &Cx) -> Result<()> 
         .await?;
 
     cx.kubectl(&format!("taint node {} closed=yes:NoSchedule", nodes[0])).await?;
-    status(cx, json!({"desiredNumberScheduled": 1, "numberMisscheduled": 1})).await?;
+    eventually("the pod counts as misscheduled", async || {
+        // Stock recounts only when something else wakes the set.
+        let nudge = json!({"metadata": {"annotations": {"nudged": jiff::Timestamp::now()}}});
+        let set = cx.patch::<DaemonSet>("agent", nudge).await?;
+        ensure!(
+            field(&set, "/status/desiredNumberScheduled") == 1
+                && field(&set, "/status/numberMisscheduled") == 1
+        );
+        Ok(())
+    })
+    .await?;
     cx.patch::<Node>(&nodes[1], paint("red")).await?;
     wait_for_pods_on(cx, &nodes[..1]).await?;
     cx.kubectl(&format!("taint node {} closed=yes:NoExecute", nodes[0])).await?;

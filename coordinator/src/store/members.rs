@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bulkhead_shared::ids::IncarnationId;
 use bulkhead_shared::protocol::{Farewell, Profile, Report};
-use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp};
+use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, TxnOp};
 use serde::Deserialize;
 
 use super::format::{HEAD, MemberRecord, decode, encode};
-use super::{BULK, QUICK, SeatId, Store, StoreError, found, version_in, written_at};
+use super::{BULK, SeatId, Store, StoreError, found, version_in, written_at};
 use crate::members::MemberId;
 
 /// etcd takes 128 operations in a transaction.
@@ -55,7 +55,7 @@ impl Store {
             TxnOp::put(self.keys.member(incarnation.as_str()), encode(&record), None),
             TxnOp::put(self.keys.report(incarnation.as_str()), encode(&Report::default()), leased),
         ];
-        let response = self.txn(QUICK, vec![has_table, self.is_known_format()], writes).await?;
+        let response = self.guarded(vec![has_table], writes).await?;
         Ok(written_at(&response).map(|revision| (revision, lease)))
     }
 
@@ -68,7 +68,7 @@ impl Store {
         let keys = [self.keys.member(id), self.keys.report(id), self.keys.table(HEAD)];
         let reads =
             keys.into_iter().chain(seat.map(|seat| self.seat_key(seat))).map(|key| TxnOp::get(key, None));
-        let [member, report, head, seat] = found(&self.txn(QUICK, vec![], reads.collect()).await?);
+        let [member, report, head, seat] = found(&self.guarded(vec![], reads.collect()).await?);
         let Some(member) = member.first() else { return Ok(None) };
         let report =
             report.first().map(|report| decode::<Sequenced>(report.key(), report.value())).transpose()?;
@@ -88,23 +88,17 @@ impl Store {
     /// Does nothing if the lease is gone or a later report is stored.
     pub async fn put_report(&self, incarnation: &IncarnationId, report: &Report) -> Result<(), StoreError> {
         let key = self.keys.report(incarnation.as_str());
-        let read = || TxnOp::get(key.clone(), None);
-        let mut response = self.txn(QUICK, vec![], vec![read()]).await?;
         loop {
-            let [stored] = found(&response);
+            let [stored] = found(&self.guarded(vec![], vec![TxnOp::get(key.clone(), None)]).await?);
             let Some(stored) = stored.first() else { return Ok(()) };
             if decode::<Sequenced>(stored.key(), stored.value())?.sequence >= report.sequence {
                 return Ok(());
             }
-            let txn = Txn::new()
-                .when([Compare::mod_revision(key.clone(), CompareOp::Equal, stored.mod_revision())])
-                .and_then([TxnOp::put(
-                    key.clone(),
-                    encode(report),
-                    Some(PutOptions::new().with_ignore_lease()),
-                )])
-                .or_else([read()]);
-            response = self.connection.call(QUICK, |mut etcd| async move { etcd.txn(txn).await }).await?;
+            let unchanged = Compare::mod_revision(key.clone(), CompareOp::Equal, stored.mod_revision());
+            let put = TxnOp::put(key.clone(), encode(report), Some(PutOptions::new().with_ignore_lease()));
+            if self.guarded(vec![unchanged], vec![put]).await?.succeeded() {
+                return Ok(());
+            }
         }
     }
 
@@ -117,7 +111,7 @@ impl Store {
         let key = self.keys.member(incarnation.as_str());
         let unchanged = Compare::mod_revision(key.clone(), CompareOp::Equal, standing.revision);
         Ok(written_at(
-            &self.txn(QUICK, vec![unchanged], vec![TxnOp::put(key, encode(&standing.record), None)]).await?,
+            &self.guarded(vec![unchanged], vec![TxnOp::put(key, encode(&standing.record), None)]).await?,
         ))
     }
 
@@ -140,7 +134,7 @@ impl Store {
                 TxnOp::put(key, encode(&record), None),
                 TxnOp::delete(self.keys.report(incarnation.as_str()), None),
             ];
-            if self.txn(QUICK, vec![unchanged], writes).await?.succeeded() {
+            if self.guarded(vec![unchanged], writes).await?.succeeded() {
                 break;
             }
         }
@@ -151,7 +145,7 @@ impl Store {
     pub async fn forget(&self, incarnations: &[&IncarnationId]) -> Result<(), StoreError> {
         for some in incarnations.chunks(FORGET_AT_ONCE) {
             let deletes = some.iter().map(|id| TxnOp::delete(self.keys.member(id.as_str()), None));
-            self.txn(QUICK, vec![], deletes.collect()).await?;
+            self.guarded(vec![], deletes.collect()).await?;
         }
         Ok(())
     }

@@ -89,6 +89,12 @@ impl Store {
         self.connection.call(limit, send).await
     }
 
+    /// Does nothing, and finds nothing, unless etcd holds this build's format.
+    async fn guarded(&self, mut when: Vec<Compare>, then: Vec<TxnOp>) -> Result<TxnResponse, StoreError> {
+        when.push(self.is_known_format());
+        self.txn(QUICK, when, then).await
+    }
+
     fn is_known_format(&self) -> Compare {
         Compare::value(self.keys.format(), CompareOp::Equal, format::VERSION.to_string())
     }

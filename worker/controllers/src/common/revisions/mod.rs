@@ -134,8 +134,8 @@ fn all_annotations<O: View>(owner: &O, world: &World<'_>) -> Result<Labels, Halt
         #[serde(default)]
         generation: i64,
     }
-    let Object { metadata } =
-        world.ask(Query::metadata(O::KIND, world.namespace(), &owner.meta().name))??;
+    // The whole object: a DaemonSet's template generation is an annotation that bare metadata lacks.
+    let Object { metadata } = world.ask(Query::object(O::KIND, world.namespace(), &owner.meta().name))??;
     // A later generation's annotations would give this template the cause of the next change.
     let is_same = metadata.generation == owner.meta().generation;
     Ok(if is_same { metadata.annotations } else { owner.meta().annotations.clone() })

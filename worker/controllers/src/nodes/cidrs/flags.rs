@@ -14,11 +14,11 @@ pub struct CidrFlags {
     pub allocate_node_cidrs: bool,
 
     /// The pods' range, or one of each IP family
-    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',', action = clap::ArgAction::Set)]
     cluster_cidr: Vec<IpNet>,
 
     /// The Services' ranges, which no node is given
-    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',', action = clap::ArgAction::Set)]
     pub(super) service_cluster_ip_range: Vec<IpNet>,
 
     /// The prefix length of a node's range, in a cluster of one IP family
