@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_testbed::wait::until;
@@ -13,9 +14,9 @@ use clap::{ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::report::Run;
+use crate::report::{Report, Run};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Contender {
     /// kube-controller-manager at 5,000 requests a second and 50 syncs per controller
@@ -24,14 +25,26 @@ pub enum Contender {
     DefaultStock,
     /// A coordinator and workers, with their defaults
     Bulkhead,
+    /// No controllers: the load generator does their work.
+    #[value(skip)]
+    Floor,
+    /// Whatever an operator's own cluster runs.
+    #[value(skip)]
+    Existing,
 }
 
 impl Contender {
+    pub fn stock_options(self) -> StockOptions {
+        StockOptions { tuned: self == Self::TunedStock, ..StockOptions::default() }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::TunedStock => "tuned-stock",
             Self::DefaultStock => "default-stock",
             Self::Bulkhead => "bulkhead",
+            Self::Floor => "floor",
+            Self::Existing => "existing",
         }
     }
 }
@@ -39,9 +52,17 @@ impl Contender {
 #[derive(clap::Args)]
 #[group(id = "arena")]
 pub struct Args {
-    /// The engines to run, in order
+    /// The engines to run. Every other repeat reverses their order
     #[arg(long, global = true, value_delimiter = ',', default_value = "tuned-stock,bulkhead")]
     engines: Vec<Contender>,
+
+    /// How often to run each engine
+    #[arg(long, global = true, default_value_t = 1, value_parser = size().range(1..=100))]
+    pub repeats: usize,
+
+    /// Seconds after which a step has failed
+    #[arg(long, global = true, default_value_t = 900, value_parser = size())]
+    timeout: usize,
 
     /// Number of Bulkhead workers
     #[arg(long, global = true, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
@@ -56,8 +77,15 @@ pub struct Args {
     dir: Option<PathBuf>,
 }
 
+impl Args {
+    pub fn limit(&self) -> Duration {
+        Duration::from_secs(self.timeout as u64)
+    }
+}
+
 pub struct Arena {
     args: Args,
+    turns: Vec<Contender>,
     dir: PathBuf,
 }
 
@@ -72,11 +100,21 @@ impl Arena {
             Some(dir) => dir.clone(),
             None => tempfile::Builder::new().prefix("bulkhead-loadtest-").tempdir()?.keep(),
         };
-        Ok(Self { args, dir })
+        Ok(Self { turns: alternating(&args.engines, args.repeats), args, dir })
     }
 
+    /// One for each run, repeats included.
     pub fn contenders(&self) -> &[Contender] {
-        &self.args.engines
+        &self.turns
+    }
+
+    pub fn limit(&self) -> Duration {
+        self.args.limit()
+    }
+
+    /// For a cluster on which the contenders take turns.
+    pub fn shared_dir(&self) -> &Path {
+        &self.dir
     }
 
     pub fn workers(&self) -> usize {
@@ -94,9 +132,7 @@ impl Arena {
     ) -> Result<(Arc<Cluster>, Engine)> {
         let cluster = Cluster::start(&self.dir(contender), options).await?;
         if contender != Contender::Bulkhead {
-            let options =
-                StockOptions { tuned: contender == Contender::TunedStock, ..StockOptions::default() };
-            let stock = Stock::start(&cluster, options).await?;
+            let stock = Stock::start(&cluster, contender.stock_options()).await?;
             return Ok((cluster, stock.into()));
         }
         let fleet = start_fleet(&cluster, self.fleet_options()?).await?;
@@ -114,8 +150,22 @@ impl Arena {
         engine: Contender,
         measure: impl Future<Output = Result<M>>,
     ) -> Result<Run<M>> {
-        let failed = || format!("{} failed (logs in {})", engine.name(), self.dir(engine).display());
+        let failed = || format!("{} failed (logs in {})", engine.name(), self.dir.display());
         Ok(Run { engine, measurements: measure.await.with_context(failed)? })
+    }
+
+    /// Measures each contender in its turn.
+    pub async fn compare<P, M>(
+        &self,
+        benchmark: &'static str,
+        parameters: P,
+        mut measure: impl AsyncFnMut(&Self, Contender, &P) -> Result<M>,
+    ) -> Result<Report<P, M>> {
+        let mut runs = Vec::new();
+        for &engine in self.contenders() {
+            runs.push(self.run(engine, measure(self, engine, &parameters)).await?);
+        }
+        Ok(Report { benchmark, parameters, workers: self.workers(), runs })
     }
 
     /// Removes the logs, unless they were asked for.
@@ -125,6 +175,11 @@ impl Arena {
         }
         Ok(())
     }
+}
+
+/// So that a machine that drifts favours no engine.
+fn alternating(engines: &[Contender], repeats: usize) -> Vec<Contender> {
+    engines.iter().chain(engines.iter().rev()).cycle().take(engines.len() * repeats).copied().collect()
 }
 
 /// Returns once every worker has a part of the work.
@@ -172,4 +227,16 @@ async fn build_release() -> Result<PathBuf> {
     let mut lines = output.stdout.split(|&byte| byte == b'\n');
     let artifact = lines.find_map(|line| serde_json::from_slice::<Artifact>(line).ok());
     Ok(artifact.context("cargo built no binary")?.executable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Contender::{Bulkhead, TunedStock};
+    use super::*;
+
+    #[test]
+    fn every_other_repeat_is_reversed() {
+        let expected = [TunedStock, Bulkhead, Bulkhead, TunedStock, TunedStock, Bulkhead];
+        assert_eq!(alternating(&[TunedStock, Bulkhead], 3), expected);
+    }
 }

@@ -2,10 +2,16 @@
 
 mod arena;
 pub mod chaos;
+mod churn;
+mod holding;
+mod idle;
+mod meter;
 mod outage;
 mod pulse;
 mod report;
 mod rollout;
+mod scale_out;
+mod tally;
 mod timings;
 mod workload;
 mod writes;
@@ -14,7 +20,8 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::arena::{Arena, Contender};
-use crate::report::{Format, progress};
+use crate::report::{Format, Output, progress};
+use crate::rollout::{existing, hot_namespace};
 use crate::timings::{balance, failover, moves, planner};
 
 #[derive(Parser)]
@@ -26,15 +33,36 @@ pub struct Cli {
     #[command(flatten)]
     arena: arena::Args,
 
-    /// How to print the results
-    #[arg(short, long, global = true, value_enum, default_value_t)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Local(Local),
+    /// The rollout on your own cluster, in namespaces that it labels and removes
+    Existing(existing::Args),
+}
+
+/// What runs on clusters of its own.
+#[derive(Subcommand)]
+enum Local {
     /// A burst of Deployments behind existing Services, until all are Available
     Rollout(rollout::Args),
+    /// Reconciles a second as workers are added, with a modelled remote apiserver
+    ScaleOut(scale_out::Args),
+    /// Memory, cold start and failover with 50,000 realistic pods
+    #[command(alias = "cold-start")]
+    Memory(holding::Args),
+    /// The same at upstream's limits: 5,000 nodes, 150,000 pods and 10,000 namespaces
+    Envelope(holding::Args),
+    /// CPU and memory per Deployment, with few and with many in one namespace
+    HotNamespace(hot_namespace::Args),
+    /// Rolling updates, Jobs, namespace deletion, a large Service and a large DaemonSet
+    Churn(churn::Args),
+    /// CPU while nodes do nothing but heartbeat
+    Idle(idle::Args),
     /// A worker, or stock's leader, is killed: the time until its namespaces are written again
     Failover(failover::Args),
     /// The pause that a namespace sees in a move, a drain and a SIGTERM
@@ -53,18 +81,38 @@ enum Command {
 
 impl Cli {
     pub async fn run(self) -> Result<()> {
-        let (arena, format) = (Arena::new(self.arena).await?, self.output);
+        let stop = bulkhead_shared::shutdown::on_signal()?;
+        self.output.prepare()?;
         match self.command {
-            Command::Rollout(args) => rollout::run(&arena, args).await?.print(format)?,
-            Command::Failover(args) => failover::run(&arena, args).await?.print(format)?,
-            Command::Moves(args) => moves::run(&arena, args).await?.print(format)?,
-            Command::Balance(args) => balance::run(&arena, args).await?.print(format)?,
-            Command::Join(args) => balance::run_join(&arena, args).await?.print(format)?,
-            Command::PlannerLoss(args) => planner::run(&arena, args).await?.print(format)?,
-            Command::Outage(args) => outage::run(&arena, args).await?.print(format)?,
-            Command::Chaos(options) => {
+            Command::Existing(args) => existing::run(args, &self.arena, &stop).await?.print(&self.output),
+            // Dropping the run stops its clusters and removes their data.
+            Command::Local(local) => {
+                stop.run_until_cancelled(local.run(self.arena, &self.output)).await.context("interrupted")?
+            }
+        }
+    }
+}
+
+impl Local {
+    async fn run(self, arena: arena::Args, output: &Output) -> Result<()> {
+        let arena = Arena::new(arena).await?;
+        match self {
+            Self::ScaleOut(args) => scale_out::run(&arena, args).await?.print(output)?,
+            Self::Memory(args) => holding::run(&arena, args, holding::MEMORY).await?.print(output)?,
+            Self::Envelope(args) => holding::run(&arena, args, holding::ENVELOPE).await?.print(output)?,
+            Self::HotNamespace(args) => hot_namespace::run(&arena, args).await?.print(output)?,
+            Self::Churn(args) => churn::run(&arena, args).await?.print(output)?,
+            Self::Idle(args) => idle::run(&arena, args).await?.print(output)?,
+            Self::Rollout(args) => rollout::run(&arena, args).await?.print(output)?,
+            Self::Failover(args) => failover::run(&arena, args).await?.print(output)?,
+            Self::Moves(args) => moves::run(&arena, args).await?.print(output)?,
+            Self::Balance(args) => balance::run(&arena, args).await?.print(output)?,
+            Self::Join(args) => balance::run_join(&arena, args).await?.print(output)?,
+            Self::PlannerLoss(args) => planner::run(&arena, args).await?.print(output)?,
+            Self::Outage(args) => outage::run(&arena, args).await?.print(output)?,
+            Self::Chaos(options) => {
                 let dir = arena.dir(Contender::Bulkhead);
-                let outcome = run_chaos(&arena, &options, format).await;
+                let outcome = run_chaos(&arena, &options, output.format).await;
                 outcome
                     .with_context(|| format!("seed {} failed (logs in {})", options.seed, dir.display()))?;
             }

@@ -73,11 +73,7 @@ impl Measurements for Results {
 }
 
 pub async fn run(arena: &Arena, args: Args) -> Result<Report<Args, Results>> {
-    let mut runs = Vec::new();
-    for &engine in arena.contenders() {
-        runs.push(arena.run(engine, measure(arena, engine, &args)).await?);
-    }
-    Ok(Report { benchmark: "outage", parameters: args, workers: arena.workers(), runs })
+    arena.compare("outage", args, measure).await
 }
 
 async fn measure(arena: &Arena, contender: Contender, args: &Args) -> Result<Results> {

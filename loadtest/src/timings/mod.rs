@@ -60,7 +60,11 @@ async fn bulkhead_alone<P, M>(
     parameters: P,
     measure: impl AsyncFn(&Arena, &P) -> Result<M>,
 ) -> Result<Report<P, M>> {
-    let runs = vec![arena.run(Contender::Bulkhead, measure(arena, &parameters)).await?];
+    let mut runs = Vec::new();
+    for &engine in arena.contenders().iter().filter(|engine| **engine == Contender::Bulkhead) {
+        runs.push(arena.run(engine, measure(arena, &parameters)).await?);
+    }
+    ensure!(!runs.is_empty(), "{benchmark} needs bulkhead among --engines");
     Ok(Report { benchmark, parameters, workers: arena.workers(), runs })
 }
 
