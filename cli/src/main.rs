@@ -88,12 +88,12 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Dev(args) => dev::run(args).await,
         Command::Rbac(args) => rbac::run(&args),
         Command::Coordinator(args) => {
-            let _telemetry = telemetry::init("bulkhead-coordinator")?;
+            let _telemetry = telemetry::init("bulkhead-coordinator", &args.logs)?;
             Ok(bulkhead_coordinator::run(*args, shutdown::on_signal()?).await?)
         }
         Command::Worker(args) => {
             anyhow::ensure!(args.insecure, "--insecure is required, because TLS is not built yet");
-            let _telemetry = telemetry::init("bulkhead-worker")?;
+            let _telemetry = telemetry::init("bulkhead-worker", &args.logs)?;
             Ok(bulkhead_worker::run(*args, shutdown::on_signal()?).await?)
         }
         Command::Admin(command) => admin::run(command).await,

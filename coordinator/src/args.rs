@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bulkhead_shared::telemetry::LogFlags;
 use bulkhead_shared::{flags, protocol};
 use clap::ArgAction;
 
@@ -52,6 +53,8 @@ pub struct Args {
 
     #[command(flatten)]
     pub election: LeaderElection,
+    #[command(flatten)]
+    pub logs: LogFlags,
 }
 
 /// kube-controller-manager's flags for its Lease.

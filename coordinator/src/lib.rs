@@ -12,6 +12,7 @@ mod leader;
 mod lease;
 mod members;
 mod metrics;
+mod move_traces;
 mod planner;
 mod planning;
 pub mod rbac;
@@ -36,7 +37,7 @@ use tracing::{info, warn};
 pub use self::args::Args;
 use self::fence::{Fence, FenceError};
 use self::leader::Fenced;
-use self::lease::{Hold, Holder, Keeper};
+use self::lease::{Hold, Holder, Keeper, SideLeases};
 use self::metrics::Metrics;
 use self::replica::Replica;
 use self::service::FleetService;
@@ -79,8 +80,9 @@ pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
         mirror: mirror.subscribe(),
         seat: seat.subscribe(),
         hold: hold.subscribe(),
+        side_leases: SideLeases::new(client.clone(), args.election.clone(), mode),
         shard_lease: args.shard_lease_duration,
-        metrics: Metrics::new(&mut registry),
+        metrics: Metrics::new(&mut registry, &args.election.resource_name),
         stopping: shutdown.clone(),
         standing_down: CancellationToken::new(),
     });
@@ -100,7 +102,12 @@ pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
         let planning = planning::plan_when_elected(&replica, &fence, fence_check);
         shutdown
             .run_until_cancelled(async {
-                tokio::join!(replica.keep_seated(&name, &seat), keep_lease, planning)
+                tokio::join!(
+                    replica.keep_seated(&name, &seat),
+                    keep_lease,
+                    replica.side_leases.run(&replica),
+                    planning
+                )
             })
             .await;
         if let Err(error) = step_down(&replica, &keeper, &fence).await {
@@ -138,6 +145,9 @@ async fn step_down(replica: &Replica, keeper: &Keeper, fence: &Fence) -> Result<
     let _ = timeout(longest_lease, replica.state_where(all_stopped)).await;
     if let Err(error) = fence.mend(&replica.store, &Fenced::default()).await {
         warn!("the stopped workers stay in the fence's role: {error}");
+    }
+    if let Some(state) = replica.state() {
+        replica.side_leases.give_back(state.fleet_id, &replica.store).await;
     }
     Ok(keeper.give_back(&replica.store).await?)
 }

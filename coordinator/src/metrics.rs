@@ -30,8 +30,14 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(registry: &mut Registry) -> Self {
+    pub fn new(registry: &mut Registry, lease_name: &str) -> Self {
         let this = Self::default();
+        let election = registry.sub_registry_with_label(("name".into(), lease_name.to_owned().into()));
+        election.register(
+            "leader_election_master_status",
+            "Whether the fleet holds the Lease",
+            this.lease.clone(),
+        );
         let registry = registry.sub_registry_with_prefix("bulkhead");
         registry.register(
             "shard_grants",
@@ -73,10 +79,7 @@ pub async fn keep_current(replica: &Replica) {
     loop {
         let now = Instant::now();
         let (state, hold) = (mirror.borrow_and_update().clone(), holds.borrow_and_update().clone());
-        let first_seat = state.as_ref().and_then(|state| state.seats.keys().next().copied());
-        metrics
-            .planner
-            .set(replica.seat.borrow().is_some_and(|seat| Some(seat.taken_at) == first_seat).into());
+        metrics.planner.set(replica.is_planner().into());
         metrics.lease.set(hold.is_working(now).into());
         let mut warning = None;
         if let Some(state) = &state

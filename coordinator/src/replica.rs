@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use crate::lease::Hold;
+use crate::lease::{Hold, SideLeases};
 use crate::metrics::Metrics;
 use crate::store::{Mirror, Seat, SeatId, State, Store};
 
@@ -18,6 +18,7 @@ pub struct Replica {
     pub mirror: Mirror,
     pub seat: watch::Receiver<Option<Seat>>,
     pub hold: watch::Receiver<Hold>,
+    pub side_leases: SideLeases,
     pub shard_lease: Duration,
     pub metrics: Metrics,
     /// From then on, no heartbeat is acknowledged.
@@ -34,6 +35,11 @@ impl Replica {
 
     pub fn seat_id(&self) -> Option<SeatId> {
         self.seat.borrow().map(|seat| seat.id)
+    }
+
+    pub fn is_planner(&self) -> bool {
+        let first_seat = self.state().and_then(|state| state.seats.keys().next().copied());
+        self.seat.borrow().is_some_and(|seat| Some(seat.taken_at) == first_seat)
     }
 
     /// Waits for a state that satisfies `condition`.

@@ -1,6 +1,6 @@
 //! The fleet as operators see it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use bulkhead_proto::admin as pb;
 use bulkhead_shared::protocol::{Fence, Load, UNIT_LOAD};
@@ -87,6 +87,12 @@ pub fn fleet(state: &State, table: &Table, hold: &Hold) -> pb::FleetStatus {
             .map(|(name, why)| (name.to_owned(), why.to_owned()))
             .collect(),
         warnings: warnings(table, members, hold),
+        limits: members
+            .live()
+            .flat_map(|(_, member)| member.profile.limits.clone())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect(),
     }
 }
 

@@ -50,6 +50,9 @@ pub trait ShardHost: Send + Sync + 'static {
     /// can write again. Returns whether the lease is in force.
     fn renew(&self, incarnation: &IncarnationId, deadline: Instant) -> bool;
 
+    /// Lets the controllers that work behind another program's Lease write until `deadline`.
+    fn permit(&self, _lease: &str, _deadline: Instant, _late_writes_until: Instant) {}
+
     /// Ends the current incarnation now, as if its deadline had passed.
     fn revoke(&self);
 

@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod cluster;
 pub mod error;
+pub mod files;
 pub mod flags;
 pub mod health;
 pub mod host;

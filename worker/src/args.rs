@@ -8,6 +8,7 @@ use std::time::Duration;
 use bulkhead_controllers::Settings;
 use bulkhead_runtime::{Options, RateLimit};
 use bulkhead_shared::flags;
+use bulkhead_shared::telemetry::LogFlags;
 
 /// What stock assumes for the other, when only one of `--kube-api-qps` and `--kube-api-burst` is given.
 const STOCK_QPS: f64 = 20.0;
@@ -55,6 +56,8 @@ pub struct Args {
 
     #[command(flatten)]
     pub settings: Settings,
+    #[command(flatten)]
+    pub logs: LogFlags,
 }
 
 fn requests_a_second(text: &str) -> Result<f64, &'static str> {
@@ -65,6 +68,7 @@ fn requests_a_second(text: &str) -> Result<f64, &'static str> {
 impl Args {
     pub(crate) fn runtime_options(&self) -> Options {
         Options {
+            worker: self.name.clone(),
             writes_in_flight: self.max_writes_in_flight,
             rate_limit: rate_limit(self.kube_api_qps, self.kube_api_burst),
         }

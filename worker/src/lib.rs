@@ -38,7 +38,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
     args.settings.set_own_root_ca(cluster::root_ca(args.kubeconfig.as_deref()));
     let listener = http::listen(args.http_listen).await?;
-    let Selection { controllers, missing, warnings } = args.settings.select();
+    let Selection { controllers, missing, limits } = args.settings.select();
     let duties = controllers.iter().filter_map(|controller| match controller.scope() {
         Scope::Duty(duty) => Some(duty.to_owned()),
         _ => None,
@@ -51,6 +51,12 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
         controllers: names.into_iter().collect(),
         controllers_flag: args.settings.choices(),
         missing_controllers: missing,
+        limits,
+        side_leases: controllers
+            .iter()
+            .filter_map(|controller| controller.lease())
+            .map(str::to_owned)
+            .collect(),
     };
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
@@ -62,7 +68,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
         &mut registry,
     ));
     let link = Link::new(config, runtime.clone(), client, &readiness, &mut registry)?;
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
     tracing::info!(name = args.name, http = %args.http_listen, "worker started");
     tokio::select! {
         outcome = link.run(shutdown) => Ok(outcome?),

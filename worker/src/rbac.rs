@@ -37,17 +37,32 @@ fn manifests_for(worker_user: &str, controllers: &[Controller]) -> Vec<Value> {
     manifests.extend(grant("bulkhead:worker", Some(ACCOUNT_NAMESPACE), impersonation, &worker));
     for (account, rights) in accounts {
         let subject = json!({"kind": "ServiceAccount", "namespace": ACCOUNT_NAMESPACE, "name": account});
-        manifests.extend(grant(&format!("bulkhead:controller:{account}"), None, rules(rights), &subject));
+        for namespace in rights.iter().map(|right| right.namespace).collect::<BTreeSet<_>>() {
+            let there = rights.iter().copied().filter(|right| right.namespace == namespace);
+            manifests.extend(grant(
+                &format!("bulkhead:controller:{account}"),
+                namespace,
+                rules(there),
+                &subject,
+            ));
+        }
     }
     manifests
 }
 
-fn rules(rights: BTreeSet<&Right>) -> Value {
+fn rules<'a>(rights: impl Iterator<Item = &'a Right>) -> Value {
     let mut verbs: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for Right { group, resource, verb } in rights {
-        verbs.entry((group, resource)).or_default().push(verb);
+    for Right { group, resource, verb, name, .. } in rights {
+        verbs.entry((group, resource, name)).or_default().push(verb);
     }
-    verbs.into_iter().map(|((group, resource), verbs)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})).collect()
+    let rules = verbs.into_iter().map(|((group, resource, name), verbs)| {
+        let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+        if let Some(name) = name {
+            rule["resourceNames"] = json!([name]);
+        }
+        rule
+    });
+    rules.collect()
 }
 
 /// A role and its binding.

@@ -30,8 +30,10 @@ pub fn status(status: &FleetStatus) -> String {
     }
     let missing =
         missing.iter().map(|(reason, names)| format!("Not running ({reason}): {}", names.join(", ")));
-    let notes: Vec<_> =
-        missing.chain(status.warnings.iter().map(|warning| format!("WARNING: {warning}"))).collect();
+    let notes: Vec<_> = missing
+        .chain(status.limits.iter().map(|limit| format!("Limit: {limit}")))
+        .chain(status.warnings.iter().map(|warning| format!("WARNING: {warning}")))
+        .collect();
     if !notes.is_empty() {
         sections.push(notes.iter().map(|note| printable(note)).collect::<Vec<_>>().join("\n"));
     }
@@ -126,7 +128,7 @@ mod tests {
                 target: Some("w1".into()),
                 ..Default::default()
             }],
-            missing_controllers: [("a", "not built yet"), ("b", "not built yet")]
+            missing_controllers: [("a", "not in --controllers"), ("b", "not in --controllers")]
                 .map(|(a, b)| (a.into(), b.into()))
                 .into(),
             ..Default::default()
@@ -140,7 +142,7 @@ WORKER  STATE  SHARDS  STANDBYS  LOAD  INCARNATION
 SHARD            STATE    OWNER    STANDBY  EPOCH  KEYS  LOAD
 cluster-volumes  unowned  - -> w1  -        0      0     0.0
 
-Not running (not built yet): a, b";
+Not running (not in --controllers): a, b";
         assert_eq!(status(&fleet), expected);
     }
 }

@@ -77,7 +77,7 @@ async fn allow_overlaps_and_replace_swaps(cx: &Cx) -> Result<()> {
     cx.settle().await?;
     let third = owe(cx, "tick", 10).await?;
     lists_as_active(cx, "tick", &[&third]).await?;
-    ensure!(names(&cx.list::<Job>("").await?) == [third.clone()]);
+    ensure!(names(&cx.list::<Job>("").await?) == [third.as_str()]);
 
     cx.delete::<Job>(&third).await?;
     cx.wait_for_event(&lists_as_active(cx, "tick", &[]).await?, "MissingJob").await.map(drop)

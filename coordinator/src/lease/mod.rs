@@ -1,6 +1,7 @@
 //! Holds kube-controller-manager's Lease, which keeps a stock manager passive.
 
 mod claim;
+mod side;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use tracing::{error, info, warn};
 
 use self::claim::{Claimant, Fleet};
 pub use self::claim::{Holder, Mode, Stance};
+pub use self::side::{MOST_SIDE_LEASES, SideLeases};
 use crate::apiserver::{ApiError, ask};
 use crate::args::LeaderElection;
 use crate::members::Members;
@@ -119,20 +121,38 @@ pub struct Keeper {
     leases: Api<Lease>,
     flags: LeaderElection,
     claimant: Claimant,
+    /// The Lease is another program's, and is wanted only while the fleet stands in for that.
+    is_side: bool,
 }
 
 impl Keeper {
     pub fn new(client: Client, flags: LeaderElection, mode: Mode) -> Self {
         let claimant = Claimant::new(mode, flags.lease_duration);
-        Self { leases: Api::namespaced(client, &flags.resource_namespace), flags, claimant }
+        Self { leases: Api::namespaced(client, &flags.resource_namespace), flags, claimant, is_side: false }
+    }
+
+    fn circumstances(&self, replica: &Replica) -> Circumstances {
+        let state = replica.state();
+        let mut circumstances = Circumstances::of(state.as_deref(), replica.seat_id());
+        if self.is_side {
+            let mut workers = state.iter().flat_map(|state| state.members.live());
+            let is_asked =
+                workers.any(|(_, member)| member.profile.side_leases.contains(&self.flags.resource_name));
+            let is_working = replica.hold.borrow().is_working(Instant::now());
+            circumstances.fleet = Fleet {
+                has_workers: circumstances.fleet.has_workers && is_asked && is_working,
+                lacks_controllers: false,
+            };
+        }
+        circumstances
     }
 
     pub async fn run(&mut self, replica: &Replica, hold: &watch::Sender<Hold>, check: Check) {
         let (mut mirror, mut seat) = (replica.mirror.clone(), replica.seat.clone());
-        let current = || Circumstances::of(replica.state().as_deref(), replica.seat_id());
+
         let mut told = String::new();
         loop {
-            let circumstances = current();
+            let circumstances = self.circumstances(replica);
             if let Some(fleet_id) = circumstances.fleet_id {
                 self.claimant.set_fleet_id(fleet_id);
             }
@@ -146,7 +166,7 @@ impl Keeper {
                 Ok(end_of_wait) => {
                     check.pass();
                     wake_at = wake_at.min(end_of_wait.unwrap_or(wake_at));
-                    describe(&next, replica.state().as_deref())
+                    describe(&next, replica.state().as_deref().filter(|_| !self.is_side))
                 }
                 // Most likely another replica's renewal.
                 Err(ApiError::Conflict) => {
@@ -161,16 +181,17 @@ impl Keeper {
                 }
             };
             if news != told {
+                let lease = &self.flags.resource_name;
                 match next.stance {
-                    Stance::Refused => error!("{news}"),
-                    Stance::Unreachable => warn!("{news}"),
-                    _ => info!("{news}"),
+                    Stance::Refused => error!(lease, "{news}"),
+                    Stance::Unreachable => warn!(lease, "{news}"),
+                    _ => info!(lease, "{news}"),
                 }
                 told = news;
             }
             hold.send_if_modified(|hold| std::mem::replace(hold, next.clone()) != next);
 
-            while current() == circumstances {
+            while self.circumstances(replica) == circumstances {
                 tokio::select! {
                     () = sleep_until(wake_at) => break,
                     Ok(()) = mirror.changed() => {}

@@ -177,7 +177,9 @@ impl AdminService {
     }
 
     fn status(&self, view: &View) -> pb::FleetStatus {
-        status::fleet(&view.state, &view.table, &self.replica.hold.borrow())
+        let mut status = status::fleet(&view.state, &view.table, &self.replica.hold.borrow());
+        status.warnings.extend(self.replica.side_leases.warnings());
+        status
     }
 }
 

@@ -1,7 +1,7 @@
 //! Serves workers.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_proto::worker as pb;
@@ -17,8 +17,10 @@ use tracing::info;
 
 use super::{Replies, stream};
 use crate::attendance::Attendance;
+use crate::lease::MOST_SIDE_LEASES;
 use crate::lease::Stance;
 use crate::members::MemberId;
+use crate::move_traces::MoveTraces;
 use crate::replica::Replica;
 use crate::store::{Standing, StoreError, format};
 use crate::table::{MAX_DUTIES, MAX_ROWS, Table};
@@ -32,12 +34,19 @@ struct Assignments {
     incarnations: HashMap<IncarnationId, MemberId>,
     version: u64,
     orders: HashMap<MemberId, Vec<(Shard, Order)>>,
+    move_traces: BTreeMap<Shard, String>,
 }
 
 impl Assignments {
     fn of(&self, incarnation: &IncarnationId) -> Option<Assignment> {
         let orders = self.orders.get(self.incarnations.get(incarnation)?).cloned().unwrap_or_default();
-        Some(Assignment { version: self.version, orders })
+        let move_traces = orders
+            .iter()
+            .filter_map(|(shard, _)| {
+                self.move_traces.get(shard).map(|trace| (shard.to_string(), trace.clone()))
+            })
+            .collect();
+        Some(Assignment { version: self.version, orders, move_traces })
     }
 }
 
@@ -64,18 +73,22 @@ impl FleetService {
     }
 
     async fn divide_tables(&self) {
-        let mut divided = Weak::new();
+        let (mut divided, mut moves) = (None::<Arc<Table>>, MoveTraces::default());
         loop {
-            let is_new = |table: &Arc<Table>| Arc::as_ptr(table) != divided.as_ptr();
+            let is_new =
+                |table: &Arc<Table>| divided.as_ref().is_none_or(|divided| !Arc::ptr_eq(table, divided));
             let state = self.replica.state_where(|state| state.table.as_ref().is_some_and(is_new)).await;
             let Some(table) = &state.table else { continue };
-            divided = Arc::downgrade(table);
+            if let Some(parent) = divided.replace(table.clone()) {
+                moves.observe(&parent, table, &state, self.replica.is_planner());
+            }
             let incarnations =
                 state.members.0.iter().map(|(id, member)| (member.incarnation.clone(), *id)).collect();
             self.assignments.send_replace(Assignments {
                 incarnations,
                 version: table.version,
                 orders: table.orders(),
+                move_traces: moves.traceparents(),
             });
         }
     }
@@ -161,6 +174,7 @@ impl FleetService {
                 write_for: protocol::usable(standing.record.lease()).min(safe_for),
                 late_writes: hold.late_writes(now),
                 try_elsewhere: hold.is_left_out(),
+                side_leases: self.replica.side_leases.held(safe_for.min(standing.record.lease()), now),
                 assignment: assignments.of(&beat.incarnation).filter(|new| new.version > beat.seen_version),
             });
         }
@@ -173,6 +187,11 @@ fn check_profile(profile: &Profile) -> Result<(), String> {
     if profile.duties.len() > MAX_DUTIES || !profile.duties.iter().all(is_duty) {
         return Err(format!(
             "a worker may have {MAX_DUTIES} duties, named with up to 63 letters, digits and '-'"
+        ));
+    }
+    if profile.side_leases.len() > MOST_SIDE_LEASES || !profile.side_leases.iter().all(is_duty) {
+        return Err(format!(
+            "a worker may work behind {MOST_SIDE_LEASES} Leases, named with up to 63 letters, digits and '-'"
         ));
     }
     if profile.user.is_empty() {

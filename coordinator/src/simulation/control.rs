@@ -150,9 +150,13 @@ impl Simulation {
         }
         let version = control.table.version;
         let ack = Ack {
+            side_leases: Vec::new(),
             write_for: if control.stock_holds_until > now { Duration::ZERO } else { usable(LEASE) },
-            assignment: (version > seen_version)
-                .then(|| Assignment { version, orders: record.orders.clone() }),
+            assignment: (version > seen_version).then(|| Assignment {
+                version,
+                orders: record.orders.clone(),
+                ..Assignment::default()
+            }),
             ..Ack::default()
         };
         if needs_admission {
@@ -221,7 +225,10 @@ impl Simulation {
                 record.orders.clone_from(&orders);
                 news.push((
                     record.pid,
-                    Input::Assigned(incarnation.clone(), Assignment { version: table.version, orders }),
+                    Input::Assigned(
+                        incarnation.clone(),
+                        Assignment { version: table.version, orders, ..Assignment::default() },
+                    ),
                 ));
             }
         }

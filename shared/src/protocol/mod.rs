@@ -44,6 +44,12 @@ pub struct Profile {
     /// Who the worker is to the apiserver.
     pub user: String,
     pub groups: Vec<String>,
+    /// What its controllers leave undone.
+    #[serde(default)]
+    pub limits: Vec<String>,
+    /// The Leases of other programs, such as kube-scheduler, that some of its controllers work behind.
+    #[serde(default)]
+    pub side_leases: BTreeSet<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -140,6 +146,15 @@ pub struct Ack {
     pub late_writes: Duration,
     pub try_elsewhere: bool,
     pub assignment: Option<Assignment>,
+    pub side_leases: Vec<SideLease>,
+}
+
+/// Another program's Lease, which the fleet holds. The times are as in the [`Ack`] that it is in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SideLease {
+    pub name: String,
+    pub write_for: Duration,
+    pub late_writes: Duration,
 }
 
 /// One incarnation's part of the table.
@@ -147,6 +162,8 @@ pub struct Ack {
 pub struct Assignment {
     pub version: u64,
     pub orders: Vec<(Shard, Order)>,
+    /// The `traceparent` of each shard that is moving or has just moved, by its id.
+    pub move_traces: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -194,6 +194,9 @@ impl<H: ShardHost> Session<H> {
                 return self.end("its deadline passed", now);
             }
         }
+        for lease in &ack.side_leases {
+            self.host.permit(&lease.name, sent + lease.write_for, now + lease.late_writes);
+        }
         self.beat_every = (good_for / BEATS_PER_LEASE).max(SHORTEST_PAUSE);
         self.backoff.reset();
         if self.awaiting.take_if(|awaited| *awaited == sent).is_some() {

@@ -18,10 +18,29 @@ fn duration(millis: u32) -> Duration {
 
 impl From<Profile> for pb::RegisterRequest {
     fn from(profile: Profile) -> Self {
-        let Profile { name, duties, controllers, controllers_flag, missing_controllers, user, groups } =
-            profile;
-        let duties = duties.into_iter().collect();
-        Self { name, duties, controllers, controllers_flag, missing_controllers, user, groups }
+        let Profile {
+            name,
+            duties,
+            controllers,
+            controllers_flag,
+            missing_controllers,
+            user,
+            groups,
+            limits,
+            side_leases,
+        } = profile;
+        let [duties, side_leases] = [duties, side_leases].map(Vec::from_iter);
+        Self {
+            name,
+            duties,
+            controllers,
+            controllers_flag,
+            missing_controllers,
+            user,
+            groups,
+            limits,
+            side_leases,
+        }
     }
 }
 
@@ -35,9 +54,21 @@ impl From<pb::RegisterRequest> for Profile {
             missing_controllers,
             user,
             groups,
+            limits,
+            side_leases,
         } = request;
-        let duties = duties.into_iter().collect();
-        Self { name, duties, controllers, controllers_flag, missing_controllers, user, groups }
+        let [duties, side_leases] = [duties, side_leases].map(|names| names.into_iter().collect());
+        Self {
+            name,
+            duties,
+            controllers,
+            controllers_flag,
+            missing_controllers,
+            user,
+            groups,
+            limits,
+            side_leases,
+        }
     }
 }
 
@@ -140,6 +171,15 @@ impl From<Ack> for pb::HeartbeatResponse {
             late_writes_ms: millis(ack.late_writes),
             try_elsewhere: ack.try_elsewhere,
             assignment: ack.assignment.map(Into::into),
+            side_leases: ack
+                .side_leases
+                .into_iter()
+                .map(|SideLease { name, write_for, late_writes }| pb::SideLease {
+                    name,
+                    write_ms: millis(write_for),
+                    late_writes_ms: millis(late_writes),
+                })
+                .collect(),
         }
     }
 }
@@ -153,6 +193,15 @@ impl TryFrom<pb::HeartbeatResponse> for Ack {
             late_writes: duration(response.late_writes_ms),
             try_elsewhere: response.try_elsewhere,
             assignment: response.assignment.map(TryInto::try_into).transpose()?,
+            side_leases: response
+                .side_leases
+                .into_iter()
+                .map(|lease| SideLease {
+                    name: lease.name,
+                    write_for: duration(lease.write_ms),
+                    late_writes: duration(lease.late_writes_ms),
+                })
+                .collect(),
         })
     }
 }
@@ -167,7 +216,11 @@ impl From<Assignment> for pb::Assignment {
                 Order::Release(tenure) => Some(pb::order::Part::Release(tenure.into())),
             },
         };
-        Self { version: assignment.version, orders: assignment.orders.into_iter().map(order).collect() }
+        Self {
+            version: assignment.version,
+            move_traces: assignment.move_traces,
+            orders: assignment.orders.into_iter().map(order).collect(),
+        }
     }
 }
 
@@ -184,7 +237,7 @@ impl TryFrom<pb::Assignment> for Assignment {
             Ok((order.shard.parse()?, part))
         };
         let orders = assignment.orders.into_iter().map(order).collect::<Result<_, BadShardId>>()?;
-        Ok(Self { version: assignment.version, orders })
+        Ok(Self { version: assignment.version, move_traces: assignment.move_traces, orders })
     }
 }
 
@@ -239,7 +292,16 @@ mod tests {
             write_for: Duration::from_secs(4),
             late_writes: Duration::from_secs(30),
             try_elsewhere: true,
-            assignment: Some(Assignment { version: 9, orders }),
+            assignment: Some(Assignment {
+                version: 9,
+                orders,
+                move_traces: [("a".into(), "b".into())].into(),
+            }),
+            side_leases: vec![SideLease {
+                name: "kube-scheduler".into(),
+                write_for: duration(7),
+                late_writes: duration(8),
+            }],
         };
         assert_eq!(pb::HeartbeatResponse::from(ack.clone()).try_into(), Ok(ack));
     }

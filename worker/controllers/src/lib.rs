@@ -3,9 +3,13 @@
 mod accounts;
 mod autoscaling;
 mod batch;
+mod bootstrap;
+mod certificates;
+mod cluster;
 mod common;
 mod daemonset;
 mod deployment;
+mod devices;
 mod disruption;
 mod endpoints;
 mod garbage;
@@ -18,7 +22,7 @@ mod selection;
 mod settings;
 mod statefulset;
 mod storage;
-mod unbuilt;
+
 mod views;
 
 pub use selection::Selection;

@@ -10,10 +10,13 @@ pub(crate) struct Entry {
     pub alias: Option<&'static str>,
     pub is_on_by_default: bool,
     pub concurrency_flag: Option<&'static str>,
-    /// `None` if Bulkhead does not have it yet.
+    /// `None` if Bulkhead has no counterpart.
     pub build: Option<Build>,
     /// The flag that it cannot run without, if that was not given.
     pub lacks: fn(&Settings) -> Option<&'static str>,
+    /// What it leaves undone, for `status` to show.
+    pub limit: Option<&'static str>,
+    pub is_gated: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,14 +36,31 @@ impl Build {
 }
 
 const fn on(name: &'static str) -> Entry {
-    Entry { name, alias: None, is_on_by_default: true, concurrency_flag: None, build: None, lacks: |_| None }
+    Entry {
+        name,
+        alias: None,
+        is_on_by_default: true,
+        concurrency_flag: None,
+        build: None,
+        lacks: |_| None,
+        limit: None,
+        is_gated: false,
+    }
 }
 
 const fn off(name: &'static str) -> Entry {
     Entry { is_on_by_default: false, ..on(name) }
 }
 
+const fn gated(name: &'static str) -> Entry {
+    Entry { is_gated: true, ..off(name) }
+}
+
 impl Entry {
+    const fn limited(self, limit: &'static str) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
     const fn alias(self, alias: &'static str) -> Self {
         Self { alias: Some(alias), ..self }
     }
@@ -80,13 +100,15 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("endpoints-controller").alias("endpoint").syncs("concurrent-endpoint-syncs").built(|settings| crate::endpoints::endpoints(settings.endpoints)),
     on("endpointslice-controller").alias("endpointslice").syncs("concurrent-service-endpoint-syncs").built(|settings| crate::endpoints::endpoint_slices(settings.endpoints)),
     on("endpointslice-mirroring-controller").alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs").built(|settings| crate::endpoints::mirroring(settings.endpoints)),
-    on("service-cidr-controller"),
+    on("service-cidr-controller")
+        .built(|_| crate::cluster::service_cidrs::controller()),
 
     // Accounts
     on("serviceaccount-controller").alias("serviceaccount").built(|_| crate::accounts::default_accounts()),
     on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs").built(|settings| crate::accounts::tokens(&settings.accounts)).lacks(|settings| settings.accounts.missing_key()),
     on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher").built(|settings| crate::accounts::root_ca_publisher(&settings.accounts)),
-    on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner"),
+    on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner")
+        .built(|settings| crate::accounts::legacy_token_cleaner(&settings.accounts)),
 
     // Life cycle
     on("garbage-collector-controller").alias("garbagecollector").syncs("concurrent-gc-syncs").built_in_parts(|settings| crate::garbage::collectors(&settings.garbage)),
@@ -102,24 +124,40 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("ttl-controller").alias("ttl").built(|_| crate::nodes::ttl::controller()),
 
     // Storage and devices
-    on("persistentvolume-binder-controller").alias("persistentvolume-binder"),
-    on("persistentvolume-attach-detach-controller").alias("attachdetach"),
-    on("persistentvolume-expander-controller").alias("persistentvolume-expander"),
-    on("persistentvolume-protection-controller").alias("pv-protection"),
+    on("persistentvolume-binder-controller").alias("persistentvolume-binder")
+        .built(|settings| crate::storage::binder::controller(&settings.storage)),
+    on("persistentvolume-attach-detach-controller").alias("attachdetach")
+        .built_in_parts(|settings| crate::storage::attach::controllers(&settings.storage)),
+    on("persistentvolume-expander-controller").alias("persistentvolume-expander")
+        .built(|_| crate::storage::expansion::controller()),
+    on("persistentvolume-protection-controller").alias("pv-protection")
+        .built(|_| crate::storage::protection::volumes()),
     on("persistentvolumeclaim-protection-controller").alias("pvc-protection").built(|_| crate::storage::claim_protection::controller()),
-    on("volumeattributesclass-protection-controller"),
-    on("ephemeral-volume-controller").alias("ephemeral-volume").syncs("concurrent-ephemeralvolume-syncs"),
-    on("resourceclaim-controller").alias("resource-claim-controller"),
+    on("volumeattributesclass-protection-controller")
+        .built(|_| crate::storage::protection::attributes_classes()),
+    on("ephemeral-volume-controller").alias("ephemeral-volume").syncs("concurrent-ephemeralvolume-syncs")
+        .built(|_| crate::storage::ephemeral::controller()),
+    on("resourceclaim-controller").alias("resource-claim-controller")
+        .built_in_parts(|_| crate::devices::controllers()),
     off("selinux-warning-controller"),
 
     // Certificates, roles and policies
-    on("certificatesigningrequest-approving-controller").alias("csrapproving"),
-    on("certificatesigningrequest-signing-controller").alias("csrsigning"),
-    on("certificatesigningrequest-cleaner-controller").alias("csrcleaner"),
-    on("clusterrole-aggregation-controller").alias("clusterrole-aggregation"),
-    on("validatingadmissionpolicy-status-controller").syncs("concurrent-validating-admission-policy-status-syncs"),
-    off("bootstrap-signer-controller").alias("bootstrapsigner"),
-    off("token-cleaner-controller").alias("tokencleaner"),
+    on("certificatesigningrequest-approving-controller").alias("csrapproving")
+        .built(|_| crate::certificates::approver()),
+    on("certificatesigningrequest-signing-controller").alias("csrsigning")
+        .built(|settings| crate::certificates::signer(&settings.signing))
+        .lacks(|settings| settings.signing.missing_authority()),
+    on("certificatesigningrequest-cleaner-controller").alias("csrcleaner")
+        .built(|_| crate::certificates::cleaner()),
+    on("clusterrole-aggregation-controller").alias("clusterrole-aggregation")
+        .built(|_| crate::cluster::role_aggregation::controller()),
+    on("validatingadmissionpolicy-status-controller").syncs("concurrent-validating-admission-policy-status-syncs")
+        .built(|_| crate::cluster::policy_status::controller())
+        .limited("admission policies' expressions are not type-checked, so their status shows no warnings"),
+    off("bootstrap-signer-controller").alias("bootstrapsigner")
+        .built(|_| crate::bootstrap::signer()),
+    off("token-cleaner-controller").alias("tokencleaner")
+        .built(|_| crate::bootstrap::cleaner()),
 
     // Stock skips these: they belong to a cloud provider, or to kube-scheduler.
     off("service-lb-controller").alias("service").syncs("concurrent-service-syncs"),
@@ -128,9 +166,9 @@ pub(crate) static REGISTRY: &[Entry] = &[
     off("scheduler"),
 
     // Stock runs these only behind feature gates that are off by default.
-    off("device-taint-eviction-controller"),
-    off("kube-apiserver-serving-clustertrustbundle-publisher-controller"),
-    off("podcertificaterequest-cleaner-controller"),
-    off("storage-version-migrator-controller").alias("svm"),
-    off("storageversion-garbage-collector-controller").alias("storage-version-gc"),
+    gated("device-taint-eviction-controller"),
+    gated("kube-apiserver-serving-clustertrustbundle-publisher-controller"),
+    gated("podcertificaterequest-cleaner-controller"),
+    gated("storage-version-migrator-controller").alias("svm"),
+    gated("storageversion-garbage-collector-controller").alias("storage-version-gc"),
 ];

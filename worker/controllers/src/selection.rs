@@ -48,39 +48,27 @@ pub struct Selection {
     pub controllers: Vec<Controller>,
     /// What stock would run and this worker does not, unless it was turned off by name. Each has its reason.
     pub missing: Vec<(String, String)>,
-    /// Flags that have no effect.
-    pub warnings: Vec<String>,
+    /// What the chosen controllers leave undone.
+    pub limits: Vec<String>,
 }
 
 impl Settings {
     pub fn select(&self) -> Selection {
         let mut selection = Selection::default();
-        let no_effect =
-            |(flag, controller)| format!("--{flag} has no effect: {controller} does not exist yet");
-        selection.warnings.extend(self.unbuilt.given().map(no_effect));
         for entry in REGISTRY {
+            let Some(build) = entry.build else { continue };
             let concurrency = self.concurrency.0.get(entry.name);
             let by_name = self.choice_of(entry);
-            if entry.build.is_none() {
-                selection.warnings.extend(
-                    concurrency.and(entry.concurrency_flag).map(|flag| no_effect((flag, entry.name))),
-                );
-                if by_name == Some(true) {
-                    selection
-                        .warnings
-                        .push(format!("--controllers names {}, which does not exist yet", entry.name));
-                }
-            }
             if !by_name.unwrap_or(entry.is_on_by_default) {
                 continue;
             }
-            let reason = match (entry.build, (entry.lacks)(self)) {
+            let reason = match (entry.lacks)(self) {
                 _ if by_name.is_none() && !self.controllers.contains(&Choice::Defaults) => {
                     "not in --controllers".to_owned()
                 }
-                (None, _) => "not built yet".to_owned(),
-                (_, Some(flag)) => format!("needs {flag}"),
-                (Some(build), None) => {
+                Some(flag) => format!("needs {flag}"),
+                None => {
+                    selection.limits.extend(entry.limit.map(str::to_owned));
                     let tuned = |part| concurrency.into_iter().copied().fold(part, Controller::concurrency);
                     selection.controllers.extend(build.parts(self).into_iter().map(tuned));
                     continue;
@@ -89,6 +77,18 @@ impl Settings {
             selection.missing.push((entry.name.to_owned(), reason));
         }
         selection
+    }
+
+    pub(crate) fn check_choices(&self) -> Result<(), String> {
+        match REGISTRY.iter().find(|entry| entry.build.is_none() && self.choice_of(entry) == Some(true)) {
+            Some(Entry { name, is_gated: true, .. }) => Err(format!(
+                "--controllers names {name}, which needs a feature gate that is off by default; Bulkhead does not have it"
+            )),
+            Some(Entry { name, .. }) => {
+                Err(format!("--controllers names {name}, which has no counterpart in Bulkhead"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Every controller that exists, whether it is on or not.
@@ -149,10 +149,16 @@ mod tests {
     }
 
     #[test]
-    fn a_flag_for_a_controller_that_does_not_exist_is_accepted_with_a_warning() {
-        assert_eq!(select(&["--concurrent-replicaset-syncs=50"]).warnings, [""; 0]);
-        let warning = "--concurrent-service-syncs has no effect: service-lb-controller does not exist yet";
-        assert_eq!(select(&["--concurrent-service-syncs=2"]).warnings, [warning]);
+    fn asking_for_a_controller_that_bulkhead_lacks_is_an_error_that_says_why() {
+        let check = |flag| Settings::parse([flag]).unwrap().check();
+        assert_eq!(check("--controllers=*,-svm,bootstrapsigner,tokencleaner"), Ok(()));
+        assert!(check("--controllers=*,svm").unwrap_err().contains("feature gate"));
+        assert!(check("--controllers=selinux-warning-controller").unwrap_err().contains("no counterpart"));
+    }
+
+    #[test]
+    fn all_that_stock_runs_by_default_is_built() {
+        assert!(REGISTRY.iter().all(|entry| entry.build.is_some() || !entry.is_on_by_default));
     }
 
     #[test]

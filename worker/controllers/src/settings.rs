@@ -7,7 +7,6 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::registry::REGISTRY;
 use crate::selection::Choice;
-use crate::unbuilt::UnbuiltFlags;
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Controllers")]
@@ -44,7 +43,9 @@ pub struct Settings {
     pub(crate) quota: crate::quota::QuotaFlags,
 
     #[command(flatten)]
-    pub(crate) unbuilt: UnbuiltFlags,
+    pub(crate) storage: crate::storage::StorageFlags,
+    #[command(flatten)]
+    pub(crate) signing: crate::certificates::SigningFlags,
 }
 
 impl Settings {
@@ -55,6 +56,8 @@ impl Settings {
 
     /// Refuses flags that are valid one by one, but do not fit together.
     pub fn check(&self) -> Result<(), String> {
+        self.check_choices()?;
+        self.signing.check()?;
         self.cidrs.pools().map(drop)
     }
 

@@ -101,6 +101,10 @@ pub(crate) struct Trigger {
 /// A right that a controller's account needs. Reads need none: they use the worker's own identity.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Right {
+    /// `None` for the whole cluster.
+    pub namespace: Option<&'static str>,
+    /// `None` for every object.
+    pub name: Option<&'static str>,
     pub group: &'static str,
     /// With its subresource, as RBAC writes it: `pods/status`.
     pub resource: String,
@@ -121,6 +125,7 @@ pub struct Controller {
     pub(crate) sources: Vec<Source>,
     pub(crate) triggers: Vec<Trigger>,
     pub(crate) uses_discovery: bool,
+    pub(crate) lease: Option<String>,
     pub(crate) rights: BTreeSet<Right>,
     pub(crate) reconcile: Reconciler,
 }
@@ -142,6 +147,7 @@ impl Controller {
             sources: Vec::new(),
             triggers: Vec::new(),
             uses_discovery: false,
+            lease: None,
             rights: BTreeSet::new(),
             reconcile: Box::new(reconcile),
         };
@@ -161,6 +167,11 @@ impl Controller {
     /// How many keys are reconciled at once.
     pub fn concurrency(self, concurrency: std::num::NonZeroUsize) -> Self {
         Self { concurrency: concurrency.get(), ..self }
+    }
+
+    /// Runs only while the fleet holds this Lease in kube-system, which keeps the program that it replaces passive.
+    pub fn behind_lease(self, name: impl Into<String>) -> Self {
+        Self { lease: Some(name.into()), ..self }
     }
 
     /// Each `T` is a key, by its name.
@@ -232,7 +243,31 @@ impl Controller {
 
     /// For rights with wildcards.
     pub fn may_by_name(mut self, verbs: &[&'static str], group: &'static str, resource: &str) -> Self {
-        self.rights.extend(verbs.iter().map(|verb| Right { group, resource: resource.to_owned(), verb }));
+        self.rights.extend(verbs.iter().map(|verb| Right {
+            namespace: None,
+            name: None,
+            group,
+            resource: resource.to_owned(),
+            verb,
+        }));
+        self
+    }
+
+    /// For a right that is confined to one namespace, to one name, or to both.
+    pub fn may_only(
+        mut self,
+        verb: &'static str,
+        kind: Kind,
+        namespace: Option<&'static str>,
+        name: Option<&'static str>,
+    ) -> Self {
+        self.rights.insert(Right {
+            namespace,
+            name,
+            group: kind.group,
+            resource: kind.plural.to_owned(),
+            verb,
+        });
         self
     }
 
@@ -242,6 +277,15 @@ impl Controller {
 
     pub fn scope(&self) -> Scope {
         self.scope
+    }
+
+    pub fn lease(&self) -> Option<&str> {
+        self.lease.as_deref()
+    }
+
+    /// The kind whose objects its keys usually name.
+    pub(crate) fn subject(&self) -> Option<Kind> {
+        self.triggers.iter().find(|trigger| trigger.seeds)?.source.map(|source| source.collection.kind)
     }
 
     pub fn account_name(&self) -> &'static str {

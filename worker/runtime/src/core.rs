@@ -62,6 +62,7 @@ pub struct Runner {
     /// Each controller has its own, so none waits behind another's bulk work or hanging webhook.
     pub slots: Slots,
     pub limiter: RateLimiter,
+    pub permit: crate::permit::Permit,
 }
 
 impl Runner {
@@ -71,10 +72,11 @@ impl Runner {
             feeds: controller.sources.iter().map(|source| cache.feed(*source)).collect(),
             queue: WorkQueue::new(
                 FairQueue::new(controller.concurrency, keep_room),
-                metrics.queue_depth(controller.name),
+                metrics.queue(controller.name),
             ),
             slots: Slots::new(options.writes_in_flight.get(), keep_room),
             limiter: RateLimiter::new(options.rate_limit),
+            permit: crate::permit::Permit::new(controller.lease.is_some()),
             controller,
         }
     }
@@ -110,6 +112,8 @@ impl Runner {
 }
 
 pub struct Core {
+    pub worker: String,
+    pub causes: crate::causes::Causes,
     pub api: Api,
     pub cache: Cache,
     pub ownership: Ownership,

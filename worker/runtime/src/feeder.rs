@@ -43,8 +43,8 @@ pub async fn take_snapshot(
                 .insert(feed.key_of(&header.namespace, &header.name).into(), object);
         }
     };
-    let version = api.list(feed.source.collection, subset, keep).await?;
-    Ok(Snapshot { homes, version, sent })
+    let list = api.list(feed.source.collection, subset, keep).await?;
+    Ok(Snapshot { homes, version: list.version, sent, was_narrowed: list.shard_info.is_some() })
 }
 
 /// A list under way.
@@ -80,6 +80,8 @@ pub struct Feeder {
     feed: Arc<Feed>,
     wanted: RangeSet,
     stream: Stream,
+    /// The hashes that the watch is narrowed to, if the apiserver has shown that it can do that.
+    watched: Option<RangeSet>,
     fill: Option<Fill>,
     /// Lists that the watch has yet to catch up with.
     floors: Vec<(RangeSet, Version)>,
@@ -94,8 +96,7 @@ impl Feeder {
             core,
             feed,
             wanted,
-            stream: Stream::Lost,
-            fill: None,
+            stream: Stream::Lost, watched: None, fill: None,
             floors,
             list_retry: RETRY,
             watch_retry: RETRY,
@@ -140,6 +141,11 @@ impl Feeder {
             self.report(None);
         }
         self.wanted = wanted;
+        // Before the gain is listed, so that the watch has everything that follows the list.
+        let is_too_narrow = self.watched.as_ref().is_some_and(|watched| !self.wanted.without(watched).is_empty());
+        if is_too_narrow && !matches!(self.stream, Stream::Lost) {
+            self.open();
+        }
     }
 
     fn start_fill(&mut self) {
@@ -158,7 +164,9 @@ impl Feeder {
             if retry.failures() > 0 {
                 retry.wait().await;
             }
-            take_snapshot(&api, &feed, Subset::All, &wanted).await
+            // The selector may be what the apiserver failed on.
+            let narrows = feed.is_split_by_namespace() && retry.failures() == 0;
+            take_snapshot(&api, &feed, if narrows { Subset::Hashes(&wanted) } else { Subset::All }, &wanted).await
         };
         self.fill = Some(Fill { ranges, missed: Vec::new(), snapshot: snapshot.boxed() });
     }
@@ -173,7 +181,7 @@ impl Feeder {
             }
         };
         self.list_retry.reset();
-        let (cache, version) = (&self.core.cache, snapshot.version);
+        let (cache, version, was_narrowed) = (&self.core.cache, snapshot.version, snapshot.was_narrowed);
         if matches!(self.stream, Stream::Lost) && version < self.feed.position() {
             // The apiserver's store was restored from a backup, so the versions that we hold mean nothing.
             cache.narrow(&self.feed, &RangeSet::default());
@@ -192,6 +200,7 @@ impl Feeder {
         if matches!(self.stream, Stream::Lost) {
             self.feed.advance(version);
             self.floors.clear();
+ self.watched = was_narrowed.then(RangeSet::default);
             self.open();
         } else {
             self.floors.push((ranges.clone(), version));
@@ -239,11 +248,14 @@ impl Feeder {
 
     fn open(&mut self) {
         let (core, feed, mut retry) = (self.core.clone(), self.feed.clone(), self.watch_retry.clone());
-        let opening = async move {
+        self.watched = self.watched.as_ref().map(|_| self.wanted.clone());
+let watched = self.watched.clone();
+let opening = async move {
             if retry.failures() > 0 {
                 retry.wait().await;
             }
-            let watch = core.api.watch(feed.source.collection, feed.position()).await?;
+            let subset = watched.as_ref().map_or(Subset::All, Subset::Hashes);
+let watch = core.api.watch(feed.source.collection, subset, feed.position()).await?;
             feed.problem.lock().take_if(|problem| problem.code.is_none() || problem.is_throttled());
             Ok(watch)
         };

@@ -7,6 +7,7 @@
 mod api;
 mod cache;
 mod catalog;
+mod causes;
 mod clock;
 mod controller;
 mod core;
@@ -16,11 +17,14 @@ mod feeder;
 mod home;
 mod metrics;
 mod object;
+mod outside;
 mod ownership;
 mod pass;
+mod permit;
 mod plan;
 mod queue;
 mod ranges;
+mod readings;
 mod runtime;
 pub mod testing;
 mod turns;
@@ -34,9 +38,11 @@ pub use clock::Seen;
 pub use controller::{Change, Controller, Keys, Right, Scope};
 pub use every_kind::Metadata;
 pub use object::{
-    IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Uid, Version, View,
+    IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid, Version, View,
     null_as_default,
 };
+pub use outside::Grant;
 pub use plan::{Event, Halt, Outcome, Plan, Target, Write, merge_patch};
+pub use readings::{Metric, Reading};
 pub use runtime::{Options, Runtime};
 pub use world::World;

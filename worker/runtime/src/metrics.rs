@@ -19,6 +19,10 @@ pub struct Metrics {
     reconciles: Family<Labels<2>, Counter>,
     writes: Family<Labels<3>, Counter>,
     depth: Family<Labels<1>, Gauge>,
+    adds: Family<Labels<1>, Counter>,
+    retries: Family<Labels<1>, Counter>,
+    request_time: Family<[(&'static str, String); 1], Histogram>,
+    pub(crate) readings: crate::readings::Readings,
     queue_time: Durations,
     work_time: Durations,
     pub dropped_events: Counter,
@@ -34,6 +38,12 @@ impl Metrics {
             reconciles: Family::default(),
             writes: Family::default(),
             depth: Family::default(),
+            adds: Family::default(),
+            retries: Family::default(),
+            readings: Default::default(),
+            request_time: Family::new_with_constructor(|| {
+                Histogram::new([0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0])
+            }),
             queue_time: durations(),
             work_time: durations(),
             dropped_events: Counter::default(),
@@ -41,6 +51,18 @@ impl Metrics {
         };
         let own = metrics.clone();
         registry.register("rest_client_requests", "Requests to the apiserver", own.requests);
+        registry.register(
+            "rest_client_request_duration_seconds",
+            "How long the apiserver took to begin its answer",
+            own.request_time,
+        );
+        registry.register_collector(Box::new(own.readings));
+        registry.register("workqueue_adds", "Keys that were queued", own.adds);
+        registry.register(
+            "workqueue_retries",
+            "Keys that were put back after a failure or a conflict",
+            own.retries,
+        );
         registry.register("workqueue_depth", "Keys that wait to be reconciled", own.depth);
         registry.register("workqueue_queue_duration_seconds", "How long keys waited", own.queue_time);
         registry.register("workqueue_work_duration_seconds", "How long reconciles took", own.work_time);
@@ -55,7 +77,8 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_request(&self, method: &Method, status: Option<StatusCode>) {
+    pub fn count_request(&self, method: &Method, status: Option<StatusCode>, took: Duration) {
+        self.request_time.get_or_create(&[("verb", method.to_string())]).observe(took.as_secs_f64());
         let code = status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
         self.requests.get_or_create(&[("code", code), ("method", method.to_string())]).inc();
     }
@@ -76,9 +99,21 @@ impl Metrics {
         self.writes.get_or_create(&[("controller", controller), ("verb", verb), ("outcome", outcome)]).inc();
     }
 
-    pub fn queue_depth(&self, controller: &'static str) -> Gauge {
-        self.depth.get_or_create_owned(&queue_label(controller))
+    pub fn queue(&self, controller: &'static str) -> QueueMetrics {
+        let label = queue_label(controller);
+        QueueMetrics {
+            depth: self.depth.get_or_create_owned(&label),
+            adds: self.adds.get_or_create_owned(&label),
+            retries: self.retries.get_or_create_owned(&label),
+        }
     }
+}
+
+#[derive(Default)]
+pub struct QueueMetrics {
+    pub depth: Gauge,
+    pub adds: Counter,
+    pub retries: Counter,
 }
 
 fn queue_label(controller: &'static str) -> Labels<1> {

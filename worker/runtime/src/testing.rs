@@ -57,7 +57,11 @@ pub struct Fixture {
 impl Fixture {
     pub fn new(controller: Controller) -> Self {
         let cache = Cache::default();
-        let options = Options { writes_in_flight: std::num::NonZeroUsize::MIN, rate_limit: None };
+        let options = Options {
+            worker: String::new(),
+            writes_in_flight: std::num::NonZeroUsize::MIN,
+            rate_limit: None,
+        };
         let runner = Runner::new(controller, &cache, &options, &Metrics::new(&mut Default::default()));
         cache.feeds().iter().for_each(|feed| *feed.synced.write() = RangeSet::everything());
         Self {
@@ -154,13 +158,20 @@ impl Fixture {
                 ((self.runner.controller.reconcile)(key, &world), world.trail.take())
             });
             assert_eq!(trail.undecodable, None, "a view cannot decode this object");
-            if trail.asked.is_empty() {
+            if trail.asked.is_empty() && trail.calls.is_empty() {
                 let plan = outcome?;
                 self.hints.insert(key.to_owned(), Hints::default());
                 self.memories.remove(key);
                 self.memories.extend(plan.memory.clone().map(|memory| (key.to_owned(), memory)));
                 let live_reads = context.answers.keys().map(|query| query.path().to_owned()).collect();
                 return Ok(self.inspect(plan, live_reads, trail.wants_fresh));
+            }
+            for (key, call) in trail.calls {
+                context.results.insert(
+                    key,
+                    futures::FutureExt::now_or_never(call)
+                        .expect("the fixture takes only calls that never wait"),
+                );
             }
             for (query, subject) in trail.asked {
                 let answer = self.respond(&query, subject);
@@ -307,6 +318,7 @@ impl Fixture {
             failure: plan.unfinished.clone(),
             live_reads,
             insists_on_fresh_lists,
+            readings: plan.readings.clone(),
             plan,
         }
     }
@@ -350,6 +362,7 @@ pub struct Planned {
     /// The paths that were read live.
     pub live_reads: Vec<String>,
     pub insists_on_fresh_lists: bool,
+    pub readings: Vec<crate::Reading>,
     plan: Plan,
 }
 

@@ -79,7 +79,7 @@ impl Core {
     }
 
     /// Maps every object of the seeding inputs, or of `only` one, as if it were new.
-    fn seed(&self, runner: &Runner, range: HashRange, only: Option<&Feed>) {
+    pub fn seed(&self, runner: &Runner, range: HashRange, only: Option<&Feed>) {
         let (discovered, scope) = (self.discovered(), runner.controller.scope);
         let mut inputs = Vec::new();
         for trigger in runner.controller.triggers.iter().filter(|trigger| trigger.seeds) {

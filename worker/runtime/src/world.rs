@@ -30,6 +30,9 @@ pub(crate) struct Context {
     pub memory: Option<Memory>,
     pub hints: Hints,
     pub answers: BTreeMap<Query, Result<Bytes, ApiError>>,
+    pub grant: crate::Grant,
+    /// Those of outside calls.
+    pub results: BTreeMap<String, Memory>,
 }
 
 /// The object that a live read is about, so that the cache can learn from the answer.
@@ -46,6 +49,7 @@ pub(crate) struct Trail {
     pub read: BTreeMap<FeedId, Arc<Feed>>,
     pub wants_fresh: bool,
     pub asked: BTreeMap<Query, Option<Subject>>,
+    pub calls: BTreeMap<String, crate::outside::Call>,
     pub undecodable: Option<String>,
 }
 

@@ -2,6 +2,7 @@
 
 mod calls;
 mod metrics;
+mod move_spans;
 mod probe;
 
 use std::sync::Arc;
@@ -36,8 +37,11 @@ pub struct LinkConfig {
     /// The items of `--controllers`, so that a refused takeover can say what to change them to.
     pub controllers_flag: Vec<String>,
     /// Stock's default controllers that this worker neither runs nor was told by name to turn off, each
-    /// with the reason, such as "not built yet" or "needs --root-ca-file".
+    /// with the reason, such as "needs --allocate-node-cidrs".
     pub missing_controllers: Vec<(String, String)>,
+    /// What its controllers leave undone.
+    pub limits: Vec<String>,
+    pub side_leases: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +64,8 @@ pub struct Link<H> {
     registered: Check,
     admitted: Check,
     metrics: Metrics,
+    moves: move_spans::MoveSpans,
+
     /// What the last call to a coordinator failed with, to log each trouble once.
     trouble: Option<String>,
 }
@@ -84,6 +90,8 @@ impl<H: ShardHost> Link<H> {
             controllers: config.controllers,
             controllers_flag: config.controllers_flag,
             missing_controllers: config.missing_controllers.into_iter().collect(),
+            limits: config.limits,
+            side_leases: config.side_leases.into_iter().collect(),
             ..Profile::default()
         };
         Ok(Self {
@@ -94,6 +102,7 @@ impl<H: ShardHost> Link<H> {
             registered: readiness.check("coordinator"),
             admitted: readiness.check("fence"),
             metrics: Metrics::new(registry),
+            moves: Default::default(),
             trouble: None,
         })
     }
@@ -182,6 +191,7 @@ impl<H: ShardHost> Link<H> {
                 };
             }
             self.metrics.observe(session.report());
+            self.moves.close_finished(session.report());
 
             tokio::select! {
                 Some(Ok(event)) = tasks.join_next() => self.handle(event, &mut session)?,
@@ -219,6 +229,9 @@ impl<H: ShardHost> Link<H> {
             Event::Refused(why) => return Err(LinkError::Refused(why)),
             Event::Acked { incarnation, sent, ack } => {
                 self.trouble = None;
+                ack.assignment
+                    .iter()
+                    .for_each(|assignment| self.moves.follow(assignment, &self.profile.name));
                 session.on_ack(&incarnation, sent, ack, now);
             }
             Event::Failed { sent, problem } => {
@@ -236,7 +249,10 @@ impl<H: ShardHost> Link<H> {
             Event::Ended(incarnation) => session.on_ended(&incarnation, now),
             Event::Left(incarnation) => session.on_left(&incarnation),
             Event::NotLeft => {}
-            Event::Assigned(incarnation, assignment) => session.on_assignment(&incarnation, assignment, now),
+            Event::Assigned(incarnation, assignment) => {
+                self.moves.follow(&assignment, &self.profile.name);
+                session.on_assignment(&incarnation, assignment, now);
+            }
             Event::StandDown(incarnation) => session.on_stand_down(&incarnation, now),
             Event::Admitted(incarnation, fence) => session.on_admitted(&incarnation, fence, now),
             Event::Released(shard, epoch, released) => session.on_released(&shard, epoch, released, now),

@@ -91,7 +91,8 @@ fn masked(value: Value, aliases: &[(String, String)]) -> Value {
         Value::Object(fields) => {
             let kept =
                 fields.into_iter().filter(|(key, value)| !DROPPED.contains(&&**key) && !value.is_null());
-            kept.map(|(key, value)| (key, masked(value, aliases))).collect()
+            let masked = kept.map(|(key, value)| (key, masked(value, aliases)));
+            masked.filter(|(key, value)| key != "annotations" || *value != json!({})).collect()
         }
         Value::Array(items) => {
             let mut items: Vec<_> = items.into_iter().map(|item| masked(item, aliases)).collect();

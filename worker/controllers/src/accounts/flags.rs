@@ -1,14 +1,12 @@
 //! The CA bundle and the signing key, read and checked at start-up.
 
-use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
-use pem::Pem;
+use bulkhead_shared::files::read_pem;
+use bulkhead_shared::flags;
 
 use super::signing_key::SigningKey;
-
-/// All that a ConfigMap or Secret can hold.
-const LARGEST_FILE: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct AccountFlags {
@@ -20,6 +18,9 @@ pub struct AccountFlags {
     #[arg(long = "service-account-private-key-file", value_name = "FILE", value_parser = signing_key)]
     pub(super) signing_key: Option<Arc<SigningKey>>,
 
+    /// How long an automatically made token Secret may go unused before it is invalidated, and then deleted
+    #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration, default_value = "8760h")]
+    pub(super) legacy_service_account_token_clean_up_period: Duration,
     /// The CA bundle by which this worker knows the apiserver.
     #[arg(skip)]
     pub own_root_ca: String,
@@ -50,16 +51,4 @@ fn signing_key(path: &str) -> Result<Arc<SigningKey>, String> {
     let key = read_pem(path)?.1.iter().find_map(SigningKey::from_pem).map(Arc::new);
     let expected = "it holds no unencrypted PEM private key: RSA of 2048 to 8192 bits, or ECDSA on P-256, P-384 or P-521";
     key.ok_or_else(|| expected.to_owned())
-}
-
-fn read_pem(path: &str) -> Result<(String, Vec<Pem>), String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| error.to_string())? as u64 > LARGEST_FILE {
-        return Err("it is larger than 1 MiB".to_owned());
-    }
-    let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
-    // The parser's own message may quote a part of a key.
-    let blocks = pem::parse_many(&text).map_err(|_| "it is not well-formed PEM")?;
-    Ok((text, blocks))
 }

@@ -2,6 +2,7 @@
 
 mod default_account;
 mod flags;
+mod legacy_tokens;
 mod root_ca;
 mod signing_key;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use bulkhead_runtime::World;
 
 pub use default_account::default_accounts;
 pub use flags::AccountFlags;
+pub use legacy_tokens::legacy_token_cleaner;
 pub use root_ca::root_ca_publisher;
 pub use tokens::tokens;
 

@@ -27,7 +27,12 @@ fn key_block() -> Pem {
 
 fn flags() -> AccountFlags {
     let signing_key = SigningKey::from_pem(&key_block()).map(Into::into);
-    AccountFlags { signing_key, own_root_ca: "CA".into(), given_root_ca: None }
+    AccountFlags {
+        legacy_service_account_token_clean_up_period: Default::default(),
+        signing_key,
+        own_root_ca: "CA".into(),
+        given_root_ca: None,
+    }
 }
 
 fn secret() -> Value {

@@ -2,6 +2,7 @@
 
 pub mod adoption;
 pub mod conditions;
+pub mod expiry;
 pub mod finalizers;
 pub mod int_or_percent;
 pub mod ip;

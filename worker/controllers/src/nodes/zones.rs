@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bulkhead_runtime::{Change, Controller, Keys, Name, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Change, Controller, Keys, Metric, Name, Outcome, Plan, Scope, View, World, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use super::conditions::{NOT_READY, UNREACHABLE};
@@ -15,6 +15,16 @@ use crate::common::taints::{NO_EXECUTE, Taint};
 use crate::views::Node;
 
 const EXCLUDE_DISRUPTION: &str = "node.kubernetes.io/exclude-disruption";
+
+const fn by_zone(name: &'static str, help: &'static str) -> Metric {
+    Metric { name, help, label: "zone" }
+}
+const SIZE: Metric = by_zone("node_collector_zone_size", "Nodes in the zone");
+const HEALTH: Metric =
+    by_zone("node_collector_zone_health", "The percentage of the zone's nodes that are ready");
+const UNHEALTHY: Metric =
+    by_zone("node_collector_unhealthy_nodes_in_zone", "Nodes in the zone that are not ready");
+const EVICTIONS: Metric = by_zone("node_collector_evictions", "Nodes that were tainted for eviction");
 
 /// Region and zone.
 type ZoneName = [Name; 2];
@@ -50,6 +60,12 @@ fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
     let remembered = world.memory::<LastTaints>().unwrap_or_default();
     let (mut plan, mut writes, mut last_taints) = (Plan::new(), Vec::new(), LastTaints::default());
     for (name, zone) in zones {
+        // Stock's label has a NUL between the two colons.
+        let label = if name.iter().all(Name::is_empty) { String::new() } else { name.join("::") };
+        let size = (zone.ready + zone.unready) as f64;
+        plan.show(SIZE.of(&label, size));
+        plan.show(UNHEALTHY.of(&label, zone.unready as f64));
+        plan.show(HEALTH.of(&label, 100.0 - 100.0 * zone.unready as f64 / size.max(1.0)));
         let mut waiting = Vec::new();
         for &node in &zone.nodes {
             let wanted = wanted_taint(node).filter(|_| !all_are_down);
@@ -69,7 +85,7 @@ fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
         {
             match last.map_or(Some(due), |last| after(last, interval)).map(|turn| turn.max(due)) {
                 Some(turn) if turn <= now => {
-                    writes.push(retaint(node, Some(key), now, now));
+                    writes.push(retaint(node, Some(key), now, now).count(EVICTIONS.of(&label, 1.0)));
                     last = Some(now);
                     // If the write is refused, its node waits for the next turn.
                     plan.wake_at(after(now, interval));

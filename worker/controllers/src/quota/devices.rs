@@ -3,11 +3,10 @@
 //! The claims are read live. Few quotas limit devices, and a cluster that does not serve the kind must still get
 //! its other figures.
 
-use bulkhead_runtime::{ApiError, Halt, Kind, Name, Query, World, null_as_default};
+use bulkhead_runtime::{ApiError, Halt, Name, Query, World, null_as_default};
 use serde::Deserialize;
 
-pub const RESOURCE_CLAIMS: Kind =
-    Kind::namespaced("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims");
+pub use crate::devices::RESOURCE_CLAIMS;
 
 /// The most that one claim can be given, and so the charge for asking for all.
 const MOST_DEVICES: i64 = 32;

@@ -24,14 +24,11 @@ fn wake_released(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
 
 fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let Some(claim) = world.get::<Claim>(name) else { return Ok(Plan::new()) };
-    if !claim.meta.is_deleting() {
-        return Ok(finalizers::add(Claim::KIND, &claim.meta, FINALIZER).into());
-    }
-    if world.indexed::<Pod>(Pod::with_claim(name)).iter().any(|pod| uses(pod, claim)) {
-        return Ok(Plan::new());
-    }
-    world.insist_on_fresh_lists();
-    Ok(finalizers::remove(Claim::KIND, &claim.meta, FINALIZER).into())
+    let is_in_use = || {
+        world.insist_on_fresh_lists();
+        world.indexed::<Pod>(Pod::with_claim(name)).iter().any(|pod| uses(pod, claim))
+    };
+    Ok(finalizers::hold_while(claim, FINALIZER, is_in_use).into())
 }
 
 /// An unscheduled pod does not count, since no kubelet starts a pod whose claim is being deleted.

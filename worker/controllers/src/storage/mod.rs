@@ -1,3 +1,32 @@
 //! Volumes and the claims to them.
+//!
+//! A volume may serve any namespace, so binding and attaching are one cluster duty, which has its own view of all
+//! claims and of the pods that use volumes. What concerns one claim alone runs in its namespace's shard.
 
+pub mod attach;
+pub mod binder;
 pub mod claim_protection;
+pub mod ephemeral;
+pub mod expansion;
+mod flags;
+mod migration;
+pub mod protection;
+#[cfg(test)]
+mod test_objects;
+mod views;
+
+use bulkhead_runtime::{Name, Target, Write};
+use serde_json::{Value, json};
+
+pub use flags::StorageFlags;
+
+const DUTY: &str = "volumes";
+
+/// How the duty's cache names a namespaced object.
+fn qualified(namespace: &str, name: &str) -> Name {
+    compact_str::format_compact!("{namespace}/{name}")
+}
+
+fn annotate(target: impl Into<Target>, annotations: Value) -> Write {
+    Write::patch(target, json!({"metadata": {"annotations": annotations}}))
+}

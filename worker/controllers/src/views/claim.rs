@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_runtime::{Kind, Meta, Name, View};
+use bulkhead_runtime::{Kind, Meta, Name, Selector, View};
 use serde::Deserialize;
 
 use crate::common::quantity::Quantity;
 use crate::common::resources::ResourceList;
 
 /// Predates `storageClassName`, and still overrides it.
-const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+pub const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+pub const RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 
 #[derive(Debug, Deserialize)]
 pub struct Claim {
@@ -24,14 +25,22 @@ pub struct Claim {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    storage_class_name: Name,
-    volume_attributes_class_name: Name,
+    /// Absent asks for the default class, and empty for none.
+    pub storage_class_name: Option<Name>,
+    pub volume_attributes_class_name: Name,
+    pub volume_name: Name,
+    pub volume_mode: Name,
+    pub access_modes: Vec<Name>,
+    pub selector: Selector,
     pub resources: Resources,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
+    pub phase: Name,
+    pub access_modes: Vec<Name>,
+    pub capacity: ResourceList,
     pub allocated_resources: ResourceList,
     current_volume_attributes_class_name: Name,
     modify_volume_status: Modification,
@@ -57,7 +66,7 @@ impl View for Claim {
     }
 
     fn trim(&mut self) {
-        self.meta.annotations.retain(|key| key == CLASS_ANNOTATION);
+        self.meta.annotations.retain(|key| [CLASS_ANNOTATION, RESIZER].contains(&key));
     }
 }
 
@@ -73,7 +82,15 @@ impl Claim {
     }
 
     pub fn storage_class(&self) -> Option<&str> {
-        let class = self.meta.annotations.get(CLASS_ANNOTATION).unwrap_or(&self.spec.storage_class_name);
-        Some(class).filter(|class| !class.is_empty())
+        let class = self.meta.annotations.get(CLASS_ANNOTATION).or(self.spec.storage_class_name.as_deref());
+        class.filter(|class| !class.is_empty())
+    }
+
+    pub fn size(&self) -> Quantity {
+        self.spec.resources.requests.get("storage").copied().unwrap_or_default()
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.status.phase == "Bound"
     }
 }

@@ -1,6 +1,6 @@
 //! Nodes. Every worker caches all of them.
 
-use bulkhead_runtime::{Kind, Meta, Name, Seen, View};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, View};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -11,8 +11,11 @@ use crate::common::taints::Taint;
 pub const CACHE_TTL: &str = "node.alpha.kubernetes.io/ttl";
 pub const TAINTS_FIRST_SEEN: &str = "bulkhead.internal/taints-first-seen";
 
+/// Without it, the kubelet attaches its volumes itself.
+pub const MANAGED_ATTACHMENTS: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
+
 /// The annotations that controllers read.
-const KEPT_ANNOTATIONS: &[&str] = &[CACHE_TTL, TAINTS_FIRST_SEEN];
+const KEPT_ANNOTATIONS: &[&str] = &[CACHE_TTL, MANAGED_ATTACHMENTS, TAINTS_FIRST_SEEN];
 
 #[derive(Debug, Deserialize)]
 pub struct Node {
@@ -36,10 +39,21 @@ pub struct Spec {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Status {
     conditions: Box<[Condition]>,
     allocatable: Allocatable,
+    /// The kubelet mounts only what is listed here.
+    pub volumes_attached: Box<[AttachedVolume]>,
+    /// The kubelet lists a volume here before it looks for it among the attached ones.
+    pub volumes_in_use: Box<[Name]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachedVolume {
+    pub name: Name,
+    pub device_path: Name,
 }
 
 /// Its times are by the kubelet's clock, unless a controller wrote it.
@@ -69,9 +83,18 @@ impl View for Node {
     fn trim(&mut self) {
         self.meta.annotations.retain(|key| KEPT_ANNOTATIONS.contains(&key));
     }
+
+    fn index_keys(&self) -> Vec<IndexKey> {
+        self.status.volumes_attached.iter().map(|volume| Self::with_attached(&volume.name)).collect()
+    }
 }
 
 impl Node {
+    /// The index of the nodes whose status lists a volume as attached.
+    pub fn with_attached(volume: &str) -> IndexKey {
+        IndexKey::new("attached", volume)
+    }
+
     pub fn zone(&self) -> Option<&str> {
         self.meta.labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty())
     }

@@ -53,6 +53,7 @@ pub struct Spec {
     pub active_deadline_seconds: Option<i64>,
     pub priority_class_name: Option<Box<str>>,
     pub affinity: AffinitySummary,
+    pub resource_claims: Box<[ResourceClaimEntry]>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -92,6 +93,17 @@ pub struct Status {
     pub conditions: Box<[Condition]>,
     pub container_statuses: Box<[ContainerStatus]>,
     pub init_container_statuses: Box<[ContainerStatus]>,
+    pub resource_claim_statuses: Box<[ResourceClaimEntry]>,
+}
+
+/// In the spec it names a claim or a template; in the status, the claim that was made from the template, if one
+/// is needed.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResourceClaimEntry {
+    pub name: Name,
+    pub resource_claim_name: Option<Name>,
+    pub resource_claim_template_name: Option<Name>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -170,7 +182,8 @@ impl View for Pod {
         let tracked = self.meta.has_finalizer(JOB_TRACKING).then(|| Self::tracked_for(controller));
         let place = self.node().map(Self::on_node).or_else(|| self.target_node().map(Self::awaiting_node));
         let claims = self.claims().map(|claim| Self::with_claim(&claim));
-        place.into_iter().chain(tracked).chain(claims).collect()
+        let devices = self.resource_claims().map(|name| Self::with_resource_claim(name));
+        place.into_iter().chain(tracked).chain(claims).chain(devices).collect()
     }
 }
 
@@ -188,6 +201,19 @@ impl Pod {
     /// The index of the pods that are pinned to a node and not bound yet.
     pub fn awaiting_node(node: &str) -> IndexKey {
         IndexKey::new("awaited node", node)
+    }
+
+    /// The index of the pods that name a ResourceClaim.
+    pub fn with_resource_claim(claim: &str) -> IndexKey {
+        IndexKey::new("resource claim", claim)
+    }
+
+    pub fn resource_claims(&self) -> impl Iterator<Item = &Name> {
+        self.spec
+            .resource_claims
+            .iter()
+            .chain(&self.status.resource_claim_statuses)
+            .filter_map(|entry| entry.resource_claim_name.as_ref())
     }
 
     /// The node that it is bound or pinned to.

@@ -5,11 +5,13 @@ mod census;
 mod encode;
 mod error;
 mod rate;
+mod skim;
 mod stream;
 pub(crate) mod wire;
 
 use std::time::Duration;
 
+use bulkhead_shared::telemetry::Trace;
 use bytes::Bytes;
 use http::{Request, Response, header};
 use kube::client::Body;
@@ -37,13 +39,24 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 pub struct Query {
     path: String,
     accept: &'static str,
+    /// Set for a review, which is posted and yet stores nothing.
+    review: Option<String>,
     pub(crate) sieve: Option<Sieve>,
 }
 
 impl Query {
     /// Build `path` with [`Kind::object_path`] or [`Kind::collection_path`] wherever it holds users' text.
     pub fn get(path: impl Into<String>) -> Self {
-        Self { path: path.into(), accept: JSON, sieve: None }
+        Self { path: path.into(), accept: JSON, review: None, sieve: None }
+    }
+
+    /// Asks whether someone may do something. `spec` is a SubjectAccessReview's.
+    pub fn access_review(spec: &serde_json::Value) -> Self {
+        let review = serde_json::json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+        Self {
+            review: Some(review.to_string()),
+            ..Self::get("/apis/authorization.k8s.io/v1/subjectaccessreviews")
+        }
     }
 
     pub fn object(kind: Kind, namespace: &str, name: &str) -> Self {
@@ -86,10 +99,12 @@ impl Query {
     }
 
     fn request(&self) -> Result<Request<Vec<u8>>, ApiError> {
-        Request::get(&self.path)
-            .header(header::ACCEPT, self.accept)
-            .body(Vec::new())
-            .map_err(ApiError::unsent)
+        let request = match self.review {
+            Some(_) => Request::post(&self.path).header(header::CONTENT_TYPE, JSON),
+            None => Request::get(&self.path),
+        };
+        let body = self.review.clone().unwrap_or_default().into_bytes();
+        request.header(header::ACCEPT, self.accept).body(body).map_err(ApiError::unsent)
     }
 }
 
@@ -121,10 +136,13 @@ impl Api {
     }
 
     /// Sends a request once. A refusal is read whole; a success is left to stream.
-    async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
-        let method = request.method().clone();
+    async fn open(&self, mut request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
+        let (method, began) = (request.method().clone(), tokio::time::Instant::now());
+        let span = client_span(&mut request);
         let response = self.client.send(request.map(Body::from)).await;
-        self.metrics.count_request(&method, response.as_ref().ok().map(Response::status));
+        let status = response.as_ref().ok().map(Response::status);
+        span.record("http.response.status_code", status.map(|status| i64::from(status.as_u16())));
+        self.metrics.count_request(&method, status, began.elapsed());
         let response = response.map_err(|error| ApiError::transport(&error))?;
         if response.status().is_success() {
             return Ok(response);
@@ -132,4 +150,24 @@ impl Api {
         let (head, body) = response.into_parts();
         Err(ApiError::refused(head.status, &body.collect_bytes().await.unwrap_or_default(), &head.headers))
     }
+}
+
+/// Makes a request of a traced reconcile its child. Watches and their lists belong to no trace.
+fn client_span(request: &mut Request<Vec<u8>>) -> tracing::Span {
+    if Trace::current().is_none() {
+        return tracing::Span::none();
+    }
+    let (method, path) = (request.method().as_str(), request.uri().path());
+    let span = tracing::debug_span!(
+        "request",
+        otel.name = method,
+        otel.kind = "client",
+        http.request.method = method,
+        url.path = path,
+        http.response.status_code = tracing::field::Empty
+    );
+    if let Some(header) = span.in_scope(Trace::current).and_then(|trace| trace.traceparent().parse().ok()) {
+        request.headers_mut().insert("traceparent", header);
+    }
+    span
 }

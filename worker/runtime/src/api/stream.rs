@@ -1,4 +1,4 @@
-//! Lists and watches. Every one of them is built here, so a server-side shard filter has one place to go.
+//! Lists and watches. Every one of them is built here, with its selectors.
 
 use std::time::Duration;
 
@@ -7,15 +7,19 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 
 use super::error::Status;
-use super::wire::{Encoded, EventType, Glance, Header, Page, WatchEvent};
-use super::{Api, ApiError, JSON, METADATA, METADATA_LIST, Query, REQUEST_TIMEOUT};
+use super::wire::{Encoded, EventType, Glance, Header, Page, PageHeader, WatchEvent};
+use super::{Api, ApiError, JSON, METADATA, METADATA_LIST, Query, REQUEST_TIMEOUT, skim};
 use crate::object::{Kind, Version};
+use crate::ranges::RangeSet;
 
 pub(super) const PAGE_SIZE: &str = "500";
 
 /// The apiserver sends a bookmark about once a minute, so a longer silence is probably a dead connection.
 /// If it was not, resuming costs one request.
 const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+
+/// The apiserver tests every object against every range, and the selector must fit in a URL.
+const MOST_RANGES: usize = 32;
 
 /// Some of the objects of one kind.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +32,9 @@ pub struct Collection {
 #[derive(Clone, Copy, Debug)]
 pub enum Subset<'a> {
     All,
+    /// At least the namespaces whose hashes these are. Only an apiserver with `ShardedListAndWatch` leaves the
+    /// others out, so the caller still has to.
+    Hashes(&'a RangeSet),
     InNamespace(&'a str),
     Named(&'a str),
 }
@@ -35,25 +42,37 @@ pub enum Subset<'a> {
 impl Collection {
     fn query(&self, subset: Subset<'_>) -> Query {
         let (namespace, name) = match subset {
-            Subset::All => ("", None),
+            Subset::All | Subset::Hashes(_) => ("", None),
             Subset::InNamespace(namespace) => (namespace, None),
             Subset::Named(name) => ("", Some(format!("metadata.name={name}"))),
         };
-        let query = Query::get(self.kind.collection_path(namespace));
+        let mut query = Query::get(self.kind.collection_path(namespace));
+        if let Subset::Hashes(ranges) = subset && (1..=MOST_RANGES).contains(&ranges.iter().count()) {
+            query = query.parameter("shardSelector", &shard_selector(ranges));
+        }
         let fields: Vec<&str> = self.field_selector.into_iter().chain(name.as_deref()).collect();
         if fields.is_empty() { query } else { query.parameter("fieldSelector", &fields.join(",")) }
     }
 }
 
+/// Its ranges exclude their ends, so the last possible one ends at 2^64.
+fn shard_selector(ranges: &RangeSet) -> String {
+    let terms = ranges.iter().map(|range| {
+        let (start, end) = (range.first(), u128::from(range.last()) + 1);
+        format!("shardRange(object.metadata.namespace, '0x{start:016x}', '0x{end:016x}')")
+    });
+    terms.collect::<Vec<_>>().join(" || ")
+}
+
 impl Api {
-    /// Lists the newest state and returns its version.
+    /// Lists the newest state, and returns the header of the last page.
     /// No resourceVersion is sent: with one, even 0, a lagging apiserver could answer with an older world.
     pub async fn list(
         &self,
         collection: Collection,
         subset: Subset<'_>,
         mut visit: impl FnMut(&Header, Encoded<'_>),
-    ) -> Result<Version, ApiError> {
+    ) -> Result<PageHeader, ApiError> {
         let accept = if collection.metadata_only { METADATA_LIST } else { JSON };
         let first = collection.query(subset).accepting(accept).parameter("limit", PAGE_SIZE);
         let mut query = first.clone();
@@ -61,19 +80,23 @@ impl Api {
             let body = self.query(&query).await?;
             let page: Page<'_> = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
             for item in page.items.into_iter().flatten() {
-                let item = Encoded::Bare(item.get().as_bytes());
-                visit(&item.decode::<Glance>().map_err(ApiError::unreadable)?.metadata, item);
+                let json = item.get().as_bytes();
+                let header = match skim::object(json) {
+                    Some(header) => header,
+                    None => Encoded::Bare(json).decode::<Glance>().map_err(ApiError::unreadable)?.metadata,
+                };
+                visit(&header, Encoded::Bare(json));
             }
             if page.metadata.next.is_empty() {
-                return Ok(page.metadata.version);
+                return Ok(page.metadata);
             }
             query = first.clone().parameter("continue", &page.metadata.next);
         }
     }
 
-    pub async fn watch(&self, collection: Collection, after: Version) -> Result<Watch, ApiError> {
+    pub async fn watch(&self, collection: Collection, subset: Subset<'_>, after: Version) -> Result<Watch, ApiError> {
         let query = collection
-            .query(Subset::All)
+            .query(subset)
             .accepting(if collection.metadata_only { METADATA } else { JSON })
             .parameter("watch", "true")
             .parameter("allowWatchBookmarks", "true")
@@ -126,9 +149,27 @@ impl Watch {
 }
 
 fn sight(line: BytesMut) -> Result<Sighting, ApiError> {
-    let event: WatchEvent<Glance> = serde_json::from_slice(&line).map_err(ApiError::unreadable)?;
+    if let Some((what, header)) = skim::event(&line) { return Ok(Sighting { what, header, line }); }
+let event: WatchEvent<Glance> = serde_json::from_slice(&line).map_err(ApiError::unreadable)?;
     if event.what == EventType::Error {
         return Err(Encoded::InEvent(&line).decode::<Status>().map_err(ApiError::unreadable)?.into());
     }
     Ok(Sighting { what: event.what, header: event.object.metadata, line })
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_shared::shard::HashRange;
+
+    use super::*;
+
+    #[test]
+    fn a_shard_selector_has_half_open_ranges() {
+        let ranges = [(0, 0xff), (1 << 63, u64::MAX)].into_iter().filter_map(|(first, last)| HashRange::new(first, last));
+        assert_eq!(
+            shard_selector(&ranges.collect()),
+            "shardRange(object.metadata.namespace, '0x0000000000000000', '0x0000000000000100') || \
+             shardRange(object.metadata.namespace, '0x8000000000000000', '0x10000000000000000')"
+        );
+    }
 }

@@ -13,7 +13,8 @@ pub struct Header {
     pub namespace: Name,
     #[serde(rename = "resourceVersion")]
     pub version: Version,
-    #[serde(rename = "deletionTimestamp")]
+    /// Not set in lists and watches, whose headers are only skimmed.
+#[serde(rename = "deletionTimestamp")]
     pub deleted: Option<IgnoredAny>,
 }
 
@@ -55,6 +56,9 @@ pub struct PageHeader {
     pub version: Version,
     #[serde(rename = "continue", default)]
     pub next: String,
+/// Present if the apiserver applied a `shardSelector`.
+#[serde(rename = "shardInfo")]
+pub shard_info: Option<IgnoredAny>,
 }
 
 /// An object's JSON, bare or still inside its watch event.

@@ -116,6 +116,10 @@ impl Feed {
         }
     }
 
+    pub fn is_split_by_namespace(&self) -> bool {
+        self.source.reach == Reach::Namespace && self.kind().namespaced
+    }
+
     pub fn home_of(&self, namespace: &str, name: &str) -> Option<Home> {
         let home = match self.source.reach {
             Reach::Namespace if self.kind().namespaced => namespace,

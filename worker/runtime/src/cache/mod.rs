@@ -50,6 +50,8 @@ pub struct Snapshot {
     pub homes: HashMap<Option<Home>, Listed>,
     pub version: Version,
     pub sent: Instant,
+/// The apiserver itself left out other shards' objects.
+pub was_narrowed: bool,
 }
 
 pub struct Cache {

@@ -146,7 +146,7 @@ impl Simulation {
                 self.cache.confirm(
                     &self.feed,
                     &self.cache.partition(home.as_ref()),
-                    Snapshot { homes, version: Version(version), sent },
+                    Snapshot { was_narrowed: false, homes, version: Version(version), sent },
                 );
                 (0..NAMES).for_each(|name| self.learn(name, version));
             }

@@ -5,11 +5,11 @@ use std::fmt;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Name;
+use super::{Name, Shared};
 
 /// Labels or annotations: a sorted map, stored flat because there is one or two per cached object.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Labels(Vec<(Name, Name)>);
+pub struct Labels(Shared<(Name, Name)>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -29,19 +29,20 @@ impl Labels {
     }
 
     pub fn insert(&mut self, key: &str, value: impl Into<Name>) {
-        match self.position(key) {
-            Ok(at) => self.0[at].1 = value.into(),
-            Err(at) => self.0.insert(at, (key.into(), value.into())),
-        }
+        *self = self.0.iter().cloned().chain([(key.into(), value.into())]).collect();
     }
 
     pub fn remove(&mut self, key: &str) {
-        self.retain(|other| other != key);
+        if self.has(key) { self.retain(|other| other != key); }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
-        self.0.retain(|(key, _)| keep(key));
-        self.0.shrink_to_fit();
+        self.0 = self.0.iter().filter(|(key, _)| keep(key)).cloned().collect::<Vec<_>>().into();
+    }
+
+    /// For `deserialize_with`, where many objects have the same ones.
+    pub(super) fn shared<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Shared::intern(sorted(deserializer.deserialize_any(Pairs)?))))
     }
 
     fn position(&self, key: &str) -> Result<usize, usize> {
@@ -52,13 +53,15 @@ impl Labels {
 /// A later value for a key replaces an earlier one.
 impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let mut pairs: Vec<_> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        pairs.reverse();
-        pairs.sort_by(|a: &(Name, Name), b| a.0.cmp(&b.0));
-        pairs.dedup_by(|a, b| a.0 == b.0);
-        pairs.shrink_to_fit();
-        Self(pairs)
+        Self(sorted(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()).into())
     }
+}
+
+fn sorted(mut pairs: Vec<(Name, Name)>) -> Vec<(Name, Name)> {
+    pairs.reverse();
+    pairs.sort_by(|a, b| a.0.cmp(&b.0));
+    pairs.dedup_by(|a, b| a.0 == b.0);
+    pairs
 }
 
 impl fmt::Debug for Labels {
@@ -75,25 +78,25 @@ impl Serialize for Labels {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Pairs;
+        Ok(Self(sorted(deserializer.deserialize_any(Pairs)?).into()))
+    }
+}
 
-        impl<'de> Visitor<'de> for Pairs {
-            type Value = Labels;
+struct Pairs;
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a map of strings")
-            }
+impl<'de> Visitor<'de> for Pairs {
+    type Value = Vec<(Name, Name)>;
 
-            fn visit_unit<E>(self) -> Result<Labels, E> {
-                Ok(Labels::default())
-            }
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of strings")
+    }
 
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
-                std::iter::from_fn(|| map.next_entry::<Name, Name>().transpose()).collect()
-            }
-        }
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(Vec::new())
+    }
 
-        deserializer.deserialize_any(Pairs)
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect()
     }
 }
 

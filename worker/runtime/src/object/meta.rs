@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Labels, Name, View, null_as_default};
+use super::{Labels, Name, Shared, View, null_as_default};
 
 /// A whole second copy of the object, and for a Secret a copy of its data.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -72,12 +72,13 @@ pub struct Meta {
     #[serde(rename = "deletionTimestamp")]
     pub deleted: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
-    pub labels: Labels,
+    #[serde(deserialize_with = "Labels::shared")]
+ pub labels: Labels,
     /// Never holds kubectl's last applied configuration.
     #[serde(deserialize_with = "without_last_applied")]
     pub annotations: Labels,
-    #[serde(rename = "ownerReferences", deserialize_with = "null_as_default")]
-    pub owners: Box<[OwnerRef]>,
+    #[serde(rename = "ownerReferences")]
+ pub owners: Shared<OwnerRef>,
     #[serde(deserialize_with = "null_as_default")]
     pub finalizers: Box<[Name]>,
 }
@@ -117,7 +118,7 @@ impl Meta {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerRef {
     pub api_version: Name,

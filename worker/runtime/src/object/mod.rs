@@ -4,6 +4,7 @@ mod kind;
 mod labels;
 mod meta;
 mod selector;
+mod shared;
 mod view;
 
 pub use kind::Kind;
@@ -11,6 +12,7 @@ pub(crate) use kind::SEGMENT;
 pub use labels::Labels;
 pub use meta::{Meta, OwnerRef, Uid, Version};
 pub use selector::{Operator, Requirement, Selector};
+pub use shared::Shared;
 pub use view::{IndexKey, Reach, View, null_as_default};
 pub(crate) use view::{MetaOnly, Object};
 

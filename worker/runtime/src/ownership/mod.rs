@@ -34,7 +34,10 @@ pub struct Term {
 pub struct Ticket {
     pub home: Home,
     pub shard: Arc<Shard>,
+    pub epoch: Epoch,
     pub term: Term,
+    /// Since when the right has lasted without a break.
+    pub since: Instant,
     pub late_writes_until: Option<Instant>,
 }
 
@@ -206,7 +209,14 @@ impl Ownership {
         let tenure = state.tenure(home).filter(|tenure| !tenure.closing)?;
         let late_writes_until =
             tenure.late_writes_until.max(own_doubt).filter(|until| *until > Instant::now());
-        Some(Ticket { home: home.clone(), shard: tenure.shard.clone(), term: tenure.term, late_writes_until })
+        Some(Ticket {
+            home: home.clone(),
+            shard: tenure.shard.clone(),
+            epoch: tenure.epoch,
+            term: tenure.term,
+            since: tenure.term.since,
+            late_writes_until,
+        })
     }
 
     /// The check before every write: the deadline has not passed and the ticket's term still runs.

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -19,7 +19,8 @@ use crate::controller::Scope;
 use crate::core::{Core, Runner};
 use crate::feeder::take_snapshot;
 use crate::object::Name;
-use crate::ownership::{Term, Ticket};
+use crate::outside::{Call, Grant};
+use crate::ownership::{Purpose, Term, Ticket};
 use crate::plan::{Halt, Memory, Outcome, Plan};
 use crate::queue::{Hints, Job, Key, Then};
 use crate::ranges::RangeSet;
@@ -38,7 +39,7 @@ const LONGEST_SPACING: Duration = Duration::from_millis(500);
 /// What is kept for a key between passes, within one term.
 #[derive(Default)]
 pub struct Notes {
-    term: Option<Term>,
+    term: Option<(Term, Instant)>,
     memory: Option<Memory>,
     has_lost_hints: bool,
     last_write: Option<Instant>,
@@ -79,8 +80,8 @@ struct Pass<'a> {
 }
 
 pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
-    let ticket = core.ownership.ticket(&job.key.home);
-    let term = ticket.as_ref().map(|ticket| ticket.term);
+    let ticket = core.ownership.ticket(&job.key.home).and_then(|ticket| runner.permit.narrow(&ticket));
+    let term = ticket.as_ref().map(|ticket| (ticket.term, ticket.since));
     if job.notes.term != term {
         job.notes = Notes { term, ..Notes::default() };
     }
@@ -94,10 +95,15 @@ pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
         controller,
         k8s.namespace.name = namespace,
         object = key,
-        shard = %ticket.shard,
+        shard = %ticket.shard, worker = core.worker,
         queue_wait_ms = job.waited.as_secs_f64() * 1e3,
         outcome = tracing::field::Empty,
     );
+    if let Some(kind) = runner.controller.subject().filter(|_| !span.is_disabled()) {
+        core.causes
+            .of(kind, namespace.unwrap_or_default(), key, job.waited)
+            .inspect(|cause| cause.adopt(&span));
+    }
     let started = Instant::now();
     let (notes, cost) = (&mut job.notes, Duration::ZERO);
     let mut pass = Pass { core: &core, runner: &runner, ticket, key, notes, started, wake: None, cost };
@@ -114,6 +120,8 @@ pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
         }
     };
     span.record("outcome", outcome);
+    tracing::debug!(parent: &span, "reconciled");
+    drop(span);
     core.metrics.count_reconcile(controller, outcome, job.waited, started.elapsed());
     // The changes that keep waking it are then taken in batches, and do not each cost a pass over all its objects.
     if cost >= COSTLY && namespace.is_some() {
@@ -135,6 +143,11 @@ impl Pass<'_> {
         match self.plan().await {
             Ok(Some(mut plan)) => {
                 self.notes.memory = plan.memory.take();
+                self.core.metrics.readings.replace(
+                    &self.ticket.home,
+                    self.runner.controller.name,
+                    std::mem::take(&mut plan.readings),
+                );
                 self.notes.has_lost_hints = false;
                 self.wake = plan.wake_at.map(to_instant);
                 self.execute(plan).await
@@ -153,9 +166,10 @@ impl Pass<'_> {
     async fn plan(&mut self) -> Result<Option<Plan>, Halt> {
         let partition = self.core.cache.partition(Some(&self.ticket.home));
         let mut context = Context {
-            owned_since: to_timestamp(self.ticket.term.since),
+            owned_since: to_timestamp(self.ticket.since),
             late_writes_until: self.ticket.late_writes_until.map(to_timestamp),
             memory: self.notes.memory.clone(),
+            grant: Grant { shard: self.ticket.shard.to_string(), epoch: self.ticket.epoch.0 },
             hints: if self.notes.has_lost_hints { Hints::vague() } else { Hints::default() },
             ..Context::default()
         };
@@ -167,17 +181,21 @@ impl Pass<'_> {
             context.in_touch_since = self.core.contact.since().0 + context.clock_step;
             context.hints.merge(self.runner.queue.take_hints(&key));
             let began = Instant::now();
-            let Some((outcome, asked, unconfirmed)) = self.think(&partition, &context, &confirmed) else {
+            let Some(Thought { outcome, asked, calls, unconfirmed }) =
+                self.think(&partition, &context, &confirmed)
+            else {
                 return Ok(None);
             };
             self.cost = began.elapsed();
             if !asked.is_empty() {
                 self.fetch(asked, &mut context).await;
-            } else if unconfirmed.is_empty() {
-                return outcome.map(Some);
-            } else {
+            } else if !unconfirmed.is_empty() {
                 confirmed.extend(unconfirmed.iter().map(|table| table.feed.id));
                 self.confirm(unconfirmed).await?;
+            } else if calls.is_empty() {
+                return outcome.map(Some);
+            } else if !self.call_out(calls, &mut context).await? {
+                return Ok(None);
             }
         }
         Err(Halt::Failed(format!("no plan after {MOST_ROUNDS} rounds of live reads")))
@@ -189,7 +207,7 @@ impl Pass<'_> {
         partition: &Arc<Partition>,
         context: &Context,
         confirmed: &BTreeSet<FeedId>,
-    ) -> Option<(Outcome, Questions, Vec<Unconfirmed>)> {
+    ) -> Option<Thought> {
         let (cache, discovered, controller) =
             (&self.core.cache, self.core.discovered(), &self.runner.controller);
         self.runner.in_world(cache, partition, &discovered, context, |world| {
@@ -198,11 +216,11 @@ impl Pass<'_> {
             }
             let mut outcome = catch_unwind(AssertUnwindSafe(|| (controller.reconcile)(self.key, &world)))
                 .unwrap_or_else(|_| Err(Halt::Failed("the reconcile panicked".to_owned())));
-            let Trail { read, wants_fresh, asked, undecodable } = world.trail.take();
+            let Trail { read, wants_fresh, asked, calls, undecodable } = world.trail.take();
             if let Some(object) = undecodable {
                 outcome = Err(Halt::Failed(format!("{object} cannot be decoded")));
             }
-            let since = if wants_fresh { self.started } else { self.ticket.term.since };
+            let since = if wants_fresh { self.started } else { self.ticket.since };
             let unconfirmed = |feed: Arc<Feed>| {
                 let (tables, partition) = match feed.space() {
                     Some(_) => (world.local, partition),
@@ -214,8 +232,13 @@ impl Pass<'_> {
                     || tables.get(&feed.id).is_some_and(|table| table.is_confirmed(since));
                 (!is_confirmed).then(|| Unconfirmed { feed, partition: partition.clone(), since })
             };
-            let writes = outcome.as_ref().is_ok_and(Plan::has_writes);
-            Some((outcome, asked, read.into_values().filter(|_| writes).filter_map(unconfirmed).collect()))
+            let acts = outcome.as_ref().is_ok_and(Plan::has_writes) || !calls.is_empty();
+            Some(Thought {
+                outcome,
+                asked,
+                calls,
+                unconfirmed: read.into_values().filter(|_| acts).filter_map(unconfirmed).collect(),
+            })
         })
     }
 
@@ -235,6 +258,33 @@ impl Pass<'_> {
             true => self.runner.queue.step_aside(&self.ticket.home, answers).await,
             false => answers.await,
         });
+    }
+
+    /// Returns whether the shard was still ours.
+    async fn call_out(&self, calls: BTreeMap<String, Call>, context: &mut Context) -> Result<bool, Halt> {
+        let call_one = async |(key, call): (String, Call)| {
+            let lease_ended = self
+                .core
+                .ownership
+                .begin(&self.ticket, Purpose::Change)
+                .filter(|_| self.runner.permit.allows(&self.ticket))?
+                .lease_ended
+                .clone();
+            let call = AssertUnwindSafe(call).catch_unwind().instrument(tracing::debug_span!(
+                "call",
+                otel.kind = "client",
+                key
+            ));
+            Some((key, lease_ended.run_until_cancelled(call).await?))
+        };
+        let calls: Vec<_> = calls.into_iter().map(call_one).collect();
+        let results = stream::iter(calls).buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>();
+        // They count against the controller's concurrency, which is what protects the other side.
+        for result in results.await {
+            let Some((key, result)) = result else { return Ok(false) };
+            context.results.insert(key, result.map_err(|_| Halt::Failed("the call panicked".to_owned()))?);
+        }
+        Ok(true)
     }
 
     async fn confirm(&self, tables: Vec<Unconfirmed>) -> Result<(), ApiError> {
@@ -261,6 +311,14 @@ impl Pass<'_> {
         let lists: Vec<_> = tables.into_iter().map(confirm_one).collect();
         stream::iter(lists).buffer_unordered(READS_AT_ONCE).try_collect().await
     }
+}
+
+/// What one call of the reconciler came to.
+struct Thought {
+    outcome: Outcome,
+    asked: Questions,
+    calls: BTreeMap<String, Call>,
+    unconfirmed: Vec<Unconfirmed>,
 }
 
 type Questions = BTreeMap<Query, Option<Subject>>;

@@ -36,6 +36,7 @@ impl From<ApiError> for Halt {
     }
 }
 
+#[derive(Clone)]
 pub(crate) enum Step {
     Writes { writes: Vec<Write>, slow_start: bool },
     Event(Event),
@@ -51,7 +52,7 @@ type Fallback = Arc<dyn Fn(&ApiError) -> Plan + Send + Sync>;
 ///
 /// A write that finds its object changed ends the plan quietly, and the reconcile runs again. Several writes
 /// to one object may follow each other: each builds on the version that the one before it left.
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Plan {
     pub(crate) steps: Vec<Step>,
@@ -59,6 +60,7 @@ pub struct Plan {
     pub(crate) memory: Option<Memory>,
     pub(crate) fallback: Option<Fallback>,
     pub(crate) unfinished: Option<String>,
+    pub(crate) readings: Vec<crate::Reading>,
 }
 
 impl Plan {
@@ -108,6 +110,11 @@ impl Plan {
         self.unfinished = Some(reason.into());
     }
 
+    /// Shows a gauge until the next plan of this controller for this namespace, node or duty that shows any.
+    pub fn show(&mut self, reading: crate::Reading) {
+        self.readings.push(reading);
+    }
+
     pub fn has_writes(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Writes { .. }))
     }
@@ -122,6 +129,12 @@ impl Plan {
 impl From<Write> for Plan {
     fn from(write: Write) -> Self {
         Some(write).into()
+    }
+}
+
+impl From<Event> for Plan {
+    fn from(event: Event) -> Self {
+        Self { steps: vec![Step::Event(event)], ..Self::default() }
     }
 }
 

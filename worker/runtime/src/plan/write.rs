@@ -52,6 +52,7 @@ pub(crate) enum Action {
     MergePatch,
     StrategicPatch,
     Put,
+    Post,
     Delete { if_unchanged: bool },
     DeleteAll,
 }
@@ -60,7 +61,7 @@ impl Action {
     /// As RBAC and audit logs name it.
     pub fn verb(self) -> &'static str {
         match self {
-            Self::Create => "create",
+            Self::Create | Self::Post => "create",
             Self::MergePatch | Self::StrategicPatch => "patch",
             Self::Put => "update",
             Self::Delete { .. } => "delete",
@@ -86,6 +87,7 @@ pub struct Write {
     body: Arc<Value>,
     pub(crate) on_success: Option<Arc<Event>>,
     pub(crate) on_refusal: Option<Arc<Event>>,
+    pub(crate) counted: Option<Arc<crate::Reading>>,
     pub(crate) may_wait: bool,
     pub(crate) name_was_chosen: bool,
 }
@@ -99,6 +101,7 @@ impl Write {
             body: body.into(),
             on_success: None,
             on_refusal: None,
+            counted: None,
             may_wait: false,
             name_was_chosen: false,
         }
@@ -134,6 +137,16 @@ impl Write {
     /// For a subresource that cannot be patched. `object` must be complete, as a live read returned it.
     pub fn put(target: impl Into<Target>, subresource: &'static str, object: impl Serialize) -> Self {
         Self::new(Action::Put, target.into(), json!(object)).subresource(subresource)
+    }
+
+    /// For a subresource that is created, such as a pod's binding. `body` should carry the object's UID.
+    pub fn post(target: impl Into<Target>, subresource: &'static str, body: impl Serialize) -> Self {
+        Self::new(Action::Post, target.into(), json!(body)).subresource(subresource)
+    }
+
+    /// Adds `reading` to a counter if the write succeeds.
+    pub fn count(self, reading: crate::Reading) -> Self {
+        Self { counted: Some(reading.into()), ..self }
     }
 
     /// An object that is already gone counts as deleted.
@@ -215,7 +228,7 @@ impl Write {
                 body["preconditions"] = json!({"uid": uid, "resourceVersion": version})
             }
             Action::Delete { if_unchanged: false } => body["preconditions"] = json!({"uid": uid}),
-            Action::DeleteAll => {}
+            Action::Post | Action::DeleteAll => {}
         }
         body
     }

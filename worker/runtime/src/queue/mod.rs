@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bulkhead_shared::backoff::Backoff;
 use parking_lot::Mutex;
-use prometheus_client::metrics::gauge::Gauge;
+
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -16,6 +16,7 @@ pub use fair::FairQueue;
 pub use hints::Hints;
 
 use crate::home::Home;
+use crate::metrics::QueueMetrics;
 use crate::object::Name;
 
 /// Stock waits up to 1,000 s, which leaves a workload short long after its quota or webhook is mended.
@@ -61,7 +62,7 @@ struct State<N> {
     fair: FairQueue<Name>,
     entries: HashMap<Key, Entry<N>>,
     timers: BTreeSet<(Instant, Key)>,
-    depth: Gauge,
+    metrics: QueueMetrics,
 }
 
 pub struct WorkQueue<N> {
@@ -70,8 +71,8 @@ pub struct WorkQueue<N> {
 }
 
 impl<N: Default> WorkQueue<N> {
-    pub fn new(fair: FairQueue<Name>, depth: Gauge) -> Self {
-        let state = State { fair, entries: HashMap::new(), timers: BTreeSet::new(), depth };
+    pub fn new(fair: FairQueue<Name>, metrics: QueueMetrics) -> Self {
+        let state = State { fair, entries: HashMap::new(), timers: BTreeSet::new(), metrics };
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
@@ -117,6 +118,8 @@ impl<N: Default> WorkQueue<N> {
         let retry = (then == Then::BackOff).then(|| Instant::now() + entry.retry.next_pause());
         if retry.is_none() {
             entry.retry.reset();
+        } else {
+            state.metrics.retries.inc();
         }
         (entry.phase, entry.notes, entry.timer) = (Phase::Idle, notes, wake.into_iter().chain(retry).min());
         state.timers.extend(entry.timer.map(|due| (due, key.clone())));
@@ -170,7 +173,8 @@ impl<N: Default> State<N> {
                     self.timers.remove(&(due, key.clone()));
                 }
                 self.fair.push(&key.home, key.name);
-                self.depth.inc();
+                self.metrics.depth.inc();
+                self.metrics.adds.inc();
                 return true;
             }
             Phase::Queued(_) => {}
@@ -186,7 +190,7 @@ impl<N: Default> State<N> {
             self.add(key, Hints::default());
         }
         let (home, name) = self.fair.pop()?;
-        self.depth.dec();
+        self.metrics.depth.dec();
         let key = Key { home, name };
         let entry = self.entries.get_mut(&key)?;
         let waited = match std::mem::replace(&mut entry.phase, Phase::Running { again: false }) {
@@ -205,7 +209,7 @@ mod tests {
     use super::*;
 
     fn queue() -> WorkQueue<u32> {
-        WorkQueue::new(FairQueue::new(4, false), Gauge::default())
+        WorkQueue::new(FairQueue::new(4, false), QueueMetrics::default())
     }
 
     fn key(name: &str) -> Key {

@@ -37,6 +37,8 @@ const LOAD_PER_CHANGE_A_SECOND: f64 = 0.5;
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// For traces.
+    pub worker: String,
     /// For each controller.
     pub writes_in_flight: NonZeroUsize,
     pub rate_limit: Option<RateLimit>,
@@ -63,6 +65,8 @@ impl Runtime {
             .map(|controller| Arc::new(Runner::new(controller, &cache, options, &metrics)))
             .collect();
         let core = Core {
+            worker: options.worker.clone(),
+            causes: Default::default(),
             api: Api::new(client, metrics.clone()),
             declared_feeds: cache.feeds(),
             cache,
@@ -105,6 +109,7 @@ impl Runtime {
     }
 
     fn forget_lost_keys(&self) {
+        self.core.metrics.readings.retain(|home| self.core.ownership.owns(home));
         for runner in &self.core.runners {
             runner.queue.retain(|key, _, _| self.core.ownership.owns(&key.home));
         }
@@ -114,6 +119,15 @@ impl Runtime {
 impl ShardHost for Runtime {
     fn renew(&self, incarnation: &IncarnationId, deadline: Instant) -> bool {
         self.core.ownership.renew(incarnation, deadline)
+    }
+
+    fn permit(&self, lease: &str, deadline: Instant, late_writes_until: Instant) {
+        for runner in self.core.runners.iter().filter(|runner| runner.controller.lease() == Some(lease)) {
+            if runner.permit.extend(deadline, late_writes_until) {
+                let (core, runner) = (self.core.clone(), runner.clone());
+                tokio::task::spawn_blocking(move || core.seed(&runner, HashRange::ALL, None));
+            }
+        }
     }
 
     fn revoke(&self) {
@@ -209,6 +223,7 @@ async fn sweep(core: Arc<Core>) {
     loop {
         tokio::time::sleep(SWEEP_PERIOD).await;
         core.cache.sweep();
+        core.causes.sweep();
         core.ownership.sweep();
         core.writer.events.sweep();
         for runner in &core.runners {
@@ -252,8 +267,11 @@ async fn check_caches(core: Arc<Core>, check: Check) {
     loop {
         let problem = core.declared_feeds.iter().find_map(|feed| {
             let is_unlisted = feed.synced.read().is_empty() && !core.held.borrow().wanted_by(feed).is_empty();
-            let problem = feed.problem.lock().as_ref().map(ToString::to_string);
-            is_unlisted
+            let problem = feed.problem.lock().clone();
+            // An older apiserver lacks some kinds. Their controllers have nothing to do, and wait.
+            let is_served = problem.as_ref().is_none_or(|problem| problem.code != Some(404));
+            let problem = problem.map(|problem| problem.to_string());
+            (is_unlisted && is_served)
                 .then(|| format!("{}: {}", feed.kind(), problem.as_deref().unwrap_or("not listed yet")))
         });
         problem.map_or_else(|| check.pass(), |problem| check.fail(problem));

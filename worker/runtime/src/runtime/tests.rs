@@ -66,7 +66,11 @@ impl Worker {
                     .filter_map(|thing| thing.metadata.controller())
                     .for_each(|owner| keys.add(&owner.name))
             });
-        let options = Options { writes_in_flight: NonZeroUsize::new(4).unwrap(), rate_limit: None };
+        let options = Options {
+            worker: String::new(),
+            writes_in_flight: NonZeroUsize::new(4).unwrap(),
+            rate_limit: None,
+        };
         let runtime = Arc::new(Runtime::new(
             server.client(),
             vec![controller],

@@ -13,7 +13,6 @@ use bytes::Bytes;
 use http::{Method, Request, header};
 use serde_json::Value;
 use tokio::time::Instant;
-use tracing::Instrument;
 
 pub use pace::LONGEST_HOLD;
 pub use slots::Slots;
@@ -94,6 +93,9 @@ impl Core {
             return Sent::Stale;
         }
 
+        if runner.controller.subject() != Some(*kind) {
+            self.causes.note(&write.target);
+        }
         let outgoing = Outgoing {
             purpose: Purpose::Change,
             action: write.action,
@@ -106,6 +108,7 @@ impl Core {
         let error = match reply {
             Ok(json) => {
                 let version = self.learn(write, &json);
+                write.counted.iter().for_each(|reading| self.metrics.readings.add(reading));
                 write.on_success.iter().for_each(|event| self.record(runner, ticket, event.ending_in("")));
                 return Sent::Applied(version);
             }
@@ -142,6 +145,8 @@ impl Core {
         let reply = || serde_json::from_slice::<MetaOnly>(json).ok().filter(|_| glance.kind == kind.name);
         let is_gone = match write.action {
             Action::Create => false,
+            // Its reply is not the object.
+            Action::Post => return None,
             // Its reply does not say what was deleted.
             Action::DeleteAll => {
                 self.cache.doubt(*kind, namespace, name);
@@ -172,19 +177,19 @@ impl Core {
     ) -> Option<(Sending<'_>, Result<Bytes, ApiError>)> {
         let Outgoing { purpose, action, path, body } = outgoing;
         let (method, content_type) = match action {
-            Action::Create => (Method::POST, "application/json"),
+            Action::Create | Action::Post => (Method::POST, "application/json"),
             Action::MergePatch => (Method::PATCH, "application/merge-patch+json"),
             Action::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json"),
             Action::Put => (Method::PUT, "application/json"),
             Action::Delete { .. } | Action::DeleteAll => (Method::DELETE, "application/json"),
         };
-        let span = tracing::debug_span!("write", otel.kind = "client", http.request.method = %method, url.path = path);
+
         let mut throttles = 0;
         loop {
             if purpose == Purpose::Change {
                 runner.limiter.admit().await;
             }
-            let sending = self.ownership.begin(ticket, purpose)?;
+            let sending = self.ownership.begin(ticket, purpose).filter(|_| runner.permit.allows(ticket))?;
             let request = Request::builder()
                 .method(&method)
                 .uri(&path)
@@ -200,7 +205,7 @@ impl Core {
             let reply = tokio::select! {
                 biased;
                 () = sending.lease_ended.cancelled() => None,
-                reply = call.instrument(span.clone()) => Some(reply),
+                reply = call => Some(reply),
             };
             let is_unknown =
                 reply.as_ref().is_none_or(|reply| reply.as_ref().is_err_and(ApiError::outcome_is_unknown));

@@ -1,0 +1,26 @@
+//! CertificateSigningRequests: approving those of kubelets, signing for the built-in signers, and removing old ones.
+
+mod approval;
+mod authority;
+mod cleaning;
+mod flags;
+mod request;
+mod rules;
+mod signing;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use bulkhead_runtime::Kind;
+
+pub use approval::approver;
+pub use cleaning::cleaner;
+pub use flags::SigningFlags;
+pub use signing::signer;
+
+pub const DUTY: &str = "certificates";
+const ACCOUNT: &str = "certificate-controller";
+
+/// Not a stored kind. The apiserver asks RBAC about it, by the signer's name, before it takes an approval or a
+/// certificate.
+const SIGNERS: Kind = Kind::cluster_scoped("certificates.k8s.io", "v1", "Signer", "signers");

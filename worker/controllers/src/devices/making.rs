@@ -1,0 +1,109 @@
+//! Gives a pod its claims.
+
+use bulkhead_runtime::{Event, Halt, Kind, Meta, Outcome, OwnerRef, Plan, View, World, Write};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::is_done;
+use super::view::{ENTRY, ResourceClaim};
+use crate::common::template::{Draft, Template};
+use crate::views::Pod;
+
+/// The most consumers that the API lets a claim have.
+const MOST_CONSUMERS: usize = 256;
+/// What is left of a DNS label before a generated suffix.
+const LONGEST_PREFIX: usize = 57;
+
+#[derive(Deserialize)]
+pub(super) struct ClaimTemplate {
+    #[serde(rename = "metadata")]
+    meta: Meta,
+    spec: Template,
+}
+
+impl View for ClaimTemplate {
+    const KIND: Kind =
+        Kind::namespaced("resource.k8s.io", "v1", "ResourceClaimTemplate", "resourceclaimtemplates");
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+    let mut plan = Plan::new();
+    let Some(pod) = world.get::<Pod>(name).filter(|pod| !pod.meta.is_deleting() && !is_done(pod)) else {
+        return Ok(plan);
+    };
+    let owned = world.owned_by::<ResourceClaim>(&pod.meta.uid);
+    let mut news = Vec::new();
+    for entry in &pod.spec.resource_claims {
+        let Some(template) = &entry.resource_claim_template_name else { continue };
+        let recorded = pod.status.resource_claim_statuses.iter().find(|status| status.name == entry.name);
+        let exists = |name| owned.iter().any(|claim| claim.meta.name == name);
+        if recorded.is_some_and(|status| status.resource_claim_name.as_ref().is_none_or(exists)) {
+            continue;
+        }
+        match owned.iter().find(|claim| claim.meta.annotations.get(ENTRY) == Some(&entry.name)) {
+            Some(claim) => news.push(json!({"name": entry.name, "resourceClaimName": claim.meta.name})),
+            None => make(pod, &entry.name, template, &mut plan, world)?,
+        }
+    }
+    if !news.is_empty() {
+        plan.write(
+            Write::strategic_patch(pod, json!({"status": {"resourceClaimStatuses": news}}))
+                .subresource("status"),
+        );
+    }
+    if pod.node().is_some() {
+        let claims = pod.resource_claims().filter_map(|name| world.get::<ResourceClaim>(name));
+        claims.for_each(|claim| plan.write(reserve(claim, pod)));
+    }
+    Ok(plan)
+}
+
+fn make(pod: &Pod, entry: &str, template: &str, plan: &mut Plan, world: &World<'_>) -> Result<(), Halt> {
+    let failure = |cause: String| {
+        Event::warning(pod, "FailedResourceClaimCreation", format!("PodResourceClaim {entry}: {cause}"))
+    };
+    let Some(ClaimTemplate { spec, .. }) = world.live(template)? else {
+        let cause = format!(
+            "resource claim template {template:?}: resourceclaimtemplate.resource.k8s.io {template:?} not found"
+        );
+        plan.event(failure(cause.clone()).once());
+        plan.fail_afterwards(cause);
+        return Ok(());
+    };
+    let mut claim: Draft = spec.read();
+    claim.metadata.generate_name = prefix(&pod.meta.name, entry);
+    claim.metadata.annotations.insert(ENTRY, entry);
+    claim.metadata.owner_references = vec![OwnerRef::controller(pod)];
+    plan.write(
+        Write::create(ResourceClaim::KIND, world.namespace(), claim)
+            .complain(failure("create ResourceClaim: ".to_owned())),
+    );
+    Ok(())
+}
+
+/// Long names are cut in proportion, so that both stay recognisable.
+fn prefix(pod: &str, entry: &str) -> String {
+    let whole = format!("{pod}-{entry}-");
+    if whole.len() <= LONGEST_PREFIX {
+        return whole;
+    }
+    let [pod, entry] =
+        [pod, entry].map(|name| name[..name.len() * LONGEST_PREFIX / whole.len()].trim_end_matches('.'));
+    format!("{pod}-{entry}")
+}
+
+/// For a pod that was given its node by hand. Otherwise the scheduler has done this.
+fn reserve(claim: &ResourceClaim, pod: &Pod) -> Option<Write> {
+    let consumers = &claim.status.reserved_for;
+    let is_open =
+        claim.status.allocation.is_some() && consumers.len() < MOST_CONSUMERS && !claim.meta.is_deleting();
+    (is_open && consumers.iter().all(|consumer| consumer.uid != pod.meta.uid)).then(|| {
+        claim.patch_status(
+            json!({"reservedFor": [{"resource": "pods", "name": pod.meta.name, "uid": pod.meta.uid}]}),
+        )
+    })
+}

@@ -1,0 +1,61 @@
+//! ResourceClaims: making them from templates for pods, and taking them back from pods that are done.
+
+mod making;
+mod releasing;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use bulkhead_runtime::{Change, Controller, Keys, Scope, View, World};
+
+use self::view::ResourceClaim;
+use crate::views::Pod;
+
+pub use view::RESOURCE_CLAIMS;
+
+const NAME: &str = "resourceclaim-controller";
+
+pub fn controllers() -> Vec<Controller> {
+    let by_pod = Controller::new(NAME, Scope::Namespace, making::reconcile)
+        .seeded_by::<Pod>(|change, _, keys| {
+            keys.add_all(change.new.filter(|pod| !pod.spec.resource_claims.is_empty()))
+        })
+        .watches::<ResourceClaim>(wake_pods)
+        .may(&["create"], ResourceClaim::KIND)
+        .may_on(&["patch"], Pod::KIND, "status")
+        .may_on(&["update"], Pod::KIND, "finalizers");
+    let by_claim = Controller::new(NAME, Scope::Namespace, releasing::reconcile)
+        .reconciles::<ResourceClaim>()
+        .watches_if::<Pod>(
+            |change| change.sides().any(|pod| !pod.spec.resource_claims.is_empty()),
+            wake_claims,
+        )
+        .may(&["delete", "patch"], ResourceClaim::KIND);
+    let finish = |part: Controller| {
+        part.account("resource-claim-controller").event_source("resource_claim").may_on(
+            &["patch"],
+            ResourceClaim::KIND,
+            "status",
+        )
+    };
+    [by_pod, by_claim].map(finish).into()
+}
+
+fn wake_pods(change: &Change<'_, ResourceClaim>, world: &World<'_>, keys: &mut Keys) {
+    for claim in change.sides().take(1) {
+        keys.add_all(world.indexed::<Pod>(Pod::with_resource_claim(&claim.meta.name)));
+        claim.meta.controller().iter().for_each(|owner| keys.add(&owner.name));
+    }
+}
+
+fn wake_claims(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
+    for pod in change.sides() {
+        pod.resource_claims().for_each(|claim| keys.add(claim));
+        keys.add_all(world.owned_by::<ResourceClaim>(&pod.meta.uid));
+    }
+}
+
+/// It will not use its devices, or not any more.
+fn is_done(pod: &Pod) -> bool {
+    pod.is_finished() || (pod.meta.is_deleting() && pod.node().is_none())
+}

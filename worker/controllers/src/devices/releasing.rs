@@ -1,0 +1,55 @@
+//! Takes a claim back from the pods that are done with it, and frees its devices after the last.
+
+use bulkhead_runtime::{Halt, Outcome, Plan, Uid, View, World, Write};
+use serde_json::{Value, json};
+
+use super::is_done;
+use super::view::ResourceClaim;
+use crate::common::finalizers;
+use crate::views::Pod;
+
+/// The scheduler sets it when it allocates the claim.
+pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+
+pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+    let mut plan = Plan::new();
+    let Some(claim) = world.get::<ResourceClaim>(name) else { return Ok(plan) };
+    let mut leavers = Vec::new();
+    for consumer in
+        claim.status.reserved_for.iter().filter(|it| it.api_group.is_empty() && it.resource == "pods")
+    {
+        if has_left(&consumer.name, &consumer.uid, world)? {
+            leavers.push(json!({"uid": consumer.uid, "$patch": "delete"}));
+        }
+    }
+    let is_free = leavers.len() == claim.status.reserved_for.len();
+    // A claim that never had a consumer may be between the scheduler's two writes.
+    let deallocates =
+        is_free && claim.meta.has_finalizer(FINALIZER) && (!leavers.is_empty() || claim.meta.is_deleting());
+    let mut status = serde_json::Map::new();
+    if !leavers.is_empty() {
+        status.insert("reservedFor".to_owned(), leavers.into());
+    }
+    if deallocates && claim.status.allocation.is_some() {
+        status.insert("allocation".to_owned(), Value::Null);
+    }
+    plan.write((!status.is_empty()).then(|| claim.patch_status(status.into())));
+    plan.write(finalizers::remove(ResourceClaim::KIND, &claim.meta, FINALIZER).filter(|_| deallocates));
+
+    // The claims of a pod that is gone are the garbage collector's.
+    let owner = claim
+        .meta
+        .controller()
+        .and_then(|owner| world.get::<Pod>(&owner.name).filter(|pod| pod.meta.uid == owner.uid));
+    plan.write(
+        (is_free && !claim.meta.is_deleting() && owner.is_some_and(is_done)).then(|| Write::delete(claim)),
+    );
+    Ok(plan)
+}
+
+fn has_left(name: &str, uid: &Uid, world: &World<'_>) -> Result<bool, Halt> {
+    match world.get::<Pod>(name).filter(|pod| pod.meta.uid == *uid) {
+        Some(pod) => Ok(is_done(pod)),
+        None => Ok(world.live::<Pod>(name)?.is_none_or(|pod| pod.meta.uid != *uid || is_done(&pod))),
+    }
+}

@@ -1,0 +1,54 @@
+//! ResourceClaims.
+
+use bulkhead_runtime::{Kind, Meta, Name, Uid, View, Write};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub const RESOURCE_CLAIMS: Kind =
+    Kind::namespaced("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims");
+/// On a claim that was made from a template: the entry of its pod that it is for.
+pub const ENTRY: &str = "resource.kubernetes.io/pod-claim-name";
+
+#[derive(Deserialize)]
+pub struct ResourceClaim {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub allocation: Option<IgnoredAny>,
+    pub reserved_for: Vec<Consumer>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Consumer {
+    pub api_group: Name,
+    pub resource: Name,
+    pub name: Name,
+    pub uid: Uid,
+}
+
+impl View for ResourceClaim {
+    const KIND: Kind = RESOURCE_CLAIMS;
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn trim(&mut self) {
+        self.meta.annotations.retain(|key| key == ENTRY);
+    }
+}
+
+impl ResourceClaim {
+    /// Consumers are merged by UID.
+    pub fn patch_status(&self, status: Value) -> Write {
+        Write::strategic_patch(self, json!({"status": status})).subresource("status")
+    }
+}

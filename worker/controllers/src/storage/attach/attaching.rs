@@ -1,0 +1,106 @@
+//! Asks for one device to be attached wherever it is needed and allowed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
+use serde_json::json;
+
+use super::needs::{Need, needs_of};
+use super::node_state::set_attached;
+use super::{Device, is_managed};
+use crate::storage::views::{Attachment, Volume, VolumeUser};
+use crate::views::Node;
+use crate::views::node::AttachedVolume;
+
+pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
+    let device = Device(key.into());
+    let volumes = world.indexed::<Volume>(device.index_key());
+    let needs = needs_by_node(&device, &volumes, world);
+    let mut holders = holders(&device, &volumes, world);
+    let (mut plan, mut writes) = (Plan::new(), Vec::new());
+    for (&name, here) in &needs {
+        let Some(node) = world.get::<Node>(name).filter(|node| is_managed(node)) else { continue };
+        let is_there = match device.attachment_name(name) {
+            Some(attachment) => world.get::<Attachment>(&attachment).is_some(),
+            None => holders.contains(name),
+        };
+        let is_for_one_node = here.iter().any(Need::is_for_one_node);
+        let others: Vec<&str> = holders.iter().copied().filter(|holder| *holder != name).collect();
+        if is_there {
+            continue;
+        } else if is_for_one_node && !others.is_empty() {
+            let rivals: Vec<_> = others.iter().filter_map(|other| needs.get(other)).flatten().collect();
+            here.iter().for_each(|need| plan.event(multi_attach(need, &rivals)));
+        } else if is_for_one_node && world.late_writes_until().is_some() {
+            // An attachment to another node may still be on its way to the apiserver.
+            plan.wake_at(world.late_writes_until());
+        } else {
+            holders.insert(name);
+            writes.push(attach(&here[0], node));
+        }
+    }
+    plan.in_parallel(writes);
+    Ok(plan)
+}
+
+fn needs_by_node<'a>(
+    device: &Device,
+    volumes: &[&Volume],
+    world: &World<'a>,
+) -> BTreeMap<&'a str, Vec<Need<'a>>> {
+    let claims = volumes
+        .iter()
+        .flat_map(|volume| &volume.spec.claim_ref)
+        .map(|claim| VolumeUser::with_claim(&claim.key()));
+    let pods = claims.chain([device.index_key()]).flat_map(|index| world.indexed::<VolumeUser>(index));
+    let mut by_node = BTreeMap::<_, Vec<_>>::new();
+    for need in pods.flat_map(|pod| needs_of(pod, world)).filter(|need| need.device == *device) {
+        by_node.entry(need.pod.spec.node_name.as_str()).or_default().push(need);
+    }
+    by_node
+}
+
+/// The nodes on which it is, may be, or is still being detached.
+fn holders<'a>(device: &Device, volumes: &[&Volume], world: &World<'a>) -> BTreeSet<&'a str> {
+    let indexes =
+        volumes.iter().map(|volume| Attachment::of_volume(&volume.meta.name)).chain([device.index_key()]);
+    let asked =
+        indexes.flat_map(|index| world.indexed::<Attachment>(index)).map(|it| it.spec.node_name.as_str());
+    let listed =
+        world.indexed::<Node>(Node::with_attached(&device.0)).into_iter().map(|node| node.meta.name.as_str());
+    asked.chain(listed).collect()
+}
+
+fn attach(need: &Need<'_>, node: &Node) -> Write {
+    let Some(name) = need.device.attachment_name(need.node()) else {
+        let added = AttachedVolume { name: need.device.0.clone(), ..AttachedVolume::default() };
+        return set_attached(node, node.status.volumes_attached.iter().cloned().chain([added]).collect())
+            .announce(need.attached());
+    };
+    let spec = json!({"attacher": need.device.driver(), "nodeName": need.node(), "source": need.attachment_source()});
+    Write::create(Attachment::KIND, "", json!({"metadata": {"name": name}, "spec": spec}))
+        .complain(need.failed(""))
+}
+
+/// Pods of other namespaces are counted and not named, since the pod's owner may not be allowed to see them.
+fn multi_attach(need: &Need<'_>, rivals: &[&Need<'_>]) -> Event {
+    let local =
+        rivals.iter().map(|rival| &rival.pod.meta).filter(|rival| rival.namespace == need.pod.meta.namespace);
+    let names: Vec<&str> = local.map(|rival| rival.name.as_str()).collect();
+    let cause = match (names.join(", ").as_str(), rivals.len() - names.len()) {
+        ("", 0) => {
+            "Volume is already exclusively attached to one node and can't be attached to another".to_owned()
+        }
+        ("", foreign) => format!("Volume is already used by {foreign} pod(s) in different namespaces"),
+        (names, 0) => format!("Volume is already used by pod(s) {names}"),
+        (names, foreign) => {
+            format!("Volume is already used by pod(s) {names} and {foreign} pod(s) in different namespaces")
+        }
+    };
+    Event::warning(
+        need.pod,
+        "FailedAttachVolume",
+        format!("Multi-Attach error for volume {:?} {cause}", need.name()),
+    )
+    .once()
+}

@@ -1,0 +1,160 @@
+use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use serde_json::{Value, json};
+
+use super::release::UNWANTED_SINCE;
+use super::*;
+use crate::common::test_objects::Edit;
+use crate::storage::test_objects::*;
+
+const DEVICE: &str = "kubernetes.io/csi/csi.example.com^vol-1";
+/// As stock names it for the node `n1`.
+const NAME: &str = "csi-7f0cbc9a847afb6d66cd7c8a07cd6430de4c5dec35de8924cff09a5c92d56128";
+const LIVE_PODS: &str = "/api/v1/pods?fieldSelector=spec.nodeName%3Dn1";
+const SET_STATUS: &str = "patch nodes/status n1";
+
+fn node(name: &str, attached: bool, in_use: bool) -> Value {
+    json!({
+        "metadata": {"name": name, "annotations": {MANAGED_ATTACHMENTS: "true"}},
+        "status": {
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "volumesAttached": Vec::from_iter(attached.then(|| json!({"name": DEVICE, "devicePath": ""}))),
+            "volumesInUse": Vec::from_iter(in_use.then_some(DEVICE)),
+        },
+    })
+}
+
+fn attachment() -> Value {
+    let spec =
+        json!({"attacher": "csi.example.com", "nodeName": "n1", "source": {"persistentVolumeName": "vol-1"}});
+    json!({"metadata": {"name": NAME}, "spec": spec})
+}
+
+fn attached() -> Value {
+    attachment().with(json!({"status": {"attached": true}}))
+}
+
+fn fixture(part: usize) -> Fixture {
+    let mut fixture = Fixture::new(controllers(&flags(&[])).swap_remove(part));
+    fixture.add::<Volume>(bound_volume("vol-1", "data")).add::<AnyClaim>(bound_claim("data", "vol-1"));
+    fixture.add::<Node>(node("n1", false, false)).add::<Node>(node("n2", false, false));
+    fixture.answer(LIVE_PODS, Ok(json!({"items": []})));
+    fixture
+}
+
+fn by_device() -> Fixture {
+    fixture(0)
+}
+
+fn by_node() -> Fixture {
+    fixture(1)
+}
+
+fn assert_detaches(planned: &Planned) {
+    assert_eq!(planned.actions(), [SET_STATUS, &format!("delete volumeattachments {NAME}")]);
+    assert_eq!(planned.body(SET_STATUS), &json!({"status": {"volumesAttached": []}}));
+}
+
+#[test]
+fn a_volume_for_one_node_is_attached_to_one() {
+    let mut fixture = by_device();
+    let planned =
+        fixture.add::<VolumeUser>(user("a", "n1")).add::<VolumeUser>(user("b", "n2")).reconcile(DEVICE);
+    assert_eq!(planned.writes.iter().map(|write| &write.body).collect::<Vec<_>>(), [&attachment()]);
+    assert_eq!(
+        planned.events,
+        [
+            r#"Warning FailedAttachVolume Multi-Attach error for volume "vol-1" Volume is already used by pod(s) a"#
+        ]
+    );
+    fixture
+        .add::<Attachment>(attachment().with(json!({"metadata": {"deletionTimestamp": NOW}})))
+        .remove(VolumeUser::KIND, "a");
+    assert!(fixture.reconcile(DEVICE).writes.is_empty());
+    fixture.add::<Volume>(
+        bound_volume("vol-1", "data").with(json!({"spec": {"accessModes": ["ReadWriteMany"]}})),
+    );
+    assert_eq!(fixture.reconcile(DEVICE).writes[0].body["spec"]["nodeName"], "n2");
+}
+
+#[test]
+fn nothing_is_attached_without_need_or_while_a_write_may_be_late() {
+    let mut fixture = by_device();
+    fixture
+        .add::<VolumeUser>(user("a", "n1").with(json!({"status": {"phase": "Failed"}})))
+        .reconcile(DEVICE)
+        .assert_does_nothing();
+    fixture.add::<VolumeUser>(user("a", "n1")).late_writes_until = Some(ago(-20));
+    let planned = fixture.reconcile(DEVICE);
+    assert_eq!((planned.writes, planned.wake_at), (vec![], Some(ago(-20))));
+    fixture.late_writes_until = None;
+    fixture
+        .add::<Driver>(json!({"metadata": {"name": "csi.example.com"}, "spec": {"attachRequired": false}}));
+    fixture.reconcile(DEVICE).assert_does_nothing();
+}
+
+#[test]
+fn the_node_learns_of_an_attachment_once_it_is_made() {
+    let mut fixture = by_node();
+    fixture
+        .add::<VolumeUser>(user("a", "n1"))
+        .add::<Attachment>(attachment())
+        .reconcile("n1")
+        .assert_does_nothing();
+    let planned = fixture.add::<Attachment>(attached()).reconcile("n1");
+    assert_eq!(
+        planned.body(SET_STATUS),
+        &json!({"status": {"volumesAttached": [{"name": DEVICE, "devicePath": ""}]}})
+    );
+    fixture.late_writes_until = Some(ago(-20));
+    fixture.reconcile("n1").assert_does_nothing();
+    fixture.add::<Node>(node("n1", true, true)).reconcile("n1").assert_does_nothing();
+}
+
+#[test]
+fn a_lagging_cache_detaches_nothing() {
+    let mut fixture = by_node();
+    fixture.add::<Node>(node("n1", true, false)).add::<Attachment>(attached());
+    assert_detaches(&fixture.reconcile("n1"));
+    fixture.set_live(Node::KIND, node("n1", true, true)).reconcile("n1").assert_does_nothing();
+
+    let pod = user("a", "n1").with(json!({"metadata": {"namespace": "shop"}}));
+    fixture.add::<Node>(node("n1", true, false)).answer(LIVE_PODS, Ok(json!({"items": [pod]})));
+    fixture.reconcile("n1").assert_does_nothing();
+    fixture.remove(AnyClaim::KIND, "data").reconcile("n1").assert_does_nothing();
+}
+
+#[test]
+fn a_mounted_volume_is_taken_only_from_a_node_that_is_out_of_service_or_long_unready() {
+    let mut fixture = by_node();
+    fixture
+        .add::<Node>(node("n1", true, true))
+        .add::<Attachment>(attached())
+        .reconcile("n1")
+        .assert_does_nothing();
+    let taint =
+        json!({"spec": {"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]}});
+    assert_detaches(&fixture.add::<Node>(node("n1", true, true).with(taint)).reconcile("n1"));
+
+    let planned = fixture
+        .add::<Node>(node("n1", true, true).with(json!({"status": {"conditions": []}})))
+        .reconcile("n1");
+    let stamp = |time| json!({"metadata": {"annotations": {UNWANTED_SINCE: time}}});
+    assert_eq!(
+        (&planned.writes[0].body, planned.writes.len(), planned.wake_at),
+        (&stamp(NOW), 1, Some(ago(-360)))
+    );
+    assert_detaches(&fixture.add::<Attachment>(attached().with(stamp(ago(360)))).reconcile("n1"));
+}
+
+#[test]
+fn an_attachment_that_the_node_no_longer_lists_is_still_removed() {
+    let mut fixture = by_node();
+    assert_eq!(
+        fixture.add::<Attachment>(attached()).reconcile("n1").actions(),
+        [format!("delete volumeattachments {NAME}")]
+    );
+    fixture
+        .remove(Attachment::KIND, NAME)
+        .add::<Attachment>(attached().with(json!({"metadata": {"name": "hand-made"}})));
+    fixture.reconcile("n1").assert_does_nothing();
+}

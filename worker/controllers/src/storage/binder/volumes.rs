@@ -1,0 +1,101 @@
+//! The volume's side of a binding: its phase, and what happens once its claim is gone.
+
+use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
+
+use super::{mark_migration, matching, recycling, set_phase, unbind};
+use crate::common::finalizers;
+use crate::storage::StorageFlags;
+use crate::storage::views::{AnyClaim, ClaimRef, MIGRATED_TO, PROVISIONED_BY, Phase, Policy, Volume};
+
+/// Held a volume until an in-tree plugin had deleted its storage. No such plugin is left.
+const IN_TREE_FINALIZER: &str = "kubernetes.io/pv-controller";
+
+pub fn reconcile(volume: &Volume, flags: &StorageFlags, world: &World<'_>) -> Outcome {
+    let tidying = mark_migration(volume, |meta| meta.annotations.get(PROVISIONED_BY))
+        .or_else(|| finalizers::remove(Volume::KIND, &volume.meta, IN_TREE_FINALIZER));
+    if let Some(write) = tidying {
+        return Ok(write.into());
+    }
+    let Some(holder) = volume.spec.claim_ref.as_ref().filter(|holder| !holder.is_reservation()) else {
+        let mut plan = Plan::from(set_phase(volume, Phase::Available, None));
+        plan.write(recycling::clean_up(&volume.meta.name, world));
+        return Ok(plan);
+    };
+    let is_holder = |claim: &AnyClaim| claim.meta.uid == holder.uid;
+    let may_use_it =
+        |claim: &AnyClaim| claim.spec.volume_name.is_empty() || claim.spec.volume_name == volume.meta.name;
+    if let Some(claim) =
+        world.get::<AnyClaim>(&holder.key()).filter(|claim| is_holder(claim) && may_use_it(claim))
+    {
+        return Ok(warn_of_mismatch(volume, claim));
+    }
+    let is_released = matches!(volume.status.phase, Phase::Released | Phase::Failed);
+    if is_released
+        && is_left_to_others(volume)
+        && world.get::<AnyClaim>(&holder.key()).is_none_or(|it| !is_holder(it))
+    {
+        return Ok(Plan::new());
+    }
+    let is_surplus = volume.meta.annotations.has(PROVISIONED_BY) && volume.spec.policy == Policy::Delete;
+    match world.live_in::<AnyClaim>(&holder.namespace, &holder.name)?.filter(is_holder) {
+        Some(claim) if may_use_it(&claim) => Ok(Plan::new()),
+        // The claim was bound to another volume meanwhile.
+        Some(_) if !is_surplus => Ok(unbind(volume)),
+        _ if !is_released => Ok(set_phase(volume, Phase::Released, None).into()),
+        _ => reclaim(volume, holder, flags, world),
+    }
+}
+
+fn warn_of_mismatch(volume: &Volume, claim: &AnyClaim) -> Plan {
+    let mut plan = Plan::new();
+    if claim.spec.volume_name.is_empty() && !matching::modes_agree(volume, claim) {
+        let to_claim = format!(
+            "Cannot bind PersistentVolume to requested PersistentVolumeClaim {:?} due to incompatible volumeMode.",
+            claim.meta.name
+        );
+        let to_volume = format!(
+            "Cannot bind PersistentVolume {:?} to requested PersistentVolumeClaim due to incompatible volumeMode.",
+            volume.meta.name
+        );
+        plan.event(Event::warning(volume, "VolumeMismatch", to_claim).once());
+        plan.event(Event::warning(claim, "VolumeMismatch", to_volume).once());
+    }
+    plan
+}
+
+/// An administrator, a CSI driver or another external provisioner deals with it once it is released.
+fn is_left_to_others(volume: &Volume) -> bool {
+    let is_external = match volume.meta.annotations.get(PROVISIONED_BY).filter(|name| !name.is_empty()) {
+        Some(provisioner) => !provisioner.starts_with("kubernetes.io/"),
+        None => volume.spec.source.csi.is_some(),
+    };
+    volume.meta.annotations.has(MIGRATED_TO)
+        || volume.spec.policy == Policy::Retain
+        || (volume.spec.policy == Policy::Delete && is_external)
+}
+
+fn reclaim(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: &World<'_>) -> Outcome {
+    if is_left_to_others(volume) {
+        return Ok(Plan::new());
+    }
+    if volume.spec.policy == Policy::Recycle {
+        return recycling::recycle(volume, holder, flags, world);
+    }
+    let failure = match volume.spec.source.host_path.as_ref().and_then(|source| source["path"].as_str()) {
+        // Stock also empties that directory on its own machine, which is seldom the node that has the data.
+        Some(path) if path.split_once("/tmp/").is_some_and(|(_, rest)| !rest.is_empty()) => {
+            return Ok((!volume.meta.is_deleting()).then(|| Write::delete_if_unchanged(volume)).into());
+        }
+        Some(path) => format!("host_path deleter only supports /tmp/.+ but received provided {path}"),
+        None => format!(
+            "error getting deleter volume plugin for volume {:?}: no deletable volume plugin matched",
+            volume.meta.name
+        ),
+    };
+    Ok(fail(volume, "VolumeFailedDelete", &failure).into())
+}
+
+pub fn fail(volume: &Volume, reason: &'static str, message: &str) -> Option<Write> {
+    set_phase(volume, Phase::Failed, Some(message))
+        .map(|write| write.announce(Event::warning(volume, reason, message)))
+}

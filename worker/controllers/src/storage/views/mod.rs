@@ -1,0 +1,24 @@
+//! What the volume duty caches.
+
+mod attachment;
+mod claim;
+mod class;
+mod pod;
+mod source;
+mod volume;
+
+pub use attachment::{Attachment, Driver};
+pub use claim::AnyClaim;
+pub use class::{AttributesClass, StorageClass};
+pub use pod::{RECYCLES, VolumeUser};
+pub use source::{Csi, Source};
+pub use volume::{ClaimRef, Phase, Policy, Volume};
+
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+pub const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+pub const BETA_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";

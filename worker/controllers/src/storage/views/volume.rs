@@ -1,0 +1,134 @@
+//! PersistentVolumes.
+
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View};
+use serde::{Deserialize, Serialize};
+
+use super::{BOUND_BY_CONTROLLER, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONED_BY, Source};
+use crate::common::quantity::Quantity;
+use crate::common::resources::ResourceList;
+use crate::storage::attach::Device;
+use crate::storage::qualified;
+use crate::views::claim::CLASS_ANNOTATION;
+
+const KEPT_ANNOTATIONS: [&str; 5] =
+    [BOUND_BY_CONTROLLER, CLASS_ANNOTATION, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONED_BY];
+
+#[derive(Debug, Deserialize)]
+pub struct Volume {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub access_modes: Vec<Name>,
+    capacity: ResourceList,
+    pub claim_ref: Option<ClaimRef>,
+    #[serde(rename = "persistentVolumeReclaimPolicy")]
+    pub policy: Policy,
+    storage_class_name: Name,
+    pub volume_attributes_class_name: Name,
+    pub volume_mode: Name,
+    #[serde(flatten)]
+    pub source: Source,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ClaimRef {
+    pub namespace: Name,
+    pub name: Name,
+    /// Empty while the volume is merely reserved for a claim of this name.
+    pub uid: Uid,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum Policy {
+    Delete,
+    Recycle,
+    #[default]
+    #[serde(other)]
+    Retain,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    Available,
+    Bound,
+    Released,
+    Failed,
+    #[default]
+    #[serde(other)]
+    Pending,
+}
+
+impl View for Volume {
+    const KIND: Kind = Kind::cluster_scoped("", "v1", "PersistentVolume", "persistentvolumes");
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn trim(&mut self) {
+        self.meta.annotations.retain(|key| KEPT_ANNOTATIONS.contains(&key));
+    }
+
+    fn index_keys(&self) -> Vec<IndexKey> {
+        let claimed = self.spec.claim_ref.as_ref().map(|claim| Self::for_claim(&claim.key()));
+        let device = Device::of_volume(self).map(|device| device.index_key());
+        claimed.into_iter().chain(self.is_free().then(|| Self::free_in(self.class()))).chain(device).collect()
+    }
+}
+
+impl Volume {
+    /// The index of the volumes that are bound to, or reserved for, `namespace/name`.
+    pub fn for_claim(claim: &str) -> IndexKey {
+        IndexKey::new("claim", claim)
+    }
+
+    /// The index of the volumes that any claim of a class may take.
+    pub fn free_in(class: &str) -> IndexKey {
+        IndexKey::new("free", class)
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.spec.claim_ref.is_none() && self.status.phase == Phase::Available && !self.meta.is_deleting()
+    }
+
+    pub fn class(&self) -> &str {
+        self.meta.annotations.get(CLASS_ANNOTATION).unwrap_or(&self.spec.storage_class_name)
+    }
+
+    pub fn size(&self) -> Quantity {
+        self.spec.capacity.get("storage").unwrap_or_default()
+    }
+
+    /// Whether it is bound to this claim, or reserved for its name.
+    pub fn is_meant_for(&self, claim: &Meta) -> bool {
+        self.spec.claim_ref.as_ref().is_some_and(|it| {
+            (&it.namespace, &it.name) == (&claim.namespace, &claim.name)
+                && (it.is_reservation() || it.uid == claim.uid)
+        })
+    }
+}
+
+impl ClaimRef {
+    pub fn key(&self) -> Name {
+        qualified(&self.namespace, &self.name)
+    }
+
+    pub fn is_reservation(&self) -> bool {
+        self.uid.as_str().is_empty()
+    }
+}

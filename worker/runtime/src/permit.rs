@@ -1,0 +1,51 @@
+//! The right of a controller that works behind another program's Lease.
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::ownership::Ticket;
+
+/// An unbroken stretch of holding the Lease.
+#[derive(Clone, Copy)]
+struct Stretch {
+    since: Instant,
+    deadline: Instant,
+    late_writes_until: Instant,
+}
+
+pub struct Permit {
+    is_needed: bool,
+    stretch: Mutex<Option<Stretch>>,
+}
+
+impl Permit {
+    pub fn new(is_needed: bool) -> Self {
+        Self { is_needed, stretch: Mutex::default() }
+    }
+
+    /// Returns whether a new stretch has begun.
+    pub fn extend(&self, deadline: Instant, late_writes_until: Instant) -> bool {
+        let (mut stretch, now) = (self.stretch.lock(), Instant::now());
+        let running = stretch.filter(|stretch| stretch.deadline > now);
+        *stretch = Some(running.map_or(Stretch { since: now, deadline, late_writes_until }, |running| {
+            Stretch { deadline: deadline.max(running.deadline), ..running }
+        }));
+        running.is_none()
+    }
+
+    /// Somebody else may have written between two stretches, so each starts with no memory, as a new term does.
+    pub fn narrow(&self, ticket: &Ticket) -> Option<Ticket> {
+        if !self.is_needed {
+            return Some(ticket.clone());
+        }
+        let stretch = self.stretch.lock().filter(|stretch| stretch.deadline > Instant::now())?;
+        let late_writes_until = ticket
+            .late_writes_until
+            .max(Some(stretch.late_writes_until).filter(|until| *until > Instant::now()));
+        Some(Ticket { since: ticket.since.max(stretch.since), late_writes_until, ..ticket.clone() })
+    }
+
+    pub fn allows(&self, ticket: &Ticket) -> bool {
+        !self.is_needed || self.narrow(ticket).is_some_and(|current| current.since == ticket.since)
+    }
+}
