@@ -1,0 +1,65 @@
+# For `promtool test rules`.
+rule_files: [../files/alerts.yaml]
+tests:
+  # A healthy fleet with a few errors and a move.
+  - interval: 1m
+    input_series:
+      - {series: 'bulkhead_planner{pod="c"}', values: 1x30}
+      - {series: 'up{job="bulkhead-worker", pod="w"}', values: 1x30}
+      - {series: 'bulkhead_link_incarnations_total{pod="w"}', values: 1x30}
+      - {series: 'bulkhead_lease_held{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_unowned_shards{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_moving_shards{pod="c"}', values: 0x28 2 2}
+      - {series: 'bulkhead_fence_enforced{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_workers{pod="c"}', values: 3x30}
+      - {series: 'bulkhead_reconciles_total{controller="job", outcome="failed"}', values: 0+1x30}
+      - {series: 'bulkhead_reconciles_total{controller="job", outcome="done"}', values: 0+100x30}
+      - {series: 'workqueue_queue_duration_seconds_sum{job="bulkhead-worker", pod="w", name="job"}', values: 0+1x30}
+      - {series: 'workqueue_queue_duration_seconds_count{job="bulkhead-worker", pod="w", name="job"}', values: 0+10x30}
+      - {series: 'rest_client_requests_total{job="bulkhead-worker", pod="w", code="429"}', values: 0+1x30}
+      - {series: 'rest_client_requests_total{job="bulkhead-worker", pod="w", code="200"}', values: 0+100x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+  # A fleet that is in charge, and wrong in every other way.
+  - interval: 1m
+    input_series:
+      - {series: 'bulkhead_planner{pod="c"}', values: 0x30}
+      - {series: 'up{job="bulkhead-worker", pod="w"}', values: 0x30}
+      - {series: 'bulkhead_link_incarnations_total{pod="w"}', values: 1+1x30}
+      - {series: 'bulkhead_lease_held{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_unowned_shards{pod="c"}', values: 4x30}
+      - {series: 'bulkhead_moving_shards{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_fence_enforced{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_workers{pod="c"}', values: 3x30}
+      - {series: 'bulkhead_reconciles_total{controller="job", outcome="failed"}', values: 0+100x30}
+      - {series: 'bulkhead_reconciles_total{controller="job", outcome="done"}', values: 0+100x30}
+      - {series: 'workqueue_queue_duration_seconds_sum{job="bulkhead-worker", pod="w", name="job"}', values: 0+200x30}
+      - {series: 'workqueue_queue_duration_seconds_count{job="bulkhead-worker", pod="w", name="job"}', values: 0+10x30}
+      - {series: 'rest_client_requests_total{job="bulkhead-worker", pod="w", code="429"}', values: 0+50x30}
+      - {series: 'rest_client_requests_total{job="bulkhead-worker", pod="w", code="200"}', values: 0+100x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="BulkheadNoPlanner"}', value: 1}
+          - {labels: '{alertname="BulkheadWorkerDown"}', value: 1}
+          - {labels: '{alertname="BulkheadWorkerFlapping"}', value: 1}
+          - {labels: '{alertname="BulkheadShardsUnowned"}', value: 1}
+          - {labels: '{alertname="BulkheadMoveStuck"}', value: 1}
+          - {labels: '{alertname="BulkheadFenceOff"}', value: 1}
+          - {labels: '{alertname="BulkheadReconcilesFailing"}', value: 1}
+          - {labels: '{alertname="BulkheadQueueSlow"}', value: 1}
+          - {labels: '{alertname="BulkheadApiserverErrors"}', value: 1}
+  # Behind the spare, shards are meant to be unowned.
+  - interval: 1m
+    input_series:
+      - {series: 'bulkhead_planner{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_lease_held{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_unowned_shards{pod="c"}', values: 20x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="BulkheadNotInCharge"}', value: 1}

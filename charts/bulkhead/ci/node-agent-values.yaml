@@ -1,0 +1,4 @@
+nodeAgent:
+  enabled: true
+  metadataUrl: http://metadata.invalid
+  waitRoutes: true

@@ -1,0 +1,73 @@
+# docs/operating.md says what to do about each.
+groups:
+  - name: bulkhead
+    rules:
+      - alert: BulkheadNoPlanner
+        expr: absent(bulkhead_planner == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No coordinator is planning, so no shard can change hands.
+      - alert: BulkheadWorkerDown
+        expr: up{job="bulkhead-worker"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Worker {{ $labels.pod }} does not answer.
+      - alert: BulkheadWorkerFlapping
+        expr: increase(bulkhead_link_incarnations_total[30m]) > 3
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Worker {{ $labels.pod }} keeps losing its lease.
+  # The chart leaves this group out while Bulkhead only observes.
+  - name: bulkhead-in-charge
+    rules:
+      - alert: BulkheadNotInCharge
+        expr: max(bulkhead_lease_held) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Bulkhead does not hold kube-controller-manager's Lease.
+      - alert: BulkheadShardsUnowned
+        expr: min(bulkhead_unowned_shards and bulkhead_lease_held == 1) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller runs for {{ $value }} shards.
+      - alert: BulkheadMoveStuck
+        expr: min(bulkhead_moving_shards) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Shards have been moving for a quarter of an hour.
+      - alert: BulkheadFenceOff
+        expr: max(bulkhead_fence_enforced) == 0 and max(bulkhead_workers) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The apiserver would not refuse a stale worker.
+      - alert: BulkheadReconcilesFailing
+        expr: |-
+          sum by (controller) (rate(bulkhead_reconciles_total{outcome="failed"}[10m]))
+            / sum by (controller) (rate(bulkhead_reconciles_total[10m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a quarter of the reconciles of {{ $labels.controller }} fail.
+      - alert: BulkheadQueueSlow
+        expr: |-
+          sum by (pod, name) (rate(workqueue_queue_duration_seconds_sum{job="bulkhead-worker"}[5m]))
+            / sum by (pod, name) (rate(workqueue_queue_duration_seconds_count{job="bulkhead-worker"}[5m])) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Keys wait more than 10 s in queue {{ $labels.name }} of {{ $labels.pod }}.
+      - alert: BulkheadApiserverErrors
+        expr: |-
+          sum by (pod) (rate(rest_client_requests_total{job="bulkhead-worker", code=~"429|5..|<error>"}[5m]))
+            / sum by (pod) (rate(rest_client_requests_total{job="bulkhead-worker"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a tenth of the requests of {{ $labels.pod }} fail or are throttled.
