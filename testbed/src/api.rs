@@ -100,6 +100,7 @@ pub struct Meta {
     pub resource_version: String,
     pub generation: i64,
     pub deletion_grace_period_seconds: Option<i64>,
+    pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
 }

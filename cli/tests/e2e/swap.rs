@@ -2,11 +2,12 @@
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
 use crate::harness::*;
 use crate::revisions::awkward;
+use crate::storage;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -19,6 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
 const STUCK: &str = "app:never-ready";
 
 async fn settle_workloads(cx: &Cx) -> Result<()> {
+    settle_volume(cx).await?;
     for name in ["a", "b"] {
         cx.add_node(NodeSpec::new(name)).await?;
     }
@@ -30,7 +32,11 @@ async fn settle_workloads(cx: &Cx) -> Result<()> {
         cx.create(awkward(stateful_set(name, 2))).await?;
     }
     for name in ["agent", "agent-rolling"] {
-        cx.create(cx.on_own_nodes(awkward(daemon_set(name)))).await?;
+        cx.create(
+            cx.on_own_nodes(awkward(daemon_set(name)))
+                .pods(json!({"spec": {"nodeSelector": {"topology.kubernetes.io/zone": "zone-a"}}})),
+        )
+        .await?;
     }
     let indexed = json!({"completionMode": "Indexed", "completions": 2, "parallelism": 2});
     cx.create(job("batch").spec(indexed)).await?;
@@ -76,11 +82,28 @@ async fn settled_workloads_get_no_writes_for_a_minute(cx: &Cx) -> Result<()> {
     .await
 }
 
-/// The kind, name and UID of all that controllers have made.
+/// The kind, name and UID of all that controllers have made, and the CIDRs, taints, bindings and attachments.
 async fn inventory(cx: &Cx) -> Result<String> {
     let kinds = "pods,replicasets,controllerrevisions,jobs,endpointslices";
-    cx.kubectl(&format!("get {kinds} -o custom-columns=KIND:.kind,NAME:.metadata.name,UID:.metadata.uid"))
-        .await
+    let made = cx
+        .kubectl(&format!("get {kinds} -o custom-columns=KIND:.kind,NAME:.metadata.name,UID:.metadata.uid"))
+        .await?;
+    let columns = "N:.metadata.name,U:.metadata.uid,C:.spec.podCIDRs,T:.spec.taints,A:.status.volumesAttached,H:.spec.claimRef.uid,V:.spec.source";
+    let given = cx.kubectl(&format!("get nodes,pv,volumeattachments -o custom-columns={columns}")).await?;
+    let own = given.lines().filter(|line| line.contains(&cx.unique("")));
+    Ok(own.fold(made, |all, line| all + &line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n"))
+}
+
+/// An attached volume, on a node that is tainted for a condition.
+async fn settle_volume(cx: &Cx) -> Result<()> {
+    let _driver = storage::start_driver(cx);
+    let node = storage::attached_pod(cx).await?;
+    cx.kubelets().set_node_condition(&node, "DiskPressure", true)?;
+    cx.wait_for(&node, "is tainted", |node: &Node| {
+        field(node, "/spec/taints").to_string().contains("disk-pressure")
+    })
+    .await?;
+    cx.ready_pods("one", 1).await.map(drop)
 }
 
 async fn finish_rollouts(cx: &Cx) -> Result<()> {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_testbed::Etcd;
+use bulkhead_testbed::api::Unread;
 use etcd_client::{Client, EventType, WatchOptions, WatchStream};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -29,6 +30,9 @@ pub enum Object {
     Node(Node),
     NodeLease(NodeLease),
     Pod(Pod),
+    Claim(Claim),
+    Volume(Volume),
+    Attachment(Attachment),
 }
 
 #[derive(Default, Deserialize)]
@@ -42,6 +46,9 @@ pub struct Stored<Spec: Default, Status: Default> {
 pub type Node = Stored<NodeSpec, NodeStatus>;
 pub type NodeLease = Stored<LeaseSpec, Phase>;
 pub type Pod = Stored<PodSpec, Phase>;
+pub type Claim = Stored<ClaimSpec, Phase>;
+pub type Volume = Stored<Unread, Phase>;
+pub type Attachment = Stored<AttachmentSpec, Phase>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -95,11 +102,56 @@ pub struct LeaseSpec {
 pub struct PodSpec {
     pub node_name: String,
     pub containers: Vec<Container>,
+    volumes: Vec<PodVolume>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodVolume {
+    persistent_volume_claim: Option<ClaimSource>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaimSpec {
+    pub volume_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentSpec {
+    pub node_name: String,
+    pub source: AttachmentSource,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentSource {
+    pub persistent_volume_name: String,
 }
 
 #[derive(Deserialize)]
 pub struct Container {
     pub image: String,
+}
+
+impl Meta {
+    pub fn key(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+}
+
+impl Pod {
+    pub fn claims(&self) -> impl Iterator<Item = (&str, &str)> {
+        let sources = self.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        sources.map(|source| (self.metadata.namespace.as_str(), source.claim_name.as_str()))
+    }
 }
 
 impl Node {
@@ -117,6 +169,9 @@ impl Object {
                 Self::NodeLease(serde_json::from_slice(json)?)
             }
             Some(("pods", _)) => Self::Pod(serde_json::from_slice(json)?),
+            Some(("persistentvolumeclaims", _)) => Self::Claim(serde_json::from_slice(json)?),
+            Some(("persistentvolumes", _)) => Self::Volume(serde_json::from_slice(json)?),
+            Some(("volumeattachments", _)) => Self::Attachment(serde_json::from_slice(json)?),
             _ => return Ok(None),
         }))
     }

@@ -33,6 +33,8 @@ impl Lab {
         let engine_flags = vec![
             "--horizontal-pod-autoscaler-sync-period=1s".into(),
             "--node-monitor-period=1s".into(),
+            "--pvclaimbinder-sync-period=2s".into(),
+            "--controllers=*,bootstrapsigner,tokencleaner".into(),
             format!("--node-monitor-grace-period={}s", NODE_GRACE.as_secs()),
         ];
         let kubelets = KubeletOptions { heartbeat: Duration::from_secs(2), ..KubeletOptions::default() };

@@ -2,6 +2,7 @@
 
 mod nodes;
 mod stale_owners;
+mod volumes;
 
 use bulkhead_testbed::audit::Entry;
 use serde::Serialize;
@@ -15,6 +16,9 @@ pub const ALL: &[fn(&Evidence) -> Verdict] = &[
     stale_owners::no_write_without_a_grant,
     nodes::no_cidr_on_two_nodes,
     nodes::no_pod_deleted_from_a_healthy_node,
+    volumes::no_volume_bound_to_two_claims,
+    volumes::no_volume_attached_twice,
+    volumes::nothing_in_use_detached_or_reclaimed,
 ];
 
 #[derive(Default)]

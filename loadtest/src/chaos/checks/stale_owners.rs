@@ -13,7 +13,11 @@ use jiff::Timestamp;
 use super::{Evidence, Verdict, controller, describe};
 
 /// The accounts whose every write belongs to one cluster duty, whatever its namespace.
-const DUTIES: [(&str, &str); 0] = [];
+const DUTIES: [(&str, &str); 3] = [
+    ("persistent-volume-binder", "volumes"),
+    ("attachdetach-controller", "volumes"),
+    ("pv-protection-controller", "volumes"),
+];
 
 /// The namespace, node or duty that a write is made for, if the log shows it. A patch of a Node may come
 /// from its shard or from a duty, and Events about all that has no namespace go to `default`.

@@ -3,6 +3,7 @@
 mod nodes;
 mod repairs;
 mod rollouts;
+mod volumes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +37,8 @@ pub enum Kind {
     Repairs,
     /// Nodes fail and return, join and leave
     Nodes,
+    /// Claims come and go, and their pods change nodes
+    Volumes,
 }
 
 impl Kind {
@@ -47,6 +50,7 @@ impl Kind {
         match self {
             Self::Rollouts => "every Deployment ends with exactly its pods and endpoints",
             Self::Repairs => "every namespace ends with its root CA",
+            Self::Volumes => "every claim ends bound, and attached where its pod is",
             Self::Nodes => "every node ends ready, untainted and with its CIDRs",
         }
     }
@@ -61,6 +65,7 @@ impl Kind {
         Ok(match self {
             Self::Rollouts => Box::new(rollouts::Rollouts::start(cluster, namespaces, rng).await?),
             Self::Repairs => Box::new(repairs::Repairs::start(cluster, namespaces)),
+            Self::Volumes => Box::new(volumes::Volumes::start(cluster, namespaces, rng).await?),
             Self::Nodes => Box::new(nodes::Nodes::new(cluster, rng)),
         })
     }

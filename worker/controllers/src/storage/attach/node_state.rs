@@ -40,8 +40,19 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>) -> Outcome {
             plan.write(attachment.and_then(Release::call_off));
         }
         match attachment.filter(|attachment| attachment.is_usable()) {
-Some(usable) if !is_listed && !users.is_empty() && is_safe_from_late_deletion(usable, world, &mut plan) => { listed.push(AttachedVolume { name: device.0.clone(), ..AttachedVolume::default() }); news.extend(users.iter().map(|need| need.attached())); }
-None if is_listed && !is_attached(&device, name, world)? => listed.retain(|it| it.name != device.0), _ => {} }
+            Some(usable)
+                if !is_listed
+                    && !users.is_empty()
+                    && is_safe_from_late_deletion(usable, world, &mut plan) =>
+            {
+                listed.push(AttachedVolume { name: device.0.clone(), ..AttachedVolume::default() });
+                news.extend(users.iter().map(|need| need.attached()));
+            }
+            None if is_listed && !is_attached(&device, name, world)? => {
+                listed.retain(|it| it.name != device.0)
+            }
+            _ => {}
+        }
         if let Some(failure) = attachment.and_then(|it| it.status.attach_error.as_ref()) {
             users.iter().for_each(|need| plan.event(need.failed(&failure.message).once()));
         }

@@ -1,0 +1,100 @@
+//! Aggregated roles, ServiceCIDRs, admission policies and ResourceClaims.
+
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicy;
+use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::networking::v1::ServiceCIDR;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
+
+use crate::harness::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario(an_aggregated_role_follows_its_parts),
+        scenario(a_service_cidr_stays_while_a_service_needs_it).slow(),
+        scenario(a_policy_is_marked_as_observed),
+        scenario(a_pod_gets_a_resource_claim_and_gives_it_back),
+    ]
+}
+
+async fn an_aggregated_role_follows_its_parts(cx: &Cx) -> Result<()> {
+    let (whole, labels) = (cx.unique("whole"), json!({"part-of": cx.namespace()}));
+    let rule = |verb: &str| json!({"apiGroups": [""], "resources": ["secrets"], "verbs": [verb]});
+    cx.create(object::<ClusterRole>(
+        &whole,
+        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": labels}]}}),
+    ))
+    .await?;
+    for (name, rules) in [("b", [rule("list"), rule("get")]), ("a", [rule("get"), rule("delete")])] {
+        cx.create(object::<ClusterRole>(
+            &cx.unique(name),
+            json!({"metadata": {"labels": labels}, "rules": rules}),
+        ))
+        .await?;
+    }
+    cx.wait_for(&whole, "has each rule once", |role: &ClusterRole| {
+        json!(role.rules) == json!([rule("get"), rule("delete"), rule("list")])
+    })
+    .await?;
+    cx.delete::<ClusterRole>(&cx.unique("a")).await?;
+    cx.wait_for(&whole, "has lost a part", |role: &ClusterRole| {
+        json!(role.rules) == json!([rule("list"), rule("get")])
+    })
+    .await
+    .map(drop)
+}
+
+async fn a_service_cidr_stays_while_a_service_needs_it(cx: &Cx) -> Result<()> {
+    // Other scenarios' Services could be given addresses in a larger range. This one has two.
+    let name = cx
+        .create(object::<ServiceCIDR>(cx.namespace(), json!({"spec": {"cidrs": ["fd00:10:97::/127"]}})))
+        .await?
+        .name_any();
+    cx.wait_for_condition::<ServiceCIDR>(&name, "Ready", "True").await?;
+    let service = service("web").spec(json!({"clusterIP": "fd00:10:97::1"}));
+    eventually("the range is in use", async || cx.create(service.clone()).await).await?;
+    cx.delete::<ServiceCIDR>(&name).await?;
+    let held = cx.wait_for_condition::<ServiceCIDR>(&name, "Ready", "False").await?;
+    ensure!(condition(&held, "Ready").unwrap().reason == "Terminating");
+    cx.delete::<Service>("web").await?;
+    cx.wait_until_gone::<ServiceCIDR>(&name).await
+}
+
+async fn a_policy_is_marked_as_observed(cx: &Cx) -> Result<()> {
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments"]});
+    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "object.spec.replicas < 5"}]});
+    cx.create(object::<ValidatingAdmissionPolicy>(cx.namespace(), json!({"spec": spec}))).await?;
+    let policy = cx
+        .wait_for_status::<ValidatingAdmissionPolicy>(cx.namespace(), json!({"observedGeneration": 1}))
+        .await?;
+    ensure!(field(&policy, "/status/typeChecking") == json!({}));
+    Ok(())
+}
+
+async fn a_pod_gets_a_resource_claim_and_gives_it_back(cx: &Cx) -> Result<()> {
+    let wish = json!({"nodeName": "node-0001", "restartPolicy": "Never", "resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}]});
+    let pod = cx.create(pod("web", "web").spec(wish)).await?;
+    cx.wait_for_event(&pod, "FailedResourceClaimCreation").await?;
+    let template = json!({"spec": {"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}}});
+    cx.create(object::<ResourceClaimTemplate>("one", template)).await?;
+    let recorded = |pod: &Pod| field(pod, "/status/resourceClaimStatuses/0/resourceClaimName");
+    let name = recorded(&cx.wait_for("web", "names its claim", |pod| recorded(pod).is_string()).await?);
+    let name = name.as_str().unwrap();
+    ensure!(name.starts_with("web-gpu-"));
+
+    cx.merge::<ResourceClaim>(
+        name,
+        json!({"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}}),
+    )
+    .await?;
+    let result = json!({"request": "gpu", "driver": "gpu.example.com", "pool": "a", "device": "a"});
+    cx.patch_status::<ResourceClaim>(name, json!({"allocation": {"devices": {"results": [result]}}})).await?;
+    // Stock looks at reservations only when the pod changes.
+    cx.patch::<Pod>("web", json!({"metadata": {"labels": {"allocated": "yes"}}})).await?;
+    cx.wait_for(name, "is reserved", |claim: &ResourceClaim| {
+        field(claim, "/status/reservedFor/0/name") == "web"
+    })
+    .await?;
+    cx.kubelets().finish(&pod, 0).await?;
+    cx.wait_until_gone::<ResourceClaim>(name).await
+}
