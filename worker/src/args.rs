@@ -1,14 +1,18 @@
 //! The worker's flags.
 
-use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bulkhead_controllers::Settings;
 use bulkhead_runtime::{Options, RateLimit};
-use bulkhead_shared::flags;
+use bulkhead_shared::http::ServingFlags;
+use bulkhead_shared::protocol;
 use bulkhead_shared::telemetry::LogFlags;
+use bulkhead_shared::tls::GrpcFlags;
+use tonic::transport::Endpoint;
+
+use crate::stock_flags::StockFlags;
 
 /// What stock assumes for the other, when only one of `--kube-api-qps` and `--kube-api-burst` is given.
 const STOCK_QPS: f64 = 20.0;
@@ -16,8 +20,18 @@ const STOCK_BURST: u32 = 30;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-#[command(args_override_self = true)]
 pub struct Args {
+    #[command(flatten)]
+    pub process: ProcessFlags,
+    #[command(flatten)]
+    pub settings: Settings,
+    #[command(flatten)]
+    pub inert: StockFlags,
+}
+
+/// The flags of every worker, whatever its controllers.
+#[derive(Debug, clap::Args)]
+pub struct ProcessFlags {
     /// The worker's own identity [default: the pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -27,20 +41,15 @@ pub struct Args {
     pub master: Option<http::Uri>,
 
     /// The coordinators, tried in turn
-    #[arg(long, value_name = "URL,..", value_delimiter = ',', required = true)]
-    pub coordinator: Vec<String>,
+    #[arg(long, value_name = "URL,..", value_delimiter = ',', required = true, value_parser = protocol::endpoint)]
+    pub coordinator: Vec<Endpoint>,
 
     /// Unique in the fleet. A worker that comes back under its old name tends to get its old shards
     #[arg(long)]
     pub name: String,
 
-    /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDR", value_parser = flags::listen_address, default_value = "127.0.0.1:10257")]
-    pub http_listen: SocketAddr,
-
-    /// Plain text without authentication, for gRPC and HTTP. Required until TLS exists
-    #[arg(long, required = true)]
-    pub insecure: bool,
+    #[command(flatten)]
+    pub grpc: GrpcFlags,
 
     /// The most writes that each controller has in flight
     #[arg(long, value_name = "N", default_value = "16")]
@@ -55,9 +64,9 @@ pub struct Args {
     pub kube_api_burst: Option<u32>,
 
     #[command(flatten)]
-    pub settings: Settings,
-    #[command(flatten)]
     pub logs: LogFlags,
+    #[command(flatten)]
+    pub serving: ServingFlags,
 }
 
 fn requests_a_second(text: &str) -> Result<f64, &'static str> {
@@ -65,7 +74,7 @@ fn requests_a_second(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(is_usable).ok_or("expected a number, of at least 0.001 if it is positive")
 }
 
-impl Args {
+impl ProcessFlags {
     pub(crate) fn runtime_options(&self) -> Options {
         Options {
             worker: self.name.clone(),

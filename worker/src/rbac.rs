@@ -2,45 +2,83 @@
 //! controllers' declarations, so they cannot drift from the code.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
 
 use bulkhead_controllers::Settings;
 use bulkhead_runtime::{Controller, Right};
+use bulkhead_shared::fleet::FleetName;
+use bulkhead_shared::rbac::client_ca_rule;
+use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 const ACCOUNT_NAMESPACE: &str = "kube-system";
 
-/// Covers every controller, also those that are off. An account need not exist to be impersonated.
-pub fn manifests(worker_user: &str) -> Vec<Value> {
-    let controllers =
-        Settings::parse([]).map(|settings| settings.all_controllers()).expect("no flag is required");
-    manifests_for(worker_user, &controllers)
+#[derive(clap::Args)]
+pub struct Users {
+    /// Who the workers are to the apiserver
+    #[arg(long, value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
+    pub worker_user: String,
+    /// Who the coordinators are to the apiserver
+    #[arg(long, value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
+    pub coordinator_user: String,
 }
 
-fn manifests_for(worker_user: &str, controllers: &[Controller]) -> Vec<Value> {
+impl Users {
+    /// Prints all that a fleet needs, as YAML.
+    pub fn print_rights(&self, fleet: &FleetName, controllers: &[Controller]) -> std::io::Result<()> {
+        if self.worker_user == self.coordinator_user {
+            eprintln!(
+                "warning: the fence will be off, since it cannot restrain a worker with the coordinator's rights"
+            );
+        }
+        let mut all = bulkhead_shared::rbac::manifests(fleet, &self.worker_user, &self.coordinator_user);
+        all.extend(manifests(fleet, &self.worker_user, controllers));
+        std::io::stdout()
+            .write_all(serde_saphyr::to_string_multiple(&all).map_err(std::io::Error::other)?.as_bytes())
+    }
+}
+
+/// Every controller, also those that are off.
+pub fn built_in() -> Vec<Controller> {
+    Settings::parse([]).map(|settings| settings.all_controllers()).expect("no flag is required")
+}
+
+/// An account need not exist to be impersonated.
+pub fn manifests(fleet: &FleetName, worker_user: &str, controllers: &[Controller]) -> Vec<Value> {
     let mut accounts: BTreeMap<&str, BTreeSet<&Right>> = BTreeMap::new();
     for controller in controllers {
         accounts.entry(controller.account_name()).or_default().extend(controller.rights());
     }
     let worker = json!({"kind": "User", "apiGroup": RBAC_GROUP, "name": worker_user});
-    let reads = json!([
+    let read = |(group, resource)| json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch", "get"]});
+    let kinds: BTreeSet<_> = match fleet.is_default() {
         // The garbage collector and quota must see every kind, as stock's do.
-        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch", "get"]},
-        {"apiGroups": ["authentication.k8s.io"], "resources": ["tokenreviews"], "verbs": ["create"]},
-        {"apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]},
-    ]);
+        true => [("*", "*")].into(),
+        false => controllers
+            .iter()
+            .flat_map(Controller::kinds)
+            .map(|kind| (kind.group, kind.plural))
+            .chain([("", "events")])
+            .collect(),
+    };
+    let reviews =
+        [("authentication.k8s.io", "tokenreviews"), ("authorization.k8s.io", "subjectaccessreviews")];
+    let reviews = reviews
+        .map(|(group, resource)| json!({"apiGroups": [group], "resources": [resource], "verbs": ["create"]}));
+    let reads = kinds.into_iter().map(read).chain(reviews).collect();
     let names: Vec<_> = accounts.keys().collect();
-    let impersonation = json!([{"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": names, "verbs": ["impersonate"]}]);
+    let impersonation = json!([{"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": names, "verbs": ["impersonate"]}, client_ca_rule()]);
 
     let mut manifests = Vec::new();
-    manifests.extend(grant("bulkhead:worker", None, reads, &worker));
-    manifests.extend(grant("bulkhead:worker", Some(ACCOUNT_NAMESPACE), impersonation, &worker));
+    manifests.extend(grant(&fleet.role("worker"), None, reads, &worker));
+    manifests.extend(grant(&fleet.role("worker"), Some(ACCOUNT_NAMESPACE), impersonation, &worker));
     for (account, rights) in accounts {
         let subject = json!({"kind": "ServiceAccount", "namespace": ACCOUNT_NAMESPACE, "name": account});
         for namespace in rights.iter().map(|right| right.namespace).collect::<BTreeSet<_>>() {
             let there = rights.iter().copied().filter(|right| right.namespace == namespace);
             manifests.extend(grant(
-                &format!("bulkhead:controller:{account}"),
+                &fleet.role(&format!("controller:{account}")),
                 namespace,
                 rules(there),
                 &subject,
@@ -86,11 +124,12 @@ mod tests {
 
     #[test]
     fn the_workers_own_identity_cannot_write() {
-        let own_roles =
-            manifests("w").into_iter().filter(|manifest| manifest["metadata"]["name"] == "bulkhead:worker");
+        let own_roles = manifests(&FleetName::default(), "w", &built_in())
+            .into_iter()
+            .filter(|manifest| manifest["metadata"]["name"] == "bulkhead:worker");
         let rules: Vec<Value> =
             own_roles.filter_map(|role| role["rules"].as_array().cloned()).flatten().collect();
-        assert_eq!(rules.len(), 4);
+        assert_eq!(rules.len(), 5);
         for rule in rules {
             match rule["verbs"][0].as_str().unwrap() {
                 "create" => assert!(rule["resources"][0].as_str().unwrap().ends_with("reviews")),
@@ -98,6 +137,7 @@ mod tests {
                 "impersonate" => assert!(
                     rule["resourceNames"].as_array().unwrap().contains(&json!("replicaset-controller"))
                 ),
+                "get" => assert_eq!(rule, client_ca_rule()),
                 _ => assert_eq!(rule["verbs"], json!(["list", "watch", "get"])),
             }
         }

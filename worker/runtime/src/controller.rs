@@ -186,7 +186,10 @@ impl Controller {
     }
 
     /// Wakes the keys that `map` names whenever a `T` changes, by our own writes too.
-    pub fn watches<T: View>(self, map: fn(&Change<'_, T>, &World<'_>, &mut Keys)) -> Self {
+    pub fn watches<T: View>(
+        self,
+        map: impl Fn(&Change<'_, T>, &World<'_>, &mut Keys) + Send + Sync + 'static,
+    ) -> Self {
         self.trigger(false, |_| true, map)
     }
 
@@ -279,6 +282,11 @@ impl Controller {
         self.scope
     }
 
+    /// The kinds that it caches.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.sources.iter().map(|source| source.collection.kind)
+    }
+
     pub fn lease(&self) -> Option<&str> {
         self.lease.as_deref()
     }
@@ -304,7 +312,7 @@ impl Controller {
         mut self,
         seeds: bool,
         matters: fn(&Change<'_, T>) -> bool,
-        map: fn(&Change<'_, T>, &World<'_>, &mut Keys),
+        map: impl Fn(&Change<'_, T>, &World<'_>, &mut Keys) + Send + Sync + 'static,
     ) -> Self {
         self.triggers.push(Trigger {
             source: Some(Source::of::<T>()),

@@ -17,6 +17,10 @@ pub struct Grant {
 pub(crate) type Call = BoxFuture<'static, Memory>;
 
 impl World<'_> {
+    pub fn grant(&self) -> Grant {
+        self.context.grant.clone()
+    }
+
     /// The result of an outside call, made once per pass and `key`. It is started only while the shard is ours, and
     /// holds up neither other keys nor a move, so it needs a deadline of its own and may overlap with the next owner's.
     pub fn call<T, F>(&self, key: &str, start: impl FnOnce(Grant) -> F) -> Result<T, Halt>

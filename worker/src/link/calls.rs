@@ -50,7 +50,9 @@ fn failed(sent: Instant, status: &Status) -> Event {
 pub async fn register(mut fleet: Fleet, profile: Profile, sent: Instant) -> Event {
     match answer(fleet.register(RegisterRequest::from(profile))).await {
         Ok(response) => Event::Registered { sent, registered: response.into() },
-        Err(status) if status.code() == Code::InvalidArgument => Event::Refused(status.message().to_owned()),
+        Err(status) if matches!(status.code(), Code::InvalidArgument | Code::PermissionDenied) => {
+            Event::Refused(status.message().to_owned())
+        }
         Err(status) => failed(sent, &status),
     }
 }

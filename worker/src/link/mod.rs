@@ -14,7 +14,8 @@ use bulkhead_shared::error::one_line;
 use bulkhead_shared::health::{Check, Readiness};
 use bulkhead_shared::host::ShardHost;
 use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{self, BadAddress, BadWorkerName, Call, Profile, Session};
+use bulkhead_shared::protocol::{self, BadWorkerName, Call, Profile, Session};
+use bulkhead_shared::tls::Dialer;
 use prometheus_client::registry::Registry;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -28,8 +29,10 @@ use self::metrics::Metrics;
 
 pub struct LinkConfig {
     pub name: String,
-    /// URLs, tried in turn.
-    pub coordinators: Vec<String>,
+    pub fleet: String,
+    /// Tried in turn.
+    pub coordinators: Vec<Endpoint>,
+    pub dialer: Dialer,
     /// The cluster duties that this worker can do.
     pub duties: Vec<String>,
     /// The controllers that are on.
@@ -48,8 +51,7 @@ pub struct LinkConfig {
 pub enum LinkError {
     #[error("bad --name")]
     Name(#[from] BadWorkerName),
-    #[error("bad --coordinator")]
-    Address(#[from] BadAddress),
+
     #[error("--coordinator names no address")]
     NoAddress,
     #[error("the coordinator refuses this worker: {0}")]
@@ -59,6 +61,7 @@ pub enum LinkError {
 pub struct Link<H> {
     profile: Profile,
     coordinators: Vec<Endpoint>,
+    dialer: Dialer,
     host: Arc<H>,
     client: kube::Client,
     registered: Check,
@@ -79,13 +82,13 @@ impl<H: ShardHost> Link<H> {
         registry: &mut Registry,
     ) -> Result<Self, LinkError> {
         protocol::check_worker_name(&config.name)?;
-        let coordinators: Vec<_> =
-            config.coordinators.iter().map(|url| protocol::endpoint(url)).collect::<Result<_, _>>()?;
+        let coordinators = config.coordinators;
         if coordinators.is_empty() {
             return Err(LinkError::NoAddress);
         }
         let profile = Profile {
             name: config.name,
+            fleet: config.fleet,
             duties: config.duties.into_iter().collect(),
             controllers: config.controllers,
             controllers_flag: config.controllers_flag,
@@ -97,6 +100,7 @@ impl<H: ShardHost> Link<H> {
         Ok(Self {
             profile,
             coordinators,
+            dialer: config.dialer,
             host,
             client,
             registered: readiness.check("coordinator"),
@@ -209,7 +213,10 @@ impl<H: ShardHost> Link<H> {
 
     /// Always a new connection, so that one address in front of several replicas also fails over.
     fn connect(&self, route: usize) -> calls::Fleet {
-        FleetClient::new(self.coordinators[route % self.coordinators.len()].connect_lazy())
+        FleetClient::new(
+            self.dialer
+                .channel(self.coordinators[route % self.coordinators.len()].uri(), |endpoint| endpoint),
+        )
     }
 
     fn note_incarnation(&self, is_registered: bool) {

@@ -41,6 +41,16 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     /// Makes [`World::selected`](crate::World::selected) cost what it finds, not what there is.
     const INDEX_LABELS: bool = false;
 
+    /// In place of [`View::KIND`], for a view whose kind is known only at run time.
+    fn kind() -> Kind {
+        Self::KIND
+    }
+
+    /// Likewise, in place of [`View::REACH`].
+    fn reach() -> Reach {
+        Self::REACH
+    }
+
     fn meta(&self) -> &Meta;
 
     fn belongs(&self) -> bool {

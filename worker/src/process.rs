@@ -1,0 +1,114 @@
+//! The life of a worker process.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bulkhead_controllers::Selection;
+use bulkhead_runtime::{Controller, Runtime, Scope};
+use bulkhead_shared::cluster::{self, ConnectError};
+use bulkhead_shared::fleet::FleetName;
+use bulkhead_shared::health::Readiness;
+use bulkhead_shared::http::{self, ListenError};
+use prometheus_client::registry::Registry;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{Args, ProcessFlags};
+use crate::link::{Link, LinkConfig, LinkError};
+
+const HTTP_PORT: u16 = 10257;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Flags(String),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    #[error("a task of the runtime died")]
+    Runtime(#[source] tokio::task::JoinError),
+}
+
+/// Runs stock's controllers until `shutdown`, and then hands its shards over.
+pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
+    run_with(args, Vec::new(), shutdown).await
+}
+
+/// Like [`run`], with further controllers.
+pub(crate) async fn run_with(
+    Args { process, mut settings, inert }: Args,
+    own: Vec<Controller>,
+    shutdown: CancellationToken,
+) -> Result<(), Error> {
+    inert.check().and_then(|()| settings.check()).map_err(Error::Flags)?;
+    bulkhead_cloud::attach(&mut settings, process.grpc.insecure)
+        .map_err(|error| Error::Flags(error.to_string()))?;
+    settings.set_own_root_ca(cluster::root_ca(process.kubeconfig.as_deref()));
+    let mut selection = settings.select();
+    selection.controllers.extend(own);
+    let job = Job {
+        fleet: FleetName::default(),
+        selection,
+        choices: settings.choices(),
+        warnings: inert.warnings().collect(),
+    };
+    work(process, job, shutdown).await
+}
+
+/// What a worker is to do.
+pub(crate) struct Job {
+    pub fleet: FleetName,
+    pub selection: Selection,
+    /// The items of `--controllers`.
+    pub choices: Vec<String>,
+    /// Logged once nothing can stop the start, so that an error stands alone.
+    pub warnings: Vec<String>,
+}
+
+pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationToken) -> Result<(), Error> {
+    let dialer = args.grpc.dialer(&args.coordinator).map_err(Error::Flags)?;
+    let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
+    let server = http::Server::bind(&args.serving, HTTP_PORT, args.grpc.insecure, client.clone()).await?;
+    let Selection { controllers, missing, limits } = job.selection;
+    let duties = controllers.iter().filter_map(|controller| match controller.scope() {
+        Scope::Duty(duty) => Some(duty.to_owned()),
+        _ => None,
+    });
+    let names: BTreeSet<_> = controllers.iter().map(|controller| controller.name().to_owned()).collect();
+    let config = LinkConfig {
+        name: args.name.clone(),
+        fleet: job.fleet.to_string(),
+        coordinators: args.coordinator.clone(),
+        dialer,
+        duties: duties.collect(),
+        controllers: names.into_iter().collect(),
+        controllers_flag: job.choices,
+        missing_controllers: missing,
+        limits,
+        side_leases: controllers
+            .iter()
+            .filter_map(|controller| controller.lease())
+            .map(str::to_owned)
+            .collect(),
+    };
+
+    let (readiness, mut registry) = (Readiness::default(), Registry::default());
+    let runtime = Arc::new(Runtime::new(
+        client.clone(),
+        controllers,
+        &args.runtime_options(),
+        &readiness,
+        &mut registry,
+    ));
+    let link = Link::new(config, runtime.clone(), client, &readiness, &mut registry)?;
+
+    job.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    tracing::info!(name = args.name, "worker started");
+    tokio::select! {
+        outcome = link.run(shutdown) => Ok(outcome?),
+        death = runtime.run() => Err(Error::Runtime(death)),
+        () = server.serve(readiness, registry, Default::default()) => Ok(()),
+    }
+}
