@@ -4,13 +4,18 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bulkhead_shared::fleet::FleetName;
+use bulkhead_shared::http::ServingFlags;
 use bulkhead_shared::telemetry::LogFlags;
+use bulkhead_shared::tls::{Dialer, GrpcFlags, Identity};
 use bulkhead_shared::{flags, protocol};
 use clap::ArgAction;
+use tonic::transport::Uri;
 
 use crate::Error;
 use crate::command::is_label;
 use crate::lease::Mode;
+use crate::page::JaegerUrl;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "coordinator")]
@@ -21,23 +26,30 @@ pub struct Args {
 
     /// The members of the etcd that holds the shard table
     #[arg(long, value_name = "URL,..", required = true, value_delimiter = ',', value_parser = etcd_endpoint)]
-    pub etcd_endpoints: Vec<String>,
+    pub etcd_endpoints: Vec<Uri>,
 
-    /// Where in etcd the fleet keeps its keys
-    #[arg(long, value_name = "PREFIX", default_value = "/bulkhead", value_parser = etcd_prefix)]
-    pub etcd_prefix: String,
+    /// The CA bundle of etcd's certificates, for https:// endpoints
+    #[arg(long, value_name = "FILE")]
+    etcd_cafile: Option<PathBuf>,
+    /// The certificate (PEM) to show to etcd
+    #[arg(long, value_name = "FILE")]
+    etcd_certfile: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE")]
+    etcd_keyfile: Option<PathBuf>,
+    /// Where in etcd the fleet keeps its keys [default: /bulkhead, or /bulkhead.FLEET]
+    #[arg(long, value_name = "PREFIX", value_parser = etcd_prefix)]
+    pub etcd_prefix: Option<String>,
+    /// For a fleet of your own controllers: its name. It gets its own Lease, etcd prefix and fence
+    #[arg(long, value_name = "NAME", default_value = "")]
+    pub fleet: FleetName,
 
     /// Where to serve gRPC to workers and admin commands
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070", value_parser = flags::listen_address)]
     pub listen: SocketAddr,
 
-    /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7071", value_parser = flags::listen_address)]
-    pub http_listen: SocketAddr,
-
-    /// Serve in plain text without authentication; required until TLS is built
-    #[arg(long)]
-    pub insecure: bool,
+    #[command(flatten)]
+    pub grpc: GrpcFlags,
 
     /// Warm up but never claim kube-controller-manager's Lease, and so never write
     #[arg(long)]
@@ -51,10 +63,16 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = shard_lease)]
     pub shard_lease_duration: Duration,
 
+    /// Where a browser finds Jaeger, for the status page's links
+    #[arg(long, value_name = "URL")]
+    pub jaeger_url: Option<JaegerUrl>,
+
     #[command(flatten)]
     pub election: LeaderElection,
     #[command(flatten)]
     pub logs: LogFlags,
+    #[command(flatten)]
+    pub serving: ServingFlags,
 }
 
 /// kube-controller-manager's flags for its Lease.
@@ -101,9 +119,7 @@ impl Args {
     /// Checks the flags against each other.
     pub(crate) fn mode(&self) -> Result<Mode, Error> {
         let LeaderElection { enabled, lease_duration, renew_deadline, retry_period, .. } = self.election;
-        let problem = if !self.insecure {
-            "--insecure is required, because TLS is not built yet"
-        } else if self.observe && self.takeover {
+        let problem = if self.observe && self.takeover {
             "--observe and --takeover exclude each other"
         } else if !enabled && (self.observe || self.takeover) {
             "--observe and --takeover are about the Lease, which --leader-elect=false leaves alone"
@@ -116,12 +132,26 @@ impl Args {
         } else {
             return Ok(if self.takeover { Mode::Takeover } else { Mode::Yield });
         };
-        Err(Error::Flags(problem))
+        Err(Error::Flags(problem.to_owned()))
+    }
+
+    pub(crate) fn etcd_dialer(&self) -> Result<Dialer, String> {
+        let identity = Identity::from_flags(
+            &self.etcd_certfile,
+            &self.etcd_keyfile,
+            "--etcd-certfile and --etcd-keyfile",
+        )?;
+        let asks_for_tls = self.etcd_endpoints.iter().any(|endpoint| endpoint.scheme_str() == Some("https"));
+        match &self.etcd_cafile {
+            Some(ca) => Dialer::with_tls(ca.clone(), identity, None),
+            None if asks_for_tls || identity.is_some() => Err("TLS to etcd needs --etcd-cafile".to_owned()),
+            None => Ok(Dialer::default()),
+        }
     }
 }
 
-fn etcd_endpoint(text: &str) -> Result<String, protocol::BadAddress> {
-    Ok(protocol::endpoint(text)?.uri().to_string())
+fn etcd_endpoint(text: &str) -> Result<Uri, protocol::BadAddress> {
+    Ok(protocol::endpoint(text)?.uri().clone())
 }
 
 fn etcd_prefix(text: &str) -> Result<String, &'static str> {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::ids::{INCARNATION_EXTRA, IncarnationId};
+use bulkhead_shared::ids::IncarnationId;
 use bulkhead_shared::protocol::{Profile, naming};
+use bulkhead_shared::rbac::fence_rule;
 use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
@@ -20,7 +21,6 @@ use crate::members::MemberId;
 use crate::store::{Store, StoreError};
 use crate::table::Predecessor;
 
-pub const ROLE: &str = "bulkhead:fence";
 /// The longest lease that a member may have. It outlives etcd's data, and shows that a fleet has been here.
 const LEASE_ANNOTATION: &str = "bulkhead.internal/lease-seconds";
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,39 +35,29 @@ pub enum FenceError {
     StillOpen(IncarnationId),
 }
 
-/// The right to name `incarnations`, or any if there are none.
-pub fn rule(incarnations: Vec<String>) -> PolicyRule {
-    PolicyRule {
-        verbs: vec!["impersonate".to_owned()],
-        api_groups: Some(vec!["authentication.k8s.io".to_owned()]),
-        resources: Some(vec![format!("userextras/{INCARNATION_EXTRA}")]),
-        resource_names: Some(incarnations).filter(|names| !names.is_empty()),
-        non_resource_urls: None,
-    }
-}
-
 fn rules_admitting(incarnations: Vec<String>) -> Option<Vec<PolicyRule>> {
     if cfg!(feature = "unfenced") {
-        return Some(vec![rule(Vec::new())]);
+        return Some(vec![fence_rule(Vec::new())]);
     }
     // A rule without names would admit everybody.
-    (!incarnations.is_empty()).then(|| vec![rule(incarnations)])
+    (!incarnations.is_empty()).then(|| vec![fence_rule(incarnations)])
 }
 
 pub struct Fence {
+    role: String,
     roles: Api<ClusterRole>,
     reviews: Api<SubjectAccessReview>,
     lease: Duration,
 }
 
 impl Fence {
-    pub fn new(client: Client, lease: Duration) -> Self {
-        Self { roles: Api::all(client.clone()), reviews: Api::all(client), lease }
+    pub fn new(client: Client, role: String, lease: Duration) -> Self {
+        Self { role, roles: Api::all(client.clone()), reviews: Api::all(client), lease }
     }
 
     /// What the role remembers of a fleet whose table is gone.
     pub async fn predecessor(&self) -> Result<Option<Predecessor>, ApiError> {
-        let role = ask(TIMEOUT, self.roles.get_opt(ROLE)).await?;
+        let role = ask(TIMEOUT, self.roles.get_opt(&self.role)).await?;
         Ok(role.as_ref().and_then(|role| role.annotations().get(LEASE_ANNOTATION)).map(|seconds| {
             Predecessor {
                 longest_lease: Duration::from_secs(seconds.parse::<u16>().unwrap_or(0).into())
@@ -84,7 +74,7 @@ impl Fence {
     pub async fn mend(&self, store: &Store, confirmed: &Fenced) -> Result<Fenced, FenceError> {
         // The role first, then etcd: a write that rests on an older list then fails as a conflict, so a
         // planner that was paused cannot let a lost member back in.
-        let role = match ask(TIMEOUT, self.roles.get_opt(ROLE)).await? {
+        let role = match ask(TIMEOUT, self.roles.get_opt(&self.role)).await? {
             Some(role) => role,
             None => self.create_role().await?,
         };
@@ -97,7 +87,7 @@ impl Fence {
         let longest = members.iter().map(|member| member.record.lease()).fold(self.lease, Duration::max);
         wanted.annotations_mut().insert(LEASE_ANNOTATION.to_owned(), longest.as_secs().to_string());
         if wanted != role {
-            ask(TIMEOUT, self.roles.replace(ROLE, &PostParams::default(), &wanted)).await?;
+            ask(TIMEOUT, self.roles.replace(&self.role, &PostParams::default(), &wanted)).await?;
         }
 
         for lost in members.iter().filter(|member| !member.is_live && !confirmed.shuts_out(member.id)) {
@@ -109,9 +99,9 @@ impl Fence {
     /// By PUT, because RBAC can restrict that to one name. It has no rules, as it overwrites blindly.
     async fn create_role(&self) -> Result<ClusterRole, ApiError> {
         let mut role = ClusterRole::default();
-        role.metadata.name = Some(ROLE.to_owned());
+        role.metadata.name = Some(self.role.clone());
         role.annotations_mut().insert(LEASE_ANNOTATION.to_owned(), self.lease.as_secs().to_string());
-        ask(TIMEOUT, self.roles.replace(ROLE, &PostParams::default(), &role)).await
+        ask(TIMEOUT, self.roles.replace(&self.role, &PostParams::default(), &role)).await
     }
 
     /// An identity that may name any incarnation cannot be fenced; its deadline alone stops it.
@@ -143,7 +133,7 @@ impl Fence {
 
     /// Rings `changed` whenever the role may have changed. Errors are left for [`Fence::mend`] to report.
     pub async fn watch(&self, changed: &Notify) {
-        let params = WatchParams::default().fields(&format!("metadata.name={ROLE}"));
+        let params = WatchParams::default().fields(&format!("metadata.name={}", self.role));
         loop {
             if let Ok(events) = ask(TIMEOUT, self.roles.watch(&params, "0")).await {
                 let mut events = std::pin::pin!(events);

@@ -6,6 +6,8 @@
 mod apiserver;
 mod args;
 mod attendance;
+#[doc(hidden)]
+pub mod bench;
 mod command;
 mod fence;
 mod leader;
@@ -13,9 +15,10 @@ mod lease;
 mod members;
 mod metrics;
 mod move_traces;
+mod page;
 mod planner;
 mod planning;
-pub mod rbac;
+
 mod replica;
 mod service;
 #[cfg(test)]
@@ -26,6 +29,7 @@ mod table;
 
 use std::sync::Arc;
 
+use bulkhead_shared::fleet::FleetName;
 use bulkhead_shared::health::Readiness;
 use bulkhead_shared::{cluster, http};
 use prometheus_client::registry::Registry;
@@ -39,14 +43,17 @@ use self::fence::{Fence, FenceError};
 use self::leader::Fenced;
 use self::lease::{Hold, Holder, Keeper, SideLeases};
 use self::metrics::Metrics;
+use self::page::Page;
 use self::replica::Replica;
 use self::service::FleetService;
 use self::store::{State, Store, StoreError};
 
+const HTTP_PORT: u16 = 7071;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
-    Flags(&'static str),
+    Flags(String),
     #[error(transparent)]
     Connect(#[from] cluster::ConnectError),
     #[error(transparent)]
@@ -60,11 +67,18 @@ pub enum Error {
 }
 
 /// Runs one replica until `shutdown`.
-pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
+pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     let mode = args.mode()?;
+    let (grpc_tls, etcd_dialer) =
+        (args.grpc.server().map_err(Error::Flags)?, args.etcd_dialer().map_err(Error::Flags)?);
+    if args.election.resource_name == FleetName::default().lease() {
+        args.election.resource_name = args.fleet.lease();
+    }
+    let etcd_prefix = args.etcd_prefix.clone().unwrap_or_else(|| format!("/{}", args.fleet.stem()));
     let client = cluster::connect(args.kubeconfig.as_deref(), None).await?;
-    let (grpc_listener, http_listener) =
-        (http::listen(args.listen).await?, http::listen(args.http_listen).await?);
+    let grpc_listener = http::listen(args.listen).await?;
+    let http_server =
+        http::Server::bind(&args.serving, HTTP_PORT, args.grpc.insecure, client.clone()).await?;
     let address = grpc_listener.local_addr().unwrap_or(args.listen);
     // Pods all listen on the same address, and differ in their host names.
     let name = match std::env::var("HOSTNAME") {
@@ -76,7 +90,8 @@ pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     let (mirror, seat) = (watch::Sender::new(None), watch::Sender::new(None));
     let hold = watch::Sender::new(Hold::new(!args.election.enabled));
     let replica = Arc::new(Replica {
-        store: Store::new(&args.etcd_endpoints, &args.etcd_prefix).await?,
+        fleet: args.fleet.clone(),
+        store: Store::new(&args.etcd_endpoints, &etcd_dialer, &etcd_prefix).await?,
         mirror: mirror.subscribe(),
         seat: seat.subscribe(),
         hold: hold.subscribe(),
@@ -87,7 +102,8 @@ pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
         standing_down: CancellationToken::new(),
     });
     let fleet = Arc::new(FleetService::new(replica.clone()));
-    let fence = Fence::new(client.clone(), args.shard_lease_duration);
+    let page = Page::new(replica.clone(), args.jaeger_url);
+    let fence = Fence::new(client.clone(), args.fleet.role("fence"), args.shard_lease_duration);
     let (etcd_check, fence_check) = (readiness.check("etcd"), readiness.check("fence"));
     let lease_check = args.election.enabled.then(|| readiness.check("lease"));
     let mut keeper = Keeper::new(client, args.election, mode);
@@ -117,9 +133,10 @@ pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     tokio::select! {
         () = duties => Ok(()),
         error = store::keep_mirror(&replica.store, mirror, etcd_check) => Err(error.into()),
-        outcome = service::serve(grpc_listener, replica.clone(), fleet.clone()) => outcome,
-        () = http::serve(http_listener, readiness, registry) => Ok(()),
+        outcome = service::serve(grpc_listener, grpc_tls, replica.clone(), fleet.clone()) => outcome,
+        () = http_server.serve(readiness, registry, page.routes()) => Ok(()),
         () = fleet.run() => Ok(()),
+        () = page.record_moves() => Ok(()),
         () = metrics::keep_current(&replica) => Ok(()),
     }
 }

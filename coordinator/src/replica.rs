@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_shared::backoff::Backoff;
+use bulkhead_shared::fleet::FleetName;
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -14,6 +15,7 @@ use crate::metrics::Metrics;
 use crate::store::{Mirror, Seat, SeatId, State, Store};
 
 pub struct Replica {
+    pub fleet: FleetName,
     pub store: Store,
     pub mirror: Mirror,
     pub seat: watch::Receiver<Option<Seat>>,

@@ -1,6 +1,6 @@
 //! The fleet as operators see it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bulkhead_proto::admin as pb;
 use bulkhead_shared::protocol::{Fence, Load, UNIT_LOAD};
@@ -169,13 +169,30 @@ fn warnings(table: &Table, members: &Members, hold: &Hold) -> Vec<String> {
         warnings
             .push(format!("the fence is off: RBAC does not restrain {user:?}, the user of worker {name}"));
     }
-    if let Some(first) = live().next()
-        && let Some(other) = live().find(|other| other.profile.controllers != first.profile.controllers)
-    {
-        let (first, other) = (&first.profile.name, &other.profile.name);
-        warnings.push(format!(
-            "workers {first} and {other} run different controllers; a shard gets those of its owner"
-        ));
-    }
+    warnings.extend(unserved_controllers(table, members));
     warnings
+}
+
+/// A shard gets the controllers of its owner, so one that some workers lack runs only in a part of the cluster.
+pub fn unserved_controllers(table: &Table, members: &Members) -> Vec<String> {
+    let sets: BTreeSet<&Vec<String>> =
+        members.live().map(|(_, member)| &member.profile.controllers).collect();
+    let uneven: BTreeSet<_> =
+        sets.iter().copied().flatten().filter(|name| sets.iter().any(|set| !set.contains(name))).collect();
+    let mut by_workers = BTreeMap::<Vec<MemberId>, Vec<&str>>::new();
+    for name in uneven {
+        let lacking = members.live().filter(|(_, member)| !member.profile.controllers.contains(name));
+        by_workers.entry(lacking.map(|(id, _)| id).collect()).or_default().push(name);
+    }
+    let warning = |(workers, controllers): (Vec<MemberId>, Vec<&str>)| {
+        let shards =
+            table.rows.iter().filter(|row| row.owner.is_some_and(|owner| workers.contains(&owner))).count();
+        let names: Vec<_> = workers.iter().filter_map(|id| members.name(Some(*id))).collect();
+        format!(
+            "workers run different controllers: the {shards} shards of {} go without {}",
+            names.join(", "),
+            controllers.join(", ")
+        )
+    };
+    by_workers.into_iter().map(warning).collect()
 }

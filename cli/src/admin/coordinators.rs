@@ -3,10 +3,11 @@
 use std::error::Error;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use bulkhead_proto::admin::admin_client::AdminClient;
 use bulkhead_shared::error::one_line;
 use bulkhead_shared::protocol;
+use bulkhead_shared::tls::GrpcFlags;
 use tokio::time::{Instant, sleep};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status, Streaming};
@@ -24,12 +25,11 @@ pub type Client = AdminClient<Channel>;
 pub struct Coordinators {
     /// The coordinators' addresses, tried in turn
     #[arg(long = "coordinator", value_name = "URL,..", value_delimiter = ',',
-        default_value = "http://127.0.0.1:7070", value_parser = protocol::endpoint)]
+        default_value = "127.0.0.1:7070", value_parser = protocol::endpoint)]
     endpoints: Vec<Endpoint>,
 
-    /// Talk in plain text without authentication; required until TLS is built
-    #[arg(long)]
-    insecure: bool,
+    #[command(flatten)]
+    grpc: GrpcFlags,
 }
 
 impl Coordinators {
@@ -72,12 +72,13 @@ impl Coordinators {
         &self,
         mut call: impl AsyncFnMut(Client) -> Result<T, Status>,
     ) -> Result<Result<T, String>> {
-        ensure!(self.insecure, "--insecure is required, because TLS is not built yet");
+        let dialer = self.grpc.dialer(&self.endpoints).map_err(anyhow::Error::msg)?;
         let mut problems = Vec::new();
         for endpoint in &self.endpoints {
-            let channel =
-                endpoint.clone().http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(PING_TIMEOUT);
-            match call(Client::new(channel.connect_lazy()).max_decoding_message_size(MAX_REPLY_BYTES)).await {
+            let channel = dialer.channel(endpoint.uri(), |endpoint| {
+                endpoint.http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(PING_TIMEOUT)
+            });
+            match call(Client::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await {
                 Ok(answer) => return Ok(Ok(answer)),
                 Err(status) if is_refusal(&status) => bail!("{}", status.message()),
                 Err(status) => {
@@ -91,5 +92,12 @@ impl Coordinators {
 }
 
 fn is_refusal(status: &Status) -> bool {
-    matches!(status.code(), Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition | Code::Aborted)
+    matches!(
+        status.code(),
+        Code::InvalidArgument
+            | Code::NotFound
+            | Code::FailedPrecondition
+            | Code::Aborted
+            | Code::PermissionDenied
+    )
 }

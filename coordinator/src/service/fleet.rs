@@ -219,6 +219,13 @@ impl pb::fleet_server::Fleet for FleetService {
         self.check_running()?;
         let profile = Profile::from(request.into_inner());
         check_profile(&profile).map_err(Status::invalid_argument)?;
+        if profile.fleet != self.replica.fleet.to_string() {
+            return Err(Status::invalid_argument(format!(
+                "it is for --fleet={:?}, and the coordinator for --fleet={:?}",
+                profile.fleet,
+                self.replica.fleet.to_string()
+            )));
+        }
         // Chosen here, so that a request which arrives late cannot bring an ended incarnation back.
         let incarnation = IncarnationId::random();
         let name = profile.name.clone();

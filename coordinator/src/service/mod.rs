@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use bulkhead_proto::admin::admin_server::{self, AdminServer};
 use bulkhead_proto::worker::fleet_server::{self, FleetServer};
-use futures::Stream;
+use bulkhead_shared::tls::{self, Reloading, Role, ServerConfig};
+use futures::{FutureExt, Stream, StreamExt};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status};
@@ -27,6 +29,7 @@ use crate::store::StoreError;
 
 pub async fn serve(
     listener: TcpListener,
+    tls: Option<Reloading<ServerConfig>>,
     replica: Arc<Replica>,
     fleet: Arc<FleetService>,
 ) -> Result<(), Error> {
@@ -36,15 +39,25 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(bulkhead_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let server = Server::builder()
+    let is_open = tls.is_none();
+    let only = |role: Role| move |request| if is_open { Ok(request) } else { role.admit(request) };
+    let router = Server::builder()
         // Ends the streams of workers that have vanished.
         .http2_keepalive_interval(Some(Duration::from_secs(30)))
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(FleetServer::from_arc(fleet))
-        .add_service(AdminServer::new(AdminService::new(replica.clone())))
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        .add_service(InterceptedService::new(FleetServer::from_arc(fleet), only(Role::Worker)))
+        .add_service(InterceptedService::new(
+            AdminServer::new(AdminService::new(replica.clone())),
+            only(Role::Admin),
+        ));
+    let server = match tls {
+        Some(config) => {
+            router.serve_with_incoming(tls::accept(listener, config).map(Ok::<_, std::io::Error>)).boxed()
+        }
+        None => router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).boxed(),
+    };
     tokio::select! {
         biased;
         () = report_health(&replica, reporter) => Ok(()),

@@ -3,9 +3,11 @@
 
 use std::time::Duration;
 
-use etcd_client::{Client, ConnectOptions};
+use bulkhead_shared::tls::Dialer;
+use etcd_client::{Channel, Client, ConnectOptions};
 use tokio::sync::watch;
 use tokio::time::timeout;
+use tonic::transport::{Endpoint, Uri};
 
 use super::{QUICK, StoreError};
 
@@ -15,16 +17,21 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn new(endpoints: &[String]) -> Result<Self, StoreError> {
+    pub async fn new(endpoints: &[Uri], dialer: &Dialer) -> Result<Self, StoreError> {
         // etcd hangs up on clients that ping more often than every 5 s, or while idle.
-        let options = ConnectOptions::new()
-            .with_connect_timeout(QUICK)
-            .with_keep_alive(Duration::from_secs(10), Duration::from_secs(5))
-            .with_keep_alive_while_idle(false)
-            .with_require_leader(true);
+        let tune = |endpoint: Endpoint| {
+            endpoint
+                .connect_timeout(QUICK)
+                .http2_keep_alive_interval(Duration::from_secs(10))
+                .keep_alive_timeout(Duration::from_secs(5))
+                .keep_alive_while_idle(false)
+        };
         let mut clients = Vec::new();
         for endpoint in endpoints {
-            clients.push(Client::connect([endpoint], Some(options.clone())).await?);
+            let options = ConnectOptions::new().with_require_leader(true);
+            clients.push(
+                Client::from_channel(Channel::Tonic(dialer.channel(endpoint, tune)), Some(options)).await?,
+            );
         }
         Ok(Self { clients, turn: watch::Sender::new(0) })
     }

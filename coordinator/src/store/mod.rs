@@ -11,7 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_shared::error::one_line;
+use bulkhead_shared::tls::Dialer;
 use etcd_client::{Compare, CompareOp, DeleteOptions, KeyValue, Txn, TxnOp, TxnOpResponse, TxnResponse};
+use tonic::transport::Uri;
 
 use self::connection::Connection;
 use self::format::{HEAD, Head, Keys};
@@ -72,8 +74,8 @@ pub struct Store {
 
 impl Store {
     /// Sends nothing yet.
-    pub async fn new(endpoints: &[String], prefix: &str) -> Result<Self, StoreError> {
-        Ok(Self { connection: Connection::new(endpoints).await?, keys: Keys::new(prefix) })
+    pub async fn new(endpoints: &[Uri], dialer: &Dialer, prefix: &str) -> Result<Self, StoreError> {
+        Ok(Self { connection: Connection::new(endpoints, dialer).await?, keys: Keys::new(prefix) })
     }
 
     async fn txn(

@@ -34,10 +34,15 @@ impl Busiest {
     /// The list to report in place of `reported`.
     pub fn replacing(self, reported: &[BusyNamespace]) -> Vec<BusyNamespace> {
         let was_reported = |new: &BusyNamespace| {
-            let is_close = |old: &BusyNamespace| old.load.abs_diff(new.load) * 100 <= old.load * DRIFT_PERCENT;
+            let is_close =
+                |old: &BusyNamespace| old.load.abs_diff(new.load) * 100 <= old.load * DRIFT_PERCENT;
             reported.iter().any(|old| old.name == new.name && is_close(old))
         };
-        if self.0.len() == reported.len() && self.0.iter().all(was_reported) { reported.to_vec() } else { self.0 }
+        if self.0.len() == reported.len() && self.0.iter().all(was_reported) {
+            reported.to_vec()
+        } else {
+            self.0
+        }
     }
 }
 

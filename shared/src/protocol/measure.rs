@@ -3,15 +3,20 @@
 use super::{Load, MAX_LOAD, Measure, Median, UNIT_LOAD};
 use crate::host::KeyLoad;
 
+impl KeyLoad {
+    /// Never zero, since the planner takes a shard without load for one without keys.
+    pub(super) fn rounded(&self) -> Load {
+        ((self.load * UNIT_LOAD as f64) as Load).clamp(1, MAX_LOAD)
+    }
+}
+
 impl Measure {
     /// `keys` must be sorted by hash.
     pub fn of(keys: &[KeyLoad]) -> Self {
-        // Never zero, since the planner takes a shard without load for one without keys.
-        let load_of = |key: &KeyLoad| ((key.load * UNIT_LOAD as f64) as Load).clamp(1, MAX_LOAD);
-        let load: Load = keys.iter().map(load_of).sum();
+        let load: Load = keys.iter().map(KeyLoad::rounded).sum();
         let mut load_below = 0;
         let cuts = keys.windows(2).filter_map(|pair| {
-            load_below += load_of(&pair[0]);
+            load_below += pair[0].rounded();
             (pair[0].hash < pair[1].hash).then_some(Median { hash: pair[1].hash, load_below })
         });
         let median = cuts.min_by_key(|cut| (2 * cut.load_below).abs_diff(load));

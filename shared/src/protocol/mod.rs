@@ -4,6 +4,7 @@
 //! repeated. No message carries a time of day: each side measures durations on its own monotonic clock.
 
 mod address;
+mod busiest;
 mod measure;
 mod session;
 mod term;
@@ -15,7 +16,8 @@ use std::time::Duration;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde::{Deserialize, Serialize};
 
-pub use self::address::{BadAddress, endpoint};
+pub use self::address::{BadAddress, CONNECT_TIMEOUT, endpoint};
+pub use self::busiest::{BUSIEST_KEPT, BusyNamespace};
 pub use self::session::{Call, Session};
 use crate::ids::{Epoch, INCARNATION_EXTRA, IncarnationId};
 use crate::shard::{HashRange, Shard};
@@ -50,6 +52,8 @@ pub struct Profile {
     /// The Leases of other programs, such as kube-scheduler, that some of its controllers work behind.
     #[serde(default)]
     pub side_leases: BTreeSet<String>,
+    #[serde(default)]
+    pub fleet: String,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -86,6 +90,9 @@ pub struct Report {
     pub fence: Option<Fence>,
     pub leaving: bool,
     pub shards: BTreeMap<Shard, ShardReport>,
+    /// Of the namespaces that it owns.
+    #[serde(default)]
+    pub busiest: Vec<BusyNamespace>,
 }
 
 /// Whether the apiserver would refuse a worker that named a stale incarnation.

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::busiest::Busiest;
 use super::*;
 use crate::host::{Holding, Role, ShardHost};
+use crate::shard::Space;
 
 /// Smaller changes of load are not reported, so that a steady fleet writes nothing to etcd.
 const OWNER_DRIFT_PERCENT: u64 = 5;
@@ -162,7 +164,8 @@ impl Term {
         leaving: bool,
         remeasure: bool,
     ) {
-        let shard_report = |shard: &Shard, held: &Held| {
+        let mut busiest = Busiest::default();
+        let mut shard_report = |shard: &Shard, held: &Held| {
             let (stage, drift) = match *held {
                 Held::Owner { epoch, .. } if self.write_until.is_some() => {
                     (Stage::Writing(epoch), OWNER_DRIFT_PERCENT)
@@ -171,7 +174,13 @@ impl Term {
                 _ => (Stage::Cached, STANDBY_DRIFT_PERCENT),
             };
             let measure = host.is_warm(shard).then(|| {
-                let fresh = || Measure::of(&host.loads(shard));
+                let mut fresh = || {
+                    let keys = host.loads(shard);
+                    if matches!(stage, Stage::Writing(_)) && shard.space() == Space::Namespace {
+                        busiest.consider(&keys);
+                    }
+                    Measure::of(&keys)
+                };
                 match self.report.shards.get(shard).and_then(|report| report.measure) {
                     None => fresh(),
                     Some(old) if remeasure => {
@@ -184,7 +193,9 @@ impl Term {
         };
         let shards =
             self.held.iter().map(|(shard, held)| (shard.clone(), shard_report(shard, held))).collect();
-        let report = Report { sequence: self.report.sequence, fence, leaving, shards };
+        let busiest =
+            if remeasure { busiest.replacing(&self.report.busiest) } else { self.report.busiest.clone() };
+        let report = Report { sequence: self.report.sequence, fence, leaving, shards, busiest };
         if report != self.report {
             self.report = Report { sequence: report.sequence + 1, ..report };
         }

@@ -28,6 +28,7 @@ impl From<Profile> for pb::RegisterRequest {
             groups,
             limits,
             side_leases,
+            fleet,
         } = profile;
         let [duties, side_leases] = [duties, side_leases].map(Vec::from_iter);
         Self {
@@ -40,6 +41,7 @@ impl From<Profile> for pb::RegisterRequest {
             groups,
             limits,
             side_leases,
+            fleet,
         }
     }
 }
@@ -56,6 +58,7 @@ impl From<pb::RegisterRequest> for Profile {
             groups,
             limits,
             side_leases,
+            fleet,
         } = request;
         let [duties, side_leases] = [duties, side_leases].map(|names| names.into_iter().collect());
         Self {
@@ -68,6 +71,7 @@ impl From<pb::RegisterRequest> for Profile {
             groups,
             limits,
             side_leases,
+            fleet,
         }
     }
 }
@@ -132,6 +136,11 @@ impl From<Beat> for pb::HeartbeatRequest {
             fence: fence.into(),
             leaving: report.leaving,
             shards: report.shards.into_iter().map(shard_report).collect(),
+            busiest: report
+                .busiest
+                .into_iter()
+                .map(|BusyNamespace { name, load }| pb::BusyNamespace { name, load })
+                .collect(),
         };
         Self { incarnation: incarnation.to_string(), seen_version, report: Some(report) }
     }
@@ -149,6 +158,8 @@ impl TryFrom<pb::HeartbeatRequest> for Beat {
             };
             Ok((report.shard.parse()?, ShardReport { stage, measure: report.measure.map(Into::into) }))
         };
+        let busy =
+            |pb::BusyNamespace { name, load }| (name.len() <= 253).then_some(BusyNamespace { name, load });
         let report = request.report.unwrap_or_default();
         let report = Report {
             sequence: report.sequence,
@@ -159,6 +170,7 @@ impl TryFrom<pb::HeartbeatRequest> for Beat {
             },
             leaving: report.leaving,
             shards: report.shards.into_iter().map(shard_report).collect::<Result<_, BadShardId>>()?,
+            busiest: report.busiest.into_iter().filter_map(busy).take(BUSIEST_KEPT).collect(),
         };
         Ok(Self { incarnation: request.incarnation.into(), seen_version: request.seen_version, report })
     }
@@ -276,7 +288,8 @@ mod tests {
             Some(Measure { load: 9, keys: 2, median: Some(Median { hash: u64::MAX, load_below: 4 }) });
         let stages = [("a", Stage::Cached), ("b", Stage::Writing(Epoch(3))), ("c", Stage::Released(TENURE))];
         let shards = stages.map(|(name, stage)| (duty(name), ShardReport { stage, measure })).into();
-        let report = Report { sequence: 5, fence: Some(Fence::Off), leaving: true, shards };
+        let busiest = vec![BusyNamespace { name: "default".to_owned(), load: 9 }];
+        let report = Report { sequence: 5, fence: Some(Fence::Off), leaving: true, shards, busiest };
         let beat = Beat { incarnation: IncarnationId::random(), seen_version: 11, report };
         assert_eq!(pb::HeartbeatRequest::from(beat.clone()).try_into(), Ok(beat));
     }

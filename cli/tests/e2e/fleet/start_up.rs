@@ -22,7 +22,7 @@ pub async fn bad_flags_and_addresses_get_one_line(lab: &Lab) -> Result<()> {
     let coordinator = format!("{secure} --insecure");
     let worker = format!("worker {common} --insecure");
     let cases = [
-        (secure, "--insecure is required"),
+        (secure, "or else --insecure"),
         ("coordinator --insecure".into(), "--etcd-endpoints"),
         (format!("{coordinator} --kubeconfig=missing"), "cannot use the kubeconfig missing"),
         (format!("{coordinator} --kubeconfig=bad"), "cannot use the kubeconfig bad"),
@@ -35,7 +35,7 @@ pub async fn bad_flags_and_addresses_get_one_line(lab: &Lab) -> Result<()> {
         (format!("{coordinator} --leader-elect=maybe"), "expected true or false"),
         (format!("{worker} --name=w --coordinator=https://a:1"), "asks for TLS"),
         (format!("{worker} --name=a/b --coordinator={nobody}"), "is not a worker name"),
-        (format!("status --coordinator={nobody}"), "--insecure is required"),
+        (format!("status --coordinator={nobody}"), "or else --insecure"),
         (format!("status --insecure --coordinator={nobody}"), "no coordinator answers"),
         (format!("drain w --insecure --coordinator={nobody}"), "no coordinator answers"),
         ("status --insecure --coordinator=a:b:c".into(), "is not an address"),

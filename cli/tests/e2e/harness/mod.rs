@@ -1,6 +1,7 @@
 //! Everything a scenario needs: `use crate::harness::*`.
 #![allow(dead_code, unused_imports, reason = "a toolbox for scenarios, not all of it in use at all times")]
 
+mod accounts;
 mod builders;
 mod context;
 mod faults;
@@ -21,6 +22,7 @@ pub use bulkhead_testbed::{
 pub use kube::ResourceExt as _;
 pub use serde_json::{Value, json};
 
+pub use self::accounts::{Account, output, words};
 pub use self::builders::*;
 pub use self::context::Cx;
 pub use self::lab::{Lab, NODE_GRACE};

@@ -12,54 +12,34 @@ use super::rules::Signer;
 #[command(next_help_heading = "Certificates")]
 pub struct SigningFlags {
     /// The CA certificate (PEM) of every built-in signer
-    #[arg(long, value_name = "FILE", requires = "cluster_signing_key_file")]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_cert_file: Option<PathBuf>,
     /// Its key
-    #[arg(long, value_name = "FILE", requires = "cluster_signing_cert_file")]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_key_file: Option<PathBuf>,
     /// The CA certificate (PEM) of kubernetes.io/kube-apiserver-client
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "cluster_signing_kube_apiserver_client_key_file",
-        conflicts_with = "cluster_signing_cert_file"
-    )]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_kube_apiserver_client_cert_file: Option<PathBuf>,
     /// Its key
-    #[arg(long, value_name = "FILE", requires = "cluster_signing_kube_apiserver_client_cert_file")]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_kube_apiserver_client_key_file: Option<PathBuf>,
     /// The CA certificate (PEM) of kubernetes.io/kube-apiserver-client-kubelet
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "cluster_signing_kubelet_client_key_file",
-        conflicts_with = "cluster_signing_cert_file"
-    )]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_kubelet_client_cert_file: Option<PathBuf>,
     /// Its key
-    #[arg(long, value_name = "FILE", requires = "cluster_signing_kubelet_client_cert_file")]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_kubelet_client_key_file: Option<PathBuf>,
     /// The CA certificate (PEM) of kubernetes.io/kubelet-serving
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "cluster_signing_kubelet_serving_key_file",
-        conflicts_with = "cluster_signing_cert_file"
-    )]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_kubelet_serving_cert_file: Option<PathBuf>,
     /// Its key
-    #[arg(long, value_name = "FILE", requires = "cluster_signing_kubelet_serving_cert_file")]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_kubelet_serving_key_file: Option<PathBuf>,
     /// The CA certificate (PEM) of kubernetes.io/legacy-unknown
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "cluster_signing_legacy_unknown_key_file",
-        conflicts_with = "cluster_signing_cert_file"
-    )]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_legacy_unknown_cert_file: Option<PathBuf>,
     /// Its key
-    #[arg(long, value_name = "FILE", requires = "cluster_signing_legacy_unknown_cert_file")]
+    #[arg(long, value_name = "FILE")]
     cluster_signing_legacy_unknown_key_file: Option<PathBuf>,
     /// The longest that a certificate lasts
     #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration, default_value = "8760h")]
@@ -72,32 +52,40 @@ impl SigningFlags {
         self.files(signer).map(|(certificate, key)| Authority::read(certificate, key))
     }
 
-    fn files(&self, signer: Signer) -> Option<(&PathBuf, &PathBuf)> {
-        let (certificate, key) = match signer {
-            _ if self.cluster_signing_cert_file.is_some() => {
-                (&self.cluster_signing_cert_file, &self.cluster_signing_key_file)
-            }
-            Signer::Client => (
+    /// The pair for all signers, and then one for each of [`Signer::ALL`].
+    fn pairs(&self) -> [[&Option<PathBuf>; 2]; 5] {
+        [
+            [&self.cluster_signing_cert_file, &self.cluster_signing_key_file],
+            [
                 &self.cluster_signing_kube_apiserver_client_cert_file,
                 &self.cluster_signing_kube_apiserver_client_key_file,
-            ),
-            Signer::KubeletClient => (
-                &self.cluster_signing_kubelet_client_cert_file,
-                &self.cluster_signing_kubelet_client_key_file,
-            ),
-            Signer::KubeletServing => (
-                &self.cluster_signing_kubelet_serving_cert_file,
-                &self.cluster_signing_kubelet_serving_key_file,
-            ),
-            Signer::Legacy => (
-                &self.cluster_signing_legacy_unknown_cert_file,
-                &self.cluster_signing_legacy_unknown_key_file,
-            ),
-        };
-        certificate.as_ref().zip(key.as_ref())
+            ],
+            [&self.cluster_signing_kubelet_client_cert_file, &self.cluster_signing_kubelet_client_key_file],
+            [&self.cluster_signing_kubelet_serving_cert_file, &self.cluster_signing_kubelet_serving_key_file],
+            [&self.cluster_signing_legacy_unknown_cert_file, &self.cluster_signing_legacy_unknown_key_file],
+        ]
+    }
+
+    fn files(&self, signer: Signer) -> Option<(&PathBuf, &PathBuf)> {
+        let [common, own @ ..] =
+            self.pairs().map(|[certificate, key]| certificate.as_ref().zip(key.as_ref()));
+        common.or(own[signer as usize])
     }
 
     pub fn check(&self) -> Result<(), String> {
+        let [common, own @ ..] = self.pairs();
+        if self.pairs().iter().any(|[certificate, key]| certificate.is_some() != key.is_some()) {
+            return Err(
+                "each --cluster-signing-*cert-file needs its --cluster-signing-*key-file, and the reverse"
+                    .to_owned(),
+            );
+        }
+        if common[0].is_some() && own.iter().any(|[certificate, _]| certificate.is_some()) {
+            return Err(
+                "--cluster-signing-cert-file is for every signer, and excludes the files of a single one"
+                    .to_owned(),
+            );
+        }
         Signer::ALL
             .into_iter()
             .filter_map(|signer| self.authority(signer))

@@ -1,0 +1,147 @@
+//! The configuration file, and `bulkhead config`.
+//!
+//! A key is a flag's name, and the file's values become the flags' defaults. So the file can say all that flags can,
+//! and flags win over variables, which win over the file.
+
+mod file;
+mod reference;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bulkhead_worker::internal::{INERT_HEADINGS, StockFlags};
+use clap::{Arg, ArgMatches, Command, FromArgMatches};
+use serde::Serialize;
+
+use self::file::File;
+pub use self::values::configz;
+
+/// The subcommands that have a section in the file.
+const SECTIONS: [&str; 3] = ["worker", "coordinator", "node-agent"];
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Print the effective configuration as a file. It takes the flags of the worker and the coordinator
+    Show,
+    /// Print the JSON schema of the configuration file
+    Schema,
+    /// Print the flag reference, as Markdown
+    Reference,
+}
+
+/// The flags of one section, without those that are no settings.
+fn settings<'a>(root: &'a Command, section: &str) -> impl Iterator<Item = &'a Arg> + use<'a> {
+    let flags = root.find_subcommand(section).into_iter().flat_map(Command::get_arguments);
+    flags.filter(|flag| flag.get_long().is_some_and(|long| !["config", "help", "version"].contains(&long)))
+}
+
+fn key(flag: &Arg) -> &str {
+    flag.get_long().unwrap_or_default()
+}
+
+fn has_effect(flag: &Arg) -> bool {
+    !flag.get_help_heading().is_some_and(|heading| INERT_HEADINGS.contains(&heading))
+}
+
+/// A configuration may be shown on another machine than the one that has its files.
+fn without_opening_files(flag: Arg) -> Arg {
+    if values::type_name(&flag) == "FILE" { flag.value_parser(clap::value_parser!(PathBuf)) } else { flag }
+}
+
+/// Adds `--config`, and gives `config show` the flags of the worker and then those that only the coordinator has.
+pub fn extend(mut root: Command) -> Command {
+    let config = Arg::new("config")
+        .long("config")
+        .env("BULKHEAD_CONFIG")
+        .value_name("FILE")
+        .help_heading(None::<&str>);
+    let config = config.help("A YAML file of settings, which flags and variables override");
+    let mut shown: Vec<Arg> = settings(&root, "worker").cloned().collect();
+    let is_new = |flag: &&Arg| shown.iter().all(|other| key(other) != key(flag));
+    let others: Vec<_> = settings(&root, "coordinator")
+        .filter(is_new)
+        .map(|flag| flag.clone().id(key(flag).to_owned()))
+        .collect();
+    shown.extend(others);
+    let shown = shown.into_iter().map(|flag| without_opening_files(flag).required(false));
+    root = root.mut_subcommand("config", |command| {
+        command.mut_subcommand("show", |show| show.arg(config.clone()).args(shown))
+    });
+    root.mut_subcommands(|command| {
+        if SECTIONS.contains(&command.get_name()) { command.arg(config.clone()) } else { command }
+    })
+}
+
+/// The file must be known before the other flags are read, since it may give those that are required.
+fn path(words: &[OsString]) -> Option<PathBuf> {
+    let mut named =
+        words.iter().zip(words.iter().skip(1).map(Some).chain([None])).filter_map(|(word, next)| match word
+            .to_str()?
+        {
+            "--config" => next.cloned(),
+            word => word.strip_prefix("--config=").map(OsString::from),
+        });
+    let by_flag = named.by_ref().last();
+    by_flag.or_else(|| std::env::var_os("BULKHEAD_CONFIG")).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+pub struct Parsed {
+    pub root: Command,
+    pub matches: ArgMatches,
+    file: File,
+}
+
+pub fn parse(root: Command, words: &[OsString]) -> Result<Parsed, clap::Error> {
+    let section = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
+    let path = path(words).filter(|_| section == "config" || SECTIONS.contains(&section));
+    let file = path.map(|path| File::read(&path, &root)).transpose();
+    let file = file
+        .map_err(|problem| clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem))?
+        .unwrap_or_default();
+    let with_default = |flag: Arg| match file.values(section, key(&flag)) {
+        Some(values) => flag.default_values(values.to_vec()).required(false),
+        None => flag,
+    };
+    let configured = root.clone().mut_subcommands(|command| {
+        if command.get_name() == section { command.mut_args(with_default) } else { command }
+    });
+    Ok(Parsed { matches: configured.try_get_matches_from(words)?, root, file })
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Shown {
+    api_version: &'static str,
+    kind: &'static str,
+    #[serde(flatten)]
+    sections: std::collections::BTreeMap<&'static str, values::Section>,
+}
+
+pub fn run(action: &Action, parsed: &Parsed) -> Result<()> {
+    let text = match action {
+        Action::Show => show(parsed)?,
+        Action::Schema => reference::schema(&parsed.root),
+        Action::Reference => reference::markdown(&parsed.root),
+    };
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}
+
+fn show(Parsed { root, matches, file }: &Parsed) -> Result<String> {
+    let given = matches
+        .subcommand_matches("config")
+        .and_then(|config| config.subcommand_matches("show"))
+        .unwrap_or(matches);
+    let inert = StockFlags::from_arg_matches(given)?.without_election();
+    inert.check().map_err(anyhow::Error::msg)?;
+    inert.warnings().for_each(|warning| eprintln!("warning: {warning}"));
+    let sections = SECTIONS.map(|section| (section, values::shown(root, section, given, file)));
+    let sections = sections.into_iter().filter(|(_, values)| !values.is_empty()).collect();
+    let text =
+        serde_saphyr::to_string(&Shown { api_version: file::API_VERSION, kind: file::KIND, sections })?;
+    Ok(text)
+}

@@ -1,0 +1,122 @@
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+use crate::command_line;
+
+const HEADER: &str = "apiVersion: config.bulkhead.internal/v1\nkind: BulkheadConfiguration\n";
+
+fn parsed(line: &str, file: &str) -> Result<Parsed, String> {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("f"), file).unwrap();
+    let config = format!("--config={}", dir.path().join("f").display());
+    let words: Vec<OsString> = ["bulkhead"]
+        .into_iter()
+        .chain(line.split_whitespace())
+        .chain([config.as_str()])
+        .map(Into::into)
+        .collect();
+    parse(command_line(), &words).map_err(|error| error.to_string())
+}
+
+fn shown(flags: &str, file: &str) -> Result<String, String> {
+    show(&parsed(&format!("config show {flags}"), file)?).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_flag_wins_over_the_file_which_can_give_required_ones() {
+    let file = format!(
+        "{HEADER}worker:\n  name: a\n  coordinator: [a:1, b:1]\n  kube-api-burst: 7\n  kube-api-qps: 5\n"
+    );
+    let Parsed { root, matches, .. } =
+        parsed("worker --kube-api-qps=9 --master=https://u:hunter2@a:1", &file).unwrap();
+    let worker = &configz(&root, &matches)["worker"];
+    assert_eq!([&worker["kube-api-burst"], &worker["kube-api-qps"]], [7, 9]);
+    assert_eq!([&worker["coordinator"][1], &worker["master"]], ["b:1", "https://a:1"]);
+}
+
+#[test]
+fn what_is_shown_loads_again_however_it_was_saved() {
+    let flags = [
+        "--controllers=*,-job,tokencleaner",
+        "--name=007",
+        "--name=true",
+        "--name=1e3",
+        "--kube-api-qps=0.5",
+        "--kube-api-qps=-1",
+        "--leader-elect=false",
+        "--leader-elect-resource-name=other",
+        "--root-ca-file=/no/such:file#1",
+        "--profiling=0",
+        "-v=4",
+        "--cluster-cidr=10.0.0.0/8,fd00::/48",
+        "--allocate-node-cidrs",
+        "--etcd-endpoints=a:1,b:2",
+        "--node-monitor-period=1m30s",
+    ];
+    let mut rng = StdRng::seed_from_u64(1);
+    for _ in 0..6 {
+        let count = rng.random_range(5..flags.len());
+        let first =
+            shown(&flags.sample(&mut rng, count).copied().collect::<Vec<_>>().join(" "), HEADER).unwrap();
+        let json = serde_saphyr::from_str::<serde_json::Value>(&first).unwrap().to_string();
+        for saved in [first.clone(), format!("\u{feff}# ours\n{first}").replace('\n', "\r\n"), json] {
+            assert_eq!(shown("", &saved), Ok(first.clone()));
+        }
+    }
+}
+
+#[test]
+fn a_bad_file_is_refused_by_the_name_of_its_key() {
+    let deep = format!("worker: {}", "[".repeat(10_000));
+    let large = format!("# {}", "x".repeat(2 << 20));
+    let cases = [
+        ("worker:\n  kube-api-qqs: 1", "worker.kube-api-qqs"),
+        ("wroker: {}", "wroker"),
+        ("worker:\n  name: a\n  name: b", "name"),
+        ("worker:\n  node-monitor-period: soon", "worker.node-monitor-period"),
+        ("coordinator:\n  observe: [true]", "coordinator.observe"),
+        ("worker:\n  port: 10252", "--secure-port"),
+        (&deep, "cannot use --config"),
+        (&large, "larger than 1 MiB"),
+    ];
+    for (text, cause) in cases {
+        let error = shown("", &format!("{HEADER}{text}\n")).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert!(shown("", &HEADER.replace("v1", "v2")).unwrap_err().contains("apiVersion must be"));
+}
+
+#[test]
+fn a_stock_flag_whose_loss_would_be_unsafe_is_an_error() {
+    assert!(
+        shown(
+            "--use-service-account-credentials=true --feature-gates=RotateKubeletServerCertificate=true",
+            HEADER
+        )
+        .is_ok()
+    );
+    for flag in [
+        "--feature-gates=kube:HPAScaleToZero=true",
+        "--cidr-allocator-type=CloudAllocator",
+        "--enable-leader-migration",
+    ] {
+        assert!(shown(flag, HEADER).unwrap_err().starts_with(flag.split('=').next().unwrap()));
+    }
+}
+
+#[test]
+fn the_published_reference_and_schema_are_those_of_the_code() {
+    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    let root = command_line();
+    for (file, command, text) in [
+        ("flags.md", "reference", reference::markdown(&root)),
+        ("config.schema.json", "schema", reference::schema(&root)),
+    ] {
+        assert!(
+            std::fs::read_to_string(docs.join(file)).unwrap() == text,
+            "run `cargo run -- config {command} > docs/{file}`"
+        );
+    }
+}

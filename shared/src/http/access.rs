@@ -1,0 +1,121 @@
+//! Who a request is from, and whether they may have it.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use k8s_openapi::api::authentication::v1::UserInfo;
+use rustls::RootCertStore;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use serde_json::json;
+
+use super::reviews::{Reviews, Unanswered};
+use super::{ListenError, ServingFlags};
+use crate::tls::{self, Reloading, Subject};
+
+/// What the client showed in the handshake. It is not verified yet.
+#[derive(Clone)]
+pub struct PeerChain(pub Arc<[CertificateDer<'static>]>);
+
+pub struct Gate {
+    flags: ServingFlags,
+    client_ca: Option<Reloading<RootCertStore>>,
+    reviews: Reviews,
+}
+
+pub async fn check(
+    State(gate): State<Arc<Gate>>,
+    Extension(chain): Extension<PeerChain>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let (verb, path) = (head.method.as_str().to_lowercase(), head.uri.path());
+    let verdict = async {
+        let Some(user) = gate.authenticate(&chain, &head.headers).await? else {
+            return Ok(Some((StatusCode::UNAUTHORIZED, "Unauthorized".to_owned())));
+        };
+        let refusal = format!(
+            "forbidden: User {:?} cannot {verb} path {path:?}",
+            user.username.as_deref().unwrap_or_default()
+        );
+        Ok((!gate.authorize(&user, &verb, path).await?).then_some((StatusCode::FORBIDDEN, refusal)))
+    };
+    let (code, message) = match verdict.await {
+        Ok(None) => return next.run(Request::from_parts(head, body)).await,
+        Ok(Some(refusal)) => refusal,
+        Err(Unanswered) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the apiserver could not be asked about this request".to_owned(),
+        ),
+    };
+    let status = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "reason": code.canonical_reason(), "code": code.as_u16()});
+    (code, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], Json(status)).into_response()
+}
+
+fn user(name: &str, groups: impl IntoIterator<Item = String>) -> UserInfo {
+    UserInfo {
+        username: Some(name.to_owned()),
+        groups: Some(groups.into_iter().collect()),
+        ..UserInfo::default()
+    }
+}
+
+impl Gate {
+    pub async fn new(flags: &ServingFlags, client: kube::Client) -> Result<Self, ListenError> {
+        let client_ca = flags
+            .client_ca_file
+            .clone()
+            .map(|path| Reloading::new([path.clone()], move || tls::roots(&path)));
+        Ok(Self {
+            flags: flags.clone(),
+            client_ca: client_ca.transpose().map_err(ListenError::Flags)?,
+            reviews: Reviews::new(flags, client).await?,
+        })
+    }
+
+    /// Credentials that are refused never count as anonymous.
+    async fn authenticate(
+        &self,
+        PeerChain(chain): &PeerChain,
+        headers: &HeaderMap,
+    ) -> Result<Option<UserInfo>, Unanswered> {
+        if let Some(Subject { name, groups }) = self.holder_of(chain).await {
+            return Ok(Some(user(&name, groups.into_iter().chain(["system:authenticated".to_owned()]))));
+        }
+        let credentials =
+            headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+        match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            Some((_, token)) => self.reviews.holder_of(token).await,
+            None => Ok((chain.is_empty() && self.flags.anonymous_auth)
+                .then(|| user("system:anonymous", ["system:unauthenticated".to_owned()]))),
+        }
+    }
+
+    async fn holder_of(&self, chain: &[CertificateDer<'static>]) -> Option<Subject> {
+        let (own, intermediates) = chain.split_first()?;
+        let roots = match &self.client_ca {
+            Some(file) => file.current(),
+            None if self.flags.authentication_skip_lookup => return None,
+            None => self.reviews.cluster_client_ca().await.ok()??,
+        };
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(roots, tls::provider().into()).build().ok()?;
+        verifier.verify_client_cert(own, intermediates, UnixTime::now()).ok()?;
+        Subject::of(own).filter(|subject| !subject.name.is_empty())
+    }
+
+    async fn authorize(&self, user: &UserInfo, verb: &str, path: &str) -> Result<bool, Unanswered> {
+        let covers = |allowed: &String| {
+            allowed.strip_suffix('*').map_or(path == allowed, |prefix| path.starts_with(prefix))
+        };
+        let is_master = user.groups.iter().flatten().any(|group| group == "system:masters");
+        Ok(is_master
+            || self.flags.authorization_always_allow_paths.iter().any(covers)
+            || self.reviews.allows(user, verb, path).await?)
+    }
+}

@@ -1,0 +1,103 @@
+//! Mutual TLS between coordinators, workers and admin commands.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::server::WebPkiClientVerifier;
+use tonic::transport::Endpoint;
+use tonic::{Request, Status};
+
+use super::{Dialer, Identity, Reloading, Subject, provider, roots};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct GrpcFlags {
+    /// Plain text without authentication, for gRPC and HTTP
+    #[arg(long)]
+    pub insecure: bool,
+    /// This program's certificate (PEM) for gRPC. A client's common name or organization is its role: bulkhead-worker or bulkhead-admin
+    #[arg(long, value_name = "FILE")]
+    grpc_cert_file: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE")]
+    grpc_key_file: Option<PathBuf>,
+    /// The CA bundle that the other side's certificate must come from
+    #[arg(long, value_name = "FILE")]
+    grpc_ca_file: Option<PathBuf>,
+    /// For clients: the name in the coordinators' certificate [default: the host that is dialled]
+    #[arg(long, value_name = "NAME")]
+    grpc_server_name: Option<String>,
+}
+
+impl GrpcFlags {
+    fn files(&self) -> Result<Option<(PathBuf, Identity)>, String> {
+        let identity = Identity::from_flags(
+            &self.grpc_cert_file,
+            &self.grpc_key_file,
+            "--grpc-cert-file and --grpc-key-file",
+        )?;
+        match (self.insecure, self.grpc_ca_file.clone(), identity) {
+            (true, None, None) => Ok(None),
+            (false, Some(ca), Some(identity)) => Ok(Some((ca, identity))),
+            (true, ..) => Err("--insecure and the --grpc-*-file flags exclude each other".to_owned()),
+            (false, ..) => Err("gRPC is mutual TLS: give --grpc-cert-file, --grpc-key-file and --grpc-ca-file, or else --insecure".to_owned()),
+        }
+    }
+
+    pub fn dialer(&self, coordinators: &[Endpoint]) -> Result<Dialer, String> {
+        match (
+            self.files()?,
+            coordinators.iter().find(|endpoint| endpoint.uri().scheme_str() == Some("https")),
+        ) {
+            (Some((ca, identity)), _) => Dialer::with_tls(ca, Some(identity), self.grpc_server_name.clone()),
+            (None, Some(endpoint)) => {
+                Err(format!("{} asks for TLS, which --insecure turns off", endpoint.uri()))
+            }
+            (None, None) => Ok(Dialer::default()),
+        }
+    }
+
+    /// `None` for plain text.
+    pub fn server(&self) -> Result<Option<Reloading<ServerConfig>>, String> {
+        let Some((ca, identity)) = self.files()? else { return Ok(None) };
+        let files: Vec<_> = identity.files().into_iter().chain([ca.clone()]).collect();
+        let build = move || {
+            let clients = WebPkiClientVerifier::builder_with_provider(roots(&ca)?, provider().into())
+                .build()
+                .map_err(|error| error.to_string())?;
+            let builder = ServerConfig::builder_with_provider(provider().into())
+                .with_safe_default_protocol_versions()
+                .map_err(|error| error.to_string())?;
+            let mut config = builder.with_client_cert_verifier(clients).with_cert_resolver(identity.read()?);
+            config.alpn_protocols = vec![b"h2".to_vec()];
+            // A resumed session would skip the check of a certificate that has expired meanwhile.
+            config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
+            Ok(Arc::new(config))
+        };
+        Reloading::new(files, build).map(Some)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Worker,
+    Admin,
+}
+
+impl Role {
+    /// Lets a call through if its certificate, which the handshake has verified, has this role.
+    pub fn admit(self, request: Request<()>) -> Result<Request<()>, Status> {
+        let role = match self {
+            Self::Worker => "bulkhead-worker",
+            Self::Admin => "bulkhead-admin",
+        };
+        let subject = request.peer_certs().and_then(|chain| Subject::of(chain.first()?)).unwrap_or_default();
+        if subject.name == role || subject.groups.iter().any(|group| group == role) {
+            return Ok(request);
+        }
+        Err(Status::permission_denied(format!(
+            "this call needs a certificate whose common name or organization is {role}, and this one names {:?}",
+            subject.name
+        )))
+    }
+}
