@@ -10,7 +10,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .enum_attribute(".bulkhead.admin", "#[derive(serde::Serialize, serde::Deserialize)]")
         .compile_with_config(
             config,
-            &["bulkhead/worker/v1/worker.proto", "bulkhead/admin/v1/admin.proto"],
+            &[
+                "bulkhead/worker/v1/worker.proto",
+                "bulkhead/admin/v1/admin.proto",
+                "bulkhead/provider/v1/provider.proto",
+            ],
             &["."],
         )?;
     println!("cargo::rerun-if-changed=bulkhead");

@@ -10,5 +10,10 @@ pub mod admin {
     tonic::include_proto!("bulkhead.admin.v1");
 }
 
+/// What workers ask of a cloud.
+pub mod provider {
+    tonic::include_proto!("bulkhead.provider.v1");
+}
+
 /// Describes the services to gRPC reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

@@ -1,0 +1,181 @@
+//! Gives each pod CIDR a route to its node, and says on the Node whether it has them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_proto::provider::Route;
+use bulkhead_runtime::{Change, Controller, Event, Halt, Keys, Outcome, Plan, Scope, View, World, Write};
+use futures::future::join_all;
+use ipnet::IpNet;
+
+use super::node::{CloudNode, NETWORK_UNAVAILABLE, ROUTE_CREATED, network_condition};
+use super::provider::{Provider, ProviderError, Reply, ask};
+use super::retry::NextCall;
+use crate::common::conditions::Truth;
+
+const DUTY: &str = "routes";
+
+/// A destination, and the name of the node that it leads to.
+type Path = (IpNet, String);
+
+pub fn controller(provider: Arc<dyn Provider>, cluster_ranges: Vec<IpNet>, period: Duration) -> Controller {
+    let routes = Routes { provider, cluster_ranges, period };
+    Controller::new("node-route-controller", Scope::Duty(DUTY), move |_, world| routes.reconcile(world))
+        .account("route-controller")
+        .event_source("route_controller")
+        .seeded_by::<CloudNode>(wake)
+        .may_on(&["patch"], CloudNode::KIND, "status")
+}
+
+fn wake(change: &Change<'_, CloudNode>, _: &World<'_>, keys: &mut Keys) {
+    if change.alters(|node| (&node.meta.uid, &node.spec.pod_cidrs, node.status_of(NETWORK_UNAVAILABLE))) {
+        keys.add(DUTY);
+    }
+}
+
+/// Ranges are compared as values, since IPv6 has many spellings.
+fn range(text: &str) -> Option<IpNet> {
+    text.parse().ok().map(|range: IpNet| range.trunc())
+}
+
+fn ranges_of(node: &CloudNode) -> impl Iterator<Item = IpNet> {
+    node.spec.pod_cidrs.iter().filter_map(|text| range(text))
+}
+
+struct Routes {
+    provider: Arc<dyn Provider>,
+    cluster_ranges: Vec<IpNet>,
+    period: Duration,
+}
+
+impl Routes {
+    fn reconcile(&self, world: &World<'_>) -> Outcome {
+        let mut plan = Plan::new();
+        let mut next = world.memory::<NextCall>().map(|next| *next).unwrap_or_default();
+        if next.is_due(world.now()) || !next.is_retry() {
+            let regular = NextCall::after(world.now(), self.period);
+            next = match self.sync(world, &mut plan)? {
+                Ok(()) | Err(ProviderError::Unsupported) => regular,
+                Err(error) => {
+                    plan.fail_afterwards(error.to_string());
+                    next.after_failure(world.now()).no_later_than(regular)
+                }
+            };
+        }
+        plan.wake_at(next.at);
+        plan.remember(next);
+        Ok(plan)
+    }
+
+    /// One route's failure does not hold up the others. The first is returned.
+    fn sync(&self, world: &World<'_>, plan: &mut Plan) -> Result<Reply<()>, Halt> {
+        let mut routes = match ask(world, &self.provider, "list", |provider, grant| async move {
+            provider.routes(&grant).await
+        })? {
+            Ok(routes) => routes,
+            Err(error) => return Ok(Err(error)),
+        };
+        let deletions = self.delete(self.stale(&routes, world)?, world)?;
+        routes.retain(|route| !deletions.iter().any(|(deleted, reply)| deleted == route && reply.is_ok()));
+
+        let nodes = world.all::<CloudNode>();
+        let creations = self.create_missing(&routes, &nodes, world)?;
+        let working = routes.into_iter().filter(|route| !route.blackhole);
+        let working = working.filter_map(|route| Some((range(&route.destination_cidr)?, route.target_node)));
+        let created = creations.iter().filter(|(_, reply)| reply.is_ok()).map(|(path, _)| path.clone());
+        let working: BTreeSet<Path> = working.chain(created).collect();
+
+        let mut failed = BTreeSet::new();
+        for ((destination, name), reply) in &creations {
+            if let (Err(error), Some(node)) = (reply, world.get::<CloudNode>(name)) {
+                let message = format!("Could not create route {destination} for node {name}: {error}");
+                plan.event(Event::warning(node, "FailedToCreateRoute", message).once());
+                failed.insert(name.as_str());
+            }
+        }
+        plan.in_parallel(nodes.into_iter().filter(|node| !node.spec.pod_cidrs.is_empty()).filter_map(
+            |node| {
+                let (unavailable, reason, message) =
+                    if ranges_of(node).all(|range| working.contains(&(range, node.meta.name.to_string()))) {
+                        (Truth::False, ROUTE_CREATED, "RouteController created a route")
+                    } else if failed.contains(node.meta.name.as_str()) {
+                        (Truth::True, "NoRouteCreated", "RouteController failed to create a route")
+                    } else {
+                        return None;
+                    };
+                // A network plug-in may have said the same for a reason of its own.
+                (node.status_of(NETWORK_UNAVAILABLE) != Some(unavailable)).then(|| {
+                    Write::strategic_patch(node, network_condition(unavailable, reason, message, world.now()))
+                        .subresource("status")
+                })
+            },
+        ));
+        Ok(deletions
+            .into_iter()
+            .map(|(_, reply)| reply)
+            .chain(creations.into_iter().map(|(_, reply)| reply))
+            .collect())
+    }
+
+    fn stale(&self, routes: &[Route], world: &World<'_>) -> Result<Vec<Route>, Halt> {
+        let serves = |node: Option<&CloudNode>, destination| {
+            node.is_some_and(|node| ranges_of(node).any(|range| range == destination))
+        };
+        let is_stale = |route: &Route| {
+            let is_ours =
+                |destination: &IpNet| self.cluster_ranges.iter().any(|range| range.contains(destination));
+            let Some(destination) = range(&route.destination_cidr).filter(is_ours) else { return Ok(false) };
+            let target = &route.target_node;
+            Ok(route.blackhole
+                || !(serves(world.get(target), destination)
+                    || serves(world.live(target)?.as_ref(), destination)))
+        };
+        // All live reads are asked for before the first one halts the pass.
+        let verdicts: Vec<Result<bool, Halt>> = routes.iter().map(is_stale).collect();
+        routes
+            .iter()
+            .zip(verdicts)
+            .filter_map(|(route, verdict)| verdict.map(|stale| stale.then(|| route.clone())).transpose())
+            .collect()
+    }
+
+    fn delete(&self, stale: Vec<Route>, world: &World<'_>) -> Result<Vec<(Route, Reply<()>)>, Halt> {
+        if stale.is_empty() {
+            return Ok(Vec::new());
+        }
+        ask(world, &self.provider, "delete", |provider, grant| async move {
+            let replies =
+                join_all(stale.iter().map(|route| provider.delete_route(&grant, route.clone()))).await;
+            stale.into_iter().zip(replies).collect()
+        })
+    }
+
+    /// A destination that still leads elsewhere has to wait until that route is gone.
+    fn create_missing(
+        &self,
+        routes: &[Route],
+        nodes: &[&CloudNode],
+        world: &World<'_>,
+    ) -> Result<Vec<(Path, Reply<()>)>, Halt> {
+        let mut taken: BTreeSet<_> =
+            routes.iter().filter_map(|route| range(&route.destination_cidr)).collect();
+        let wanted = nodes.iter().flat_map(|node| ranges_of(node).map(move |range| (range, node)));
+        let missing: Vec<_> = wanted
+            .filter(|(range, _)| taken.insert(*range))
+            .map(|(range, node)| (range, node.described()))
+            .collect();
+        if missing.is_empty() {
+            return Ok(Vec::new());
+        }
+        ask(world, &self.provider, "create", |provider, grant| async move {
+            let replies = join_all(
+                missing
+                    .iter()
+                    .map(|(range, node)| provider.create_route(&grant, range.to_string(), node.clone())),
+            )
+            .await;
+            missing.into_iter().map(|(range, node)| (range, node.name)).zip(replies).collect()
+        })
+    }
+}
