@@ -303,13 +303,16 @@ impl Fixture {
     fn inspect(&self, plan: Plan, live_reads: Vec<String>, insists_on_fresh_lists: bool) -> Planned {
         let (mut writes, mut events) = (Vec::new(), Vec::new());
         for step in &plan.steps {
-            match step {
-                Step::Event(event) => events.push(describe(event)),
-                Step::Writes { writes: batch, .. } => {
-                    events.extend(batch.iter().filter_map(|write| write.on_success.as_deref().map(describe)));
-                    writes.extend(batch.iter().map(|write| self.show(write)));
+            let batch = match step {
+                Step::Event(event) => {
+                    events.push(describe(event));
+                    continue;
                 }
-            }
+                Step::Errand(errand) => &errand.writes,
+                Step::Writes { writes, .. } => writes,
+            };
+            events.extend(batch.iter().filter_map(|write| write.on_success.as_deref().map(describe)));
+            writes.extend(batch.iter().map(|write| self.show(write)));
         }
         Planned {
             writes,
@@ -379,6 +382,15 @@ pub struct PlannedWrite {
 impl Planned {
     pub fn actions(&self) -> Vec<&str> {
         self.writes.iter().map(|write| write.action.as_str()).collect()
+    }
+
+    /// Otherwise they end as unsent, when this is dropped.
+    pub fn end_errands(&self, fate: &crate::Fate) {
+        for step in &self.plan.steps {
+            if let Step::Errand(errand) = step {
+                errand.end(fate.clone());
+            }
+        }
     }
 
     /// The body of the first write with this action.

@@ -29,16 +29,17 @@ pub struct NodeAffinity {
     required: Option<Terms>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// A `NodeSelector`.
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Terms {
+pub struct Terms {
     #[serde(rename = "nodeSelectorTerms", deserialize_with = "null_as_default")]
     any_of: Vec<Term>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Term {
+pub struct Term {
     match_expressions: Vec<Requirement>,
     match_fields: Vec<Requirement>,
 }
@@ -48,7 +49,7 @@ impl NodeChoice {
         let required = self.affinity.node_affinity.required.as_ref();
         (self.node_name.is_empty() || self.node_name == node.name)
             && self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-            && required.is_none_or(|terms| terms.any_of.iter().any(|term| term.admits(node)))
+            && required.is_none_or(|terms| terms.admit(node))
     }
 }
 
@@ -69,9 +70,23 @@ pub fn pin(spec: &mut Value, node: &str) {
         json!({"nodeSelectorTerms": [term]});
 }
 
+impl Terms {
+    pub fn admit(&self, node: &Meta) -> bool {
+        self.any_of.iter().any(|term| term.admits(node))
+    }
+
+    /// The only nodes that can be admitted, if every term asks for some by name.
+    pub fn named_nodes(&self) -> Option<Vec<&Name>> {
+        let by_name = |field: &&Requirement| field.key == NAME_FIELD && field.operator == Operator::In;
+        let lists =
+            self.any_of.iter().map(|term| term.match_fields.iter().find(by_name).map(|field| &field.values));
+        Some(lists.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+}
+
 impl Term {
     /// Unlike an empty label selector, an empty term matches nothing.
-    fn admits(&self, node: &Meta) -> bool {
+    pub fn admits(&self, node: &Meta) -> bool {
         let field = |key: &str| if key == NAME_FIELD { node.name.as_str() } else { "" };
         !(self.match_expressions.is_empty() && self.match_fields.is_empty())
             && self.match_expressions.iter().all(|required| meets(required, node.labels.get(&required.key)))

@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use rand::seq::IndexedRandom;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::{End, Pass};
 use crate::api::ApiError;
 use crate::object::{Name, Uid, Version};
-use crate::plan::{Plan, Step, Write};
+use crate::plan::{Errand, Fate, Plan, Step, Write};
+use crate::queue::{Hints, Key};
 use crate::writer::Sent;
 
 /// A plan looks up between batches, to give way or to notice a failure.
@@ -66,6 +69,7 @@ impl Pass<'_> {
         for step in steps {
             match step {
                 Step::Event(event) => self.core.record(self.runner, &self.ticket, event),
+                Step::Errand(errand) => self.dispatch(errand),
                 Step::Writes { mut writes, slow_start } => {
                     if writes.iter().any(|write| write.may_wait) && self.holds_progress(held_before) {
                         writes.retain(|write| !write.may_wait);
@@ -75,6 +79,25 @@ impl Pass<'_> {
             }
         }
         Ok(())
+    }
+
+    fn dispatch(&self, errand: Arc<Errand>) {
+        let (core, runner, ticket) = (self.core.clone(), self.runner.clone(), self.ticket.clone());
+        let key = Key { home: ticket.home.clone(), name: self.key.into() };
+        let work = async move {
+            for write in &errand.writes {
+                errand.end(match core.write(&runner, &ticket, write).await {
+                    Sent::Applied(_) => continue,
+                    Sent::Stale => Fate::Stale,
+                    Sent::Refused(error) => Fate::Refused(error),
+                    Sent::Lost => Fate::Unsent,
+                });
+                break;
+            }
+            errand.end(Fate::Done);
+            runner.queue.add(key, Hints::default());
+        };
+        tokio::spawn(work.in_current_span());
     }
 
     /// Whether reports of progress are left out for now. If so, the key wakes when they are due.

@@ -1,5 +1,6 @@
 //! What a reconcile returns: writes in order, and when to look again.
 
+mod errand;
 mod event;
 mod patch;
 mod write;
@@ -9,6 +10,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub(crate) use errand::Errand;
+pub use errand::{Fate, Receipt};
 pub use event::Event;
 pub use patch::merge_patch;
 pub(crate) use write::Action;
@@ -39,6 +42,7 @@ impl From<ApiError> for Halt {
 #[derive(Clone)]
 pub(crate) enum Step {
     Writes { writes: Vec<Write>, slow_start: bool },
+    Errand(Arc<Errand>),
     Event(Event),
 }
 
@@ -116,7 +120,7 @@ impl Plan {
     }
 
     pub fn has_writes(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Writes { .. }))
+        self.steps.iter().any(|step| matches!(step, Step::Writes { .. } | Step::Errand(_)))
     }
 
     fn push(&mut self, writes: Vec<Write>, slow_start: bool) {

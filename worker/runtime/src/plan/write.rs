@@ -36,7 +36,7 @@ impl Target {
 
 impl<T: View> From<&T> for Target {
     fn from(view: &T) -> Self {
-        Self::new(T::KIND, view.meta())
+        Self::new(T::kind(), view.meta())
     }
 }
 

@@ -1,0 +1,66 @@
+//! Resources as whole numbers, for sums that are taken once per pod and node.
+
+use bulkhead_runtime::Name;
+
+use crate::common::quantity::Quantity;
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const PODS: &str = "pods";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+
+/// CPU is in thousandths, and the rest in units. No sum of them can overflow.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Amounts {
+    cpu: i128,
+    memory: i128,
+    others: Vec<(Name, i128)>,
+}
+
+impl Amounts {
+    pub fn get(&self, resource: &str) -> i128 {
+        match resource {
+            CPU => self.cpu,
+            MEMORY => self.memory,
+            _ => self.others.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| *amount),
+        }
+    }
+
+    /// Those that are not zero.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, i128)> {
+        let others = self.others.iter().map(|(name, amount)| (name.as_str(), *amount));
+        [(CPU, self.cpu), (MEMORY, self.memory)].into_iter().chain(others).filter(|(_, amount)| *amount != 0)
+    }
+
+    pub fn add(&mut self, other: &Self, times: i64) {
+        other.iter().for_each(|(resource, amount)| self.add_to(resource, amount * i128::from(times)));
+    }
+
+    fn add_to(&mut self, resource: &str, amount: i128) {
+        match resource {
+            CPU => self.cpu += amount,
+            MEMORY => self.memory += amount,
+            _ => match self.others.iter_mut().find(|(name, _)| name == resource) {
+                Some((_, sum)) => *sum += amount,
+                None => self.others.push((resource.into(), amount)),
+            },
+        }
+    }
+}
+
+impl<'a> FromIterator<(&'a str, Quantity)> for Amounts {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Quantity)>>(quantities: I) -> Self {
+        let mut amounts = Self::default();
+        for (resource, quantity) in quantities {
+            let amount =
+                if resource == CPU { quantity.millis() } else { quantity.rounded_up().millis() / 1000 };
+            amounts.add_to(resource, amount.into());
+        }
+        amounts
+    }
+}
+
+/// Whether a device plugin or an operator defines it, and not Kubernetes.
+pub fn is_extended(resource: &str) -> bool {
+    resource.contains('/') && !resource.contains("kubernetes.io/")
+}

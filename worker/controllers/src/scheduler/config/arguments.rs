@@ -1,0 +1,265 @@
+//! The plugins' arguments, with kube-scheduler's defaults and bounds.
+
+use bulkhead_runtime::Name;
+use serde::Deserialize;
+
+use super::within;
+use crate::scheduler::amounts::{CPU, MEMORY, is_extended};
+use crate::scheduler::views::{NodeRules, SpreadConstraint};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Weighted {
+    pub name: Name,
+    #[serde(default)]
+    weight: i64,
+}
+
+impl Weighted {
+    pub fn weight(&self) -> i64 {
+        self.weight.max(1)
+    }
+}
+
+fn cpu_and_memory() -> Vec<Weighted> {
+    [CPU, MEMORY].map(|name| Weighted { name: name.into(), weight: 1 }).into()
+}
+
+fn checked_resources(resources: Vec<Weighted>, heaviest: i64) -> Result<Vec<Weighted>, String> {
+    for Weighted { name, weight } in &resources {
+        within(&format!("the weight of {name:?}"), *weight, 0..=heaviest)?;
+    }
+    Ok(if resources.is_empty() { cpu_and_memory() } else { resources })
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct FitArgs {
+    ignored_resources: Vec<Name>,
+    ignored_resource_groups: Vec<Name>,
+    pub scoring_strategy: Scoring,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Scoring {
+    #[serde(rename = "type")]
+    pub kind: Strategy,
+    pub resources: Vec<Weighted>,
+    pub requested_to_capacity_ratio: Curve,
+}
+
+impl Default for Scoring {
+    fn default() -> Self {
+        Self {
+            kind: Strategy::LeastAllocated,
+            resources: cpu_and_memory(),
+            requested_to_capacity_ratio: Curve::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum Strategy {
+    LeastAllocated,
+    MostAllocated,
+    RequestedToCapacityRatio,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Curve {
+    shape: Vec<Corner>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Corner {
+    utilization: i64,
+    score: i64,
+}
+
+impl Curve {
+    /// From 0 to 100, on straight lines between the corners.
+    pub fn points_at(&self, percent: i64) -> i64 {
+        let (below, above) =
+            self.shape.split_at(self.shape.partition_point(|corner| corner.utilization < percent));
+        match (below.last(), above.first()) {
+            (Some(from), Some(to)) => {
+                10 * from.score
+                    + 10 * (to.score - from.score) * (percent - from.utilization)
+                        / (to.utilization - from.utilization)
+            }
+            (from, to) => from.or(to).map_or(0, |corner| 10 * corner.score),
+        }
+    }
+}
+
+impl FitArgs {
+    pub fn checked(mut self) -> Result<Self, String> {
+        let Scoring { kind, resources, requested_to_capacity_ratio: Curve { shape } } =
+            &mut self.scoring_strategy;
+        *resources = checked_resources(std::mem::take(resources), 100)?;
+        for corner in shape.iter() {
+            within("a utilization", corner.utilization, 0..=100)?;
+            within("a score", corner.score, 0..=10)?;
+        }
+        let rises = shape.is_sorted_by(|a, b| a.utilization < b.utilization);
+        if *kind == Strategy::RequestedToCapacityRatio && (shape.is_empty() || !rises) {
+            return Err("requestedToCapacityRatio needs a shape whose utilizations rise".into());
+        }
+        Ok(self)
+    }
+
+    pub fn ignores(&self, resource: &str) -> bool {
+        let group = resource.split_once('/').map_or("", |(group, _)| group);
+        is_extended(resource)
+            && (self.ignored_resources.iter().any(|it| it == resource)
+                || self.ignored_resource_groups.iter().any(|it| it == group))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BalanceArgs {
+    pub resources: Vec<Weighted>,
+}
+
+impl Default for BalanceArgs {
+    fn default() -> Self {
+        Self { resources: cpu_and_memory() }
+    }
+}
+
+impl BalanceArgs {
+    pub fn checked(self) -> Result<Self, String> {
+        Ok(Self { resources: checked_resources(self.resources, 1)? })
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct AffinityArgs {
+    pub hard_pod_affinity_weight: i64,
+    pub ignore_preferred_terms_of_existing_pods: bool,
+}
+
+impl Default for AffinityArgs {
+    fn default() -> Self {
+        Self { hard_pod_affinity_weight: 1, ignore_preferred_terms_of_existing_pods: false }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct NodeAffinityArgs {
+    added_affinity: serde_json::Map<String, serde_json::Value>,
+}
+
+impl NodeAffinityArgs {
+    /// A pod's affinity may hold fields that we do not know. Here one is a typing error, which would lift a rule.
+    pub fn checked(self) -> Result<NodeRules, String> {
+        let is_known = |key: &str| {
+            matches!(
+                key.strip_suffix("DuringSchedulingIgnoredDuringExecution"),
+                Some("required" | "preferred")
+            )
+        };
+        match self.added_affinity.keys().find(|key| !is_known(key)) {
+            Some(key) => Err(format!("addedAffinity has no field {key:?}")),
+            None => serde_json::from_value(self.added_affinity.into()).map_err(|error| error.to_string()),
+        }
+    }
+}
+
+/// The constraints of pods that state none.
+#[derive(Clone, Debug)]
+pub struct DefaultSpread {
+    pub constraints: Vec<SpreadConstraint>,
+    pub is_built_in: bool,
+}
+
+impl Default for DefaultSpread {
+    fn default() -> Self {
+        let soft = |(key, max_skew): (&str, i64)| SpreadConstraint {
+            topology_key: key.into(),
+            max_skew,
+            when_unsatisfiable: SpreadConstraint::SOFT.into(),
+            ..SpreadConstraint::default()
+        };
+        Self {
+            constraints: [("kubernetes.io/hostname", 3), ("topology.kubernetes.io/zone", 5)].map(soft).into(),
+            is_built_in: true,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct SpreadArgs {
+    default_constraints: Vec<SpreadConstraint>,
+    defaulting_type: Defaulting,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+enum Defaulting {
+    #[default]
+    System,
+    List,
+}
+
+impl SpreadArgs {
+    pub fn checked(self) -> Result<DefaultSpread, String> {
+        for constraint in &self.default_constraints {
+            within("maxSkew", constraint.max_skew, 1..=i32::MAX.into())?;
+            let is_of_a_kind = [SpreadConstraint::HARD, SpreadConstraint::SOFT]
+                .contains(&constraint.when_unsatisfiable.as_str());
+            if constraint.topology_key.is_empty() || !is_of_a_kind || constraint.label_selector.is_some() {
+                return Err("a default constraint needs a topologyKey, DoNotSchedule or ScheduleAnyway, and no labelSelector".into());
+            }
+        }
+        match self.defaulting_type {
+            Defaulting::List => {
+                Ok(DefaultSpread { constraints: self.default_constraints, is_built_in: false })
+            }
+            Defaulting::System if self.default_constraints.is_empty() => Ok(DefaultSpread::default()),
+            Defaulting::System => Err("defaultConstraints need defaultingType: List".into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct PreemptionArgs {
+    pub min_candidate_nodes_percentage: usize,
+    pub min_candidate_nodes_absolute: usize,
+}
+
+impl Default for PreemptionArgs {
+    fn default() -> Self {
+        Self { min_candidate_nodes_percentage: 10, min_candidate_nodes_absolute: 100 }
+    }
+}
+
+impl PreemptionArgs {
+    pub fn checked(self) -> Result<Self, String> {
+        within(
+            "minCandidateNodesPercentage",
+            self.min_candidate_nodes_percentage.try_into().unwrap_or(i64::MAX),
+            0..=100,
+        )?;
+        Ok(self)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct VolumeArgs {
+    pub bind_timeout_seconds: i64,
+}
+
+impl Default for VolumeArgs {
+    fn default() -> Self {
+        Self { bind_timeout_seconds: 600 }
+    }
+}

@@ -1,0 +1,98 @@
+//! One pass: the ends of earlier writes, and then the next pods in the queue.
+
+use std::sync::Arc;
+
+use bulkhead_runtime::{Plan, World};
+
+use super::config::{Config, Profile};
+use super::errands::Purpose;
+use super::filter::Attempt;
+use super::placement::{Decision, Failure, decide};
+use super::preemption::Remedy;
+use super::state::State;
+use super::views::PodFacts;
+use super::writes;
+
+/// Enough to keep the write slots busy, and few enough that an urgent pod waits behind little.
+const MOST_ERRANDS: usize = 128;
+/// The cache cannot take in changes while a pass runs.
+const MOST_ATTEMPTS: usize = 32;
+
+impl State {
+    pub fn work(&mut self, config: &Config, world: &World<'_>, plan: &mut Plan) {
+        self.settle_errands(config, world, plan);
+        self.advance_flights(world, plan);
+        if !self.passes_fence(MOST_ERRANDS, world, plan) {
+            return;
+        }
+        self.queue.tick(world.now());
+        for _ in 0..MOST_ATTEMPTS.min(MOST_ERRANDS.saturating_sub(self.errands.count())) {
+            let Some(pod) = self.queue.pop() else { break };
+            if let Some(profile) =
+                config.profile(&pod.wishes().scheduler).filter(|_| !self.errands.defers(&pod.key))
+            {
+                self.attempt(&pod, profile, world, plan);
+            }
+        }
+        // With too many errands, the end of one wakes us.
+        let can_go_on = self.queue.has_ready() && self.errands.count() < MOST_ERRANDS;
+        plan.wake_at(can_go_on.then(|| world.now()));
+        plan.wake_at(self.queue.next_tick());
+    }
+
+    fn attempt(&mut self, pod: &Arc<PodFacts>, profile: &Profile, world: &World<'_>, plan: &mut Plan) {
+        self.attempts = self.attempts.wrapping_add(1);
+        let attempt = Attempt { pod, profile, cluster: &self.cluster, flights: &self.flights, world };
+        match decide(attempt, self.attempts, self.errands.interrupted.remove(&pod.key)) {
+            Decision::Place { node, promises } => {
+                self.launch(pod, node, promises, world.now() + profile.volume_timeout, world, plan);
+            }
+            Decision::Wait(failure) => self.keep_waiting(pod, failure, world, plan),
+        }
+    }
+
+    fn keep_waiting(
+        &mut self,
+        pod: &Arc<PodFacts>,
+        Failure { message, causes, remedy }: Failure,
+        world: &World<'_>,
+        plan: &mut Plan,
+    ) {
+        let now = world.now();
+        let (node, victims) = match remedy {
+            Remedy::None => (None, Vec::new()),
+            Remedy::Patience => (self.cluster.nominations.node_of(&pod.key).cloned(), Vec::new()),
+            Remedy::Preempt { node, victims } => (Some(node), victims),
+        };
+        // The nomination is stored first, so that a new owner keeps the room that the victims leave.
+        let mut series: Vec<_> =
+            writes::unschedulable(pod, &message, node.as_ref(), now).into_iter().collect();
+        if let Some(node) = node.as_ref().filter(|_| !victims.is_empty()) {
+            let alive = victims.iter().filter(|victim| !victim.meta.is_deleting());
+            series.extend(alive.flat_map(|victim| writes::preempt(victim, pod, node, now)));
+            // They may have been counting on the same room.
+            for rival in self
+                .cluster
+                .nominations
+                .on(node)
+                .to_vec()
+                .iter()
+                .filter(|rival| rival.priority < pod.priority)
+            {
+                self.nominate(rival, None);
+                self.queue.retry_now(&rival.key);
+                if !self.errands.has(&rival.key) {
+                    self.errands.send(plan, rival, Purpose::Report, [writes::withdraw_nomination(rival)]);
+                }
+            }
+        }
+        self.nominate(pod, node);
+        self.queue.park(&pod.key, causes, now);
+        self.errands.send(
+            plan,
+            pod,
+            if victims.is_empty() { Purpose::Report } else { Purpose::Preemption },
+            series,
+        );
+    }
+}
