@@ -2,16 +2,19 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::net::Ipv4Addr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_testbed::{CONTEXT, Cluster, ClusterOptions, Fleet, FleetOptions, KubeletOptions};
+use bulkhead_testbed::{CONTEXT, Cluster, ClusterOptions, Fleet, FleetOptions, Jaeger, KubeletOptions};
 use clap::value_parser;
 use tokio::signal::unix::{SignalKind, signal};
 
 const JOB_POD_LIFE: Duration = Duration::from_secs(2);
+/// Reserved for tests and for documentation. Nothing answers there.
+const LOAD_BALANCER_POOLS: &str = "pools: [198.18.0.0/16, '2001:db8:1b::/112']";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,6 +29,10 @@ pub struct Args {
     /// Directory for the kubeconfig and the logs [default: a temporary one]
     #[arg(long, env = "BULKHEAD_DIR")]
     dir: Option<PathBuf>,
+
+    /// Also run Jaeger, and send it every trace
+    #[arg(long)]
+    jaeger: bool,
 }
 
 /// Runs until interrupted. Each run starts from an empty cluster.
@@ -57,24 +64,39 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 async fn serve(args: &Args, home: &Home) -> Result<()> {
-    eprintln!("Starting etcd, kube-apiserver and kube-scheduler");
+    eprintln!("Starting etcd and kube-apiserver");
     let kubelets = KubeletOptions { succeed_after: Some(JOB_POD_LIFE), ..KubeletOptions::default() };
-    let options = ClusterOptions { nodes: args.nodes.into(), kubelets, ..ClusterOptions::default() };
+    let options =
+        ClusterOptions { nodes: args.nodes.into(), kubelets, scheduler: false, ..ClusterOptions::default() };
     let cluster = Cluster::start(&home.dir, options).await?;
+
+    let mut jaeger = None;
+    if args.jaeger {
+        eprintln!("Starting Jaeger");
+        jaeger = Some(Jaeger::start((Ipv4Addr::LOCALHOST, 0).into(), cluster.logs()).await?);
+    }
 
     eprintln!("Starting the coordinator and the workers");
     let binary = std::env::current_exe().context("cannot find the bulkhead binary")?;
-    let options = FleetOptions { workers: args.workers.into(), ..FleetOptions::new(&binary) };
+    let worker_flags = vec!["--controllers=*,scheduler".into()];
+    let mut options =
+        FleetOptions { workers: args.workers.into(), worker_flags, ..FleetOptions::new(&binary) };
+    if let Some(jaeger) = &jaeger {
+        options.coordinator_flags.push(format!("--jaeger-url={}", jaeger.url()));
+        options.variables.extend(jaeger.variables());
+    }
+    options.worker_flags.extend(bulkhead_testbed::provider::static_flags(&cluster, LOAD_BALANCER_POOLS)?);
     let fleet = Fleet::start(&cluster, options).await?;
 
     // Scripts wait for the kubeconfig, so all else must be in place first.
-    print!("{}", banner(&cluster, &fleet, &binary, &home.kubeconfig()));
+    print!("{}", banner(&cluster, &fleet, jaeger.as_ref(), &binary, &home.kubeconfig()));
     home.publish(&cluster.kubeconfig())?;
 
     // A dead worker stays dead, so that users can watch its shards go to the others.
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        cluster.processes().try_for_each(|process| process.check())?;
+        let tracer = jaeger.iter().map(|jaeger| &jaeger.process);
+        cluster.processes().chain(tracer).try_for_each(|process| process.check())?;
         for server in fleet.servers() {
             if let Some(status) = server.exit_status() {
                 eprintln!("{} has ended ({status}); its log is {}", server.name(), server.log().display());
@@ -84,7 +106,15 @@ async fn serve(args: &Args, home: &Home) -> Result<()> {
     }
 }
 
-fn banner(cluster: &Cluster, fleet: &Fleet, binary: &Path, kubeconfig: &Path) -> String {
+fn banner(
+    cluster: &Cluster,
+    fleet: &Fleet,
+    jaeger: Option<&Jaeger>,
+    binary: &Path,
+    kubeconfig: &Path,
+) -> String {
+    let status_pages = fleet.coordinators().iter().map(|server| ("page", server.http_url() + "/"));
+    let pages = status_pages.chain(jaeger.map(|jaeger| ("Jaeger", jaeger.url())));
     let coordinator = fleet.admin.coordinator_urls();
     let servers = fleet.servers().into_iter().map(|server| {
         let pid = server.pid().map_or("ended".into(), |pid| format!("pid {pid}"));
@@ -94,7 +124,7 @@ fn banner(cluster: &Cluster, fleet: &Fleet, binary: &Path, kubeconfig: &Path) ->
         "
 The cluster is ready. Its pods are simulated: they get addresses and turn Ready, but run nothing.
 
-  kubeconfig     {kubeconfig}
+{pages}  kubeconfig     {kubeconfig}
   coordinator    {coordinator}
   logs           {logs}
 {servers}
@@ -106,6 +136,7 @@ Try:
 
 Ctrl-C stops everything and discards the cluster.
 ",
+        pages = pages.map(|(name, url)| format!("  {name:<14} {url}\n")).collect::<String>(),
         quoted = for_shell(kubeconfig),
         kubeconfig = kubeconfig.display(),
         logs = cluster.logs().display(),

@@ -38,13 +38,7 @@ impl Binaries {
     /// Takes each program from `KUBEBUILDER_ASSETS`, else from `PATH`, else from the user's cache,
     /// downloading it there first if need be.
     pub async fn find() -> Result<Self> {
-        let mut dirs = Vec::new();
-        if let Some(assets) = env::var_os("KUBEBUILDER_ASSETS").filter(|value| !value.is_empty()) {
-            let assets = PathBuf::from(assets);
-            ensure!(assets.is_dir(), "KUBEBUILDER_ASSETS is not a directory: {}", assets.display());
-            dirs.push(assets);
-        }
-        dirs.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+        let dirs = search_path()?;
         // Many machines have some kubectl. One that came without an apiserver may be of any version.
         let kubectl_dirs = if installed(&dirs, "kube-apiserver").is_some() { &dirs[..] } else { &[] };
         Ok(Self {
@@ -55,6 +49,22 @@ impl Binaries {
             kubectl: obtain(kubectl_dirs, "kubectl", &CLIENT).await?,
         })
     }
+}
+
+/// Finds one more program as [`Binaries::find`] does.
+pub(crate) async fn find_one(program: &str, package: &Package) -> Result<PathBuf> {
+    obtain(&search_path()?, program, package).await
+}
+
+fn search_path() -> Result<Vec<PathBuf>> {
+    let mut dirs = Vec::new();
+    if let Some(assets) = env::var_os("KUBEBUILDER_ASSETS").filter(|value| !value.is_empty()) {
+        let assets = PathBuf::from(assets);
+        ensure!(assets.is_dir(), "KUBEBUILDER_ASSETS is not a directory: {}", assets.display());
+        dirs.push(assets);
+    }
+    dirs.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    Ok(dirs)
 }
 
 fn installed(dirs: &[PathBuf], program: &str) -> Option<PathBuf> {

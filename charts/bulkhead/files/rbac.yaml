@@ -44,6 +44,12 @@ rules:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -76,6 +82,14 @@ rules:
   - get
   - create
   - update
+- apiGroups:
+  - ""
+  resourceNames:
+  - extension-apiserver-authentication
+  resources:
+  - configmaps
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -227,8 +241,11 @@ rules:
   - resource-claim-controller
   - resourcequota-controller
   - root-ca-cert-publisher
+  - route-controller
+  - scheduler
   - service-account-controller
   - service-cidrs-controller
+  - service-controller
   - serviceaccount-token-controller
   - statefulset-controller
   - token-cleaner
@@ -240,6 +257,14 @@ rules:
   - serviceaccounts
   verbs:
   - impersonate
+- apiGroups:
+  - ""
+  resourceNames:
+  - extension-apiserver-authentication
+  resources:
+  - configmaps
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -1131,6 +1156,7 @@ rules:
   resources:
   - nodes
   verbs:
+  - delete
   - patch
 - apiGroups:
   - ""
@@ -1577,6 +1603,102 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:route-controller
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:route-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: bulkhead:controller:route-controller
+subjects:
+- kind: ServiceAccount
+  name: route-controller
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:scheduler
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumes
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods/binding
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:scheduler
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: bulkhead:controller:scheduler
+subjects:
+- kind: ServiceAccount
+  name: scheduler
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
   name: bulkhead:controller:service-account-controller
 rules:
 - apiGroups:
@@ -1648,6 +1770,50 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: service-cidrs-controller
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:service-controller
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - services/status
+  verbs:
+  - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ipaddresses
+  verbs:
+  - create
+  - delete
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:service-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: bulkhead:controller:service-controller
+subjects:
+- kind: ServiceAccount
+  name: service-controller
   namespace: kube-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -12,7 +12,8 @@ async fn it_has_this_builds_rights_and_version(lab: &Lab) -> Result<()> {
     let flags = ["rbac", "--worker-user", "WORKER_USER", "--coordinator-user", "COORDINATOR_USER"];
     let printed = String::from_utf8(Command::new(lab.binary()).args(flags).output().await?.stdout)?;
     ensure!(printed.contains("WORKER_USER"), "bulkhead rbac printed {printed:?}");
-    let chart_file = |name| std::fs::read_to_string(format!("{}/../charts/bulkhead/{name}", env!("CARGO_MANIFEST_DIR")));
+    let chart_file =
+        |name| std::fs::read_to_string(format!("{}/../charts/bulkhead/{name}", env!("CARGO_MANIFEST_DIR")));
     ensure!(
         chart_file("files/rbac.yaml")?.trim_end().lines().eq(printed.trim_end().lines()),
         "the chart's RBAC differs from `bulkhead rbac`: run tools/update-chart-rbac"
