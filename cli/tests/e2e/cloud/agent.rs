@@ -139,7 +139,7 @@ async fn a_zonal_machine(bench: &Bench<'_>) -> Result<()> {
         .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok())
         .context("no RssAnon")?;
     ensure!(heap < MOST_HEAP_KIB, "{status}");
-    eprintln!("MEASURE {status}");
+
     ensure!(agent.process.terminate().await?.success());
     Ok(())
 }

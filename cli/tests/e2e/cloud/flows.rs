@@ -25,6 +25,7 @@ pub async fn load_balancers(cx: &Cx, provider: &MockProvider) -> Result<()> {
     ensure!(web.finalizers() == ["service.kubernetes.io/load-balancer-cleanup"]);
     ensure!(ingress_ips(&web) == [provider.cloud().balancers[&uid].ip.clone()]);
     cx.wait_for_event(&web, "EnsuredLoadBalancer").await?;
+    cx.causes_no_writes(async || cx.move_shard().await).await?;
 
     cx.merge::<Service>("web", json!({"spec": {"loadBalancerSourceRanges": ["192.0.2.0/24"]}})).await?;
     wait("it has the source range", |it| {
@@ -51,7 +52,6 @@ pub async fn load_balancers(cx: &Cx, provider: &MockProvider) -> Result<()> {
     ensure!(provider.cloud().balancers.is_empty());
     cx.merge::<Service>("web", json!({"spec": {"type": "LoadBalancer"}})).await?;
     served(cx, "web").await?;
-    cx.causes_no_writes(async || cx.move_shard().await).await?;
 
     cx.delete::<Service>("web").await?;
     cx.wait_until_gone::<Service>("web").await?;
