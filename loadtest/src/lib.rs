@@ -6,11 +6,13 @@ mod churn;
 mod holding;
 mod idle;
 mod meter;
+mod micro;
 mod outage;
 mod pulse;
 mod report;
 mod rollout;
 mod scale_out;
+mod scheduling;
 mod tally;
 mod timings;
 mod workload;
@@ -63,6 +65,10 @@ enum Local {
     Churn(churn::Args),
     /// CPU while nodes do nothing but heartbeat
     Idle(idle::Args),
+    /// Single steps: decoding an event, storing it, planning, and listing a pod
+    Micro(micro::Args),
+    /// A backlog of 10,000 pods on 1,000 nodes: kube-scheduler against Bulkhead's scheduler
+    Scheduling(scheduling::Args),
     /// A worker, or stock's leader, is killed: the time until its namespaces are written again
     Failover(failover::Args),
     /// The pause that a namespace sees in a move, a drain and a SIGTERM
@@ -102,6 +108,8 @@ impl Local {
             Self::Envelope(args) => holding::run(&arena, args, holding::ENVELOPE).await?.print(output)?,
             Self::HotNamespace(args) => hot_namespace::run(&arena, args).await?.print(output)?,
             Self::Churn(args) => churn::run(&arena, args).await?.print(output)?,
+            Self::Scheduling(args) => scheduling::run(&arena, args).await?.print(output)?,
+            Self::Micro(args) => micro::run(&arena, args).await?.print(output)?,
             Self::Idle(args) => idle::run(&arena, args).await?.print(output)?,
             Self::Rollout(args) => rollout::run(&arena, args).await?.print(output)?,
             Self::Failover(args) => failover::run(&arena, args).await?.print(output)?,

@@ -1,6 +1,6 @@
 //! A large, converged cluster: the time from starting an engine until it works, and the memory that it then needs.
 
-mod seed;
+pub mod seed;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -48,9 +48,9 @@ pub struct Args {
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Size {
-    namespaces: usize,
-    pods_each: usize,
-    nodes: usize,
+    pub namespaces: usize,
+    pub pods_each: usize,
+    pub nodes: usize,
 }
 
 pub const MEMORY: (&str, Size) = ("memory", Size { namespaces: 500, pods_each: 100, nodes: 500 });

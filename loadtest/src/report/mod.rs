@@ -102,8 +102,8 @@ impl<P: Serialize, M: Measurements> Report<P, M> {
         let (summary, machine) = (Summary::of(&self.runs), machine());
         let json =
             serde_json::to_string_pretty(&Document { report: self, machine: &machine, summary: &summary })?;
-        let setting =
-            format!("{}, {} workers, {machine}", serde_json::to_string(&self.parameters)?, self.workers);
+        let workers = if self.workers > 0 { format!(", {} workers", self.workers) } else { String::new() };
+        let setting = format!("{}{workers}, on {machine}", serde_json::to_string(&self.parameters)?);
         match output.format {
             Format::Json => println!("{json}"),
             Format::Table => print!("{} {setting}\n\n{summary}", self.benchmark),

@@ -104,7 +104,7 @@ impl fmt::Display for Summary {
         let lines = self.cells();
         for line in &lines {
             for (column, cell) in line.iter().enumerate() {
-                let width = lines.iter().map(|line| line[column].len()).max().unwrap_or(0);
+                let width = lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
                 if column == 0 { write!(f, "{cell:<width$}")? } else { write!(f, "   {cell:>width$}")? }
             }
             writeln!(f)?;

@@ -5,6 +5,7 @@ mod autoscaling;
 mod batch;
 mod bootstrap;
 mod certificates;
+pub mod cloud;
 mod cluster;
 mod common;
 mod daemonset;
@@ -18,6 +19,7 @@ mod nodes;
 mod quota;
 mod registry;
 mod replicas;
+mod scheduler;
 mod selection;
 mod settings;
 mod statefulset;
@@ -27,3 +29,5 @@ mod views;
 
 pub use selection::Selection;
 pub use settings::Settings;
+#[doc(hidden)]
+pub use views::Pod;

@@ -1,6 +1,5 @@
 //! Keeps one feed filled: one watch, and a list beside it whenever the worker gains shards.
 
-use std::collections::HashMap;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +9,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::api::wire::{Encoded, EventType, Header};
-use crate::api::{Api, ApiError, Sighting, Subset, Watch};
-use crate::cache::{Feed, Listed, News, Observation, Snapshot, hash_of};
+use crate::api::wire::EventType;
+use crate::api::{ApiError, Sighting, Subset, Watch};
+use crate::cache::{Feed, News, Observation, Population, Snapshot, hash_of, look_back, take_snapshot};
 use crate::core::Core;
 use crate::home::Home;
 use crate::object::{MetaOnly, Version};
@@ -22,30 +21,9 @@ const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_s
 
 /// A watch that ends sooner is resumed only after a pause.
 const HEALTHY_WATCH: Duration = Duration::from_secs(1);
-
-/// Lists `subset`, decoding only the objects whose homes are in `ranges`.
-pub async fn take_snapshot(
-    api: &Api,
-    feed: &Feed,
-    subset: Subset<'_>,
-    ranges: &RangeSet,
-) -> Result<Snapshot, ApiError> {
-    let sent = Instant::now();
-    let mut homes: HashMap<Option<Home>, Listed> = HashMap::new();
-    let keep = |header: &Header, json: Encoded<'_>| {
-        let home = feed.home_of(&header.namespace, &header.name);
-        if ranges.contains(hash_of(home.as_ref()))
-            && let Some(object) = feed.decode(json)
-        {
-            homes
-                .entry(home)
-                .or_default()
-                .insert(feed.key_of(&header.namespace, &header.name).into(), object);
-        }
-    };
-    let list = api.list(feed.source.collection, subset, keep).await?;
-    Ok(Snapshot { homes, version: list.version, sent, was_narrowed: list.shard_info.is_some() })
-}
+/// A new worker's shards come in several steps. Within this time the first list starts again to take them in, which
+/// is cheaper than a second one.
+const SETTLING: Duration = Duration::from_secs(2);
 
 /// A list under way.
 struct Fill {
@@ -82,6 +60,10 @@ pub struct Feeder {
     stream: Stream,
     /// The hashes that the watch is narrowed to, if the apiserver has shown that it can do that.
     watched: Option<RangeSet>,
+    /// As of the watch's position, and when the list was sent that the watch follows.
+    population: Option<(Population, Instant)>,
+    /// When the feed was last wanted after not being so.
+    wanted_since: Instant,
     fill: Option<Fill>,
     /// Lists that the watch has yet to catch up with.
     floors: Vec<(RangeSet, Version)>,
@@ -96,7 +78,11 @@ impl Feeder {
             core,
             feed,
             wanted,
-            stream: Stream::Lost, watched: None, fill: None,
+            stream: Stream::Lost,
+            watched: None,
+            population: None,
+            wanted_since: Instant::now(),
+            fill: None,
             floors,
             list_retry: RETRY,
             watch_retry: RETRY,
@@ -136,13 +122,19 @@ impl Feeder {
         if let Some(fill) = &mut self.fill {
             fill.ranges = fill.ranges.intersection(&wanted);
         }
+        if self.wanted.is_empty() {
+            self.wanted_since = Instant::now();
+        } else if matches!(self.stream, Stream::Lost) && self.wanted_since.elapsed() < SETTLING {
+            self.fill.take_if(|fill| fill.ranges != wanted);
+        }
         if wanted.is_empty() {
             (self.stream, self.fill) = (Stream::Lost, None);
             self.report(None);
         }
         self.wanted = wanted;
         // Before the gain is listed, so that the watch has everything that follows the list.
-        let is_too_narrow = self.watched.as_ref().is_some_and(|watched| !self.wanted.without(watched).is_empty());
+        let is_too_narrow =
+            self.watched.as_ref().is_some_and(|watched| !self.wanted.without(watched).is_empty());
         if is_too_narrow && !matches!(self.stream, Stream::Lost) {
             self.open();
         }
@@ -160,13 +152,24 @@ impl Feeder {
             if is_lost { self.wanted.clone() } else { self.wanted.without(&self.feed.synced.read()) };
         let (api, feed, wanted) = (self.core.api.clone(), self.feed.clone(), ranges.clone());
         let mut retry = self.list_retry.clone();
+        let population = self.population.as_ref().filter(|_| !is_lost);
+        let singly = population
+            .and_then(|(population, sent)| Some((population.worth_listing_singly(&ranges)?, *sent)));
+        let position = feed.position();
         let snapshot = async move {
+            if let Some((namespaces, sent)) = singly
+                && retry.failures() == 0
+                && let Some(snapshot) = look_back(&api, &feed, namespaces, position, sent).await
+            {
+                return Ok(snapshot);
+            }
             if retry.failures() > 0 {
                 retry.wait().await;
             }
             // The selector may be what the apiserver failed on.
             let narrows = feed.is_split_by_namespace() && retry.failures() == 0;
-            take_snapshot(&api, &feed, if narrows { Subset::Hashes(&wanted) } else { Subset::All }, &wanted).await
+            take_snapshot(&api, &feed, if narrows { Subset::Hashes(&wanted) } else { Subset::All }, &wanted)
+                .await
         };
         self.fill = Some(Fill { ranges, missed: Vec::new(), snapshot: snapshot.boxed() });
     }
@@ -181,7 +184,8 @@ impl Feeder {
             }
         };
         self.list_retry.reset();
-        let (cache, version, was_narrowed) = (&self.core.cache, snapshot.version, snapshot.was_narrowed);
+        let (cache, version) = (&self.core.cache, snapshot.version);
+        let population = snapshot.population.take().map(|population| (population, snapshot.sent));
         if matches!(self.stream, Stream::Lost) && version < self.feed.position() {
             // The apiserver's store was restored from a backup, so the versions that we hold mean nothing.
             cache.narrow(&self.feed, &RangeSet::default());
@@ -200,7 +204,8 @@ impl Feeder {
         if matches!(self.stream, Stream::Lost) {
             self.feed.advance(version);
             self.floors.clear();
- self.watched = was_narrowed.then(RangeSet::default);
+            self.watched = population.is_none().then(RangeSet::default);
+            self.population = population;
             self.open();
         } else {
             self.floors.push((ranges.clone(), version));
@@ -214,6 +219,10 @@ impl Feeder {
         let version = sighting.header.version;
         let home = self.feed.home_of(&sighting.header.namespace, &sighting.header.name);
         let hash = hash_of(home.as_ref());
+        if let Some((population, _)) = self.population.as_mut().filter(|_| self.feed.is_split_by_namespace())
+        {
+            population.note(sighting.what, &sighting.header.namespace);
+        }
         self.floors.retain(|(_, floor)| *floor >= version);
         let is_news = sighting.what != EventType::Bookmark
             && !self.floors.iter().any(|(ranges, _)| ranges.contains(hash));
@@ -249,13 +258,13 @@ impl Feeder {
     fn open(&mut self) {
         let (core, feed, mut retry) = (self.core.clone(), self.feed.clone(), self.watch_retry.clone());
         self.watched = self.watched.as_ref().map(|_| self.wanted.clone());
-let watched = self.watched.clone();
-let opening = async move {
+        let watched = self.watched.clone();
+        let opening = async move {
             if retry.failures() > 0 {
                 retry.wait().await;
             }
             let subset = watched.as_ref().map_or(Subset::All, Subset::Hashes);
-let watch = core.api.watch(feed.source.collection, subset, feed.position()).await?;
+            let watch = core.api.watch(feed.source.collection, subset, feed.position()).await?;
             feed.problem.lock().take_if(|problem| problem.code.is_none() || problem.is_throttled());
             Ok(watch)
         };
@@ -278,7 +287,7 @@ let watch = core.api.watch(feed.source.collection, subset, feed.position()).awai
     }
 }
 
-fn decode(feed: &Feed, home: Option<Home>, sighting: Sighting) -> Option<Observation> {
+pub fn decode(feed: &Feed, home: Option<Home>, sighting: Sighting) -> Option<Observation> {
     let present = (sighting.what != EventType::Deleted).then(|| feed.decode(sighting.object())).flatten();
     let news = match present {
         Some(object) => News::Present(object),

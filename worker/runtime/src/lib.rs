@@ -33,6 +33,8 @@ mod world;
 mod writer;
 
 pub use api::{ApiError, Query, RateLimit, Sieve, go_json};
+#[doc(hidden)]
+pub use cache::bench;
 pub use catalog::{Catalog, Resource};
 pub use clock::Seen;
 pub use controller::{Change, Controller, Keys, Right, Scope};
@@ -42,7 +44,7 @@ pub use object::{
     null_as_default,
 };
 pub use outside::Grant;
-pub use plan::{Event, Halt, Outcome, Plan, Target, Write, merge_patch};
+pub use plan::{Event, Fate, Halt, Outcome, Plan, Receipt, Target, Write, merge_patch};
 pub use readings::{Metric, Reading};
 pub use runtime::{Options, Runtime};
 pub use world::World;

@@ -26,6 +26,7 @@ pub struct Metrics {
     queue_time: Durations,
     work_time: Durations,
     pub dropped_events: Counter,
+    pub watch_bytes: Counter,
     pub cached_objects: Gauge<i64, AtomicI64>,
 }
 
@@ -47,6 +48,7 @@ impl Metrics {
             queue_time: durations(),
             work_time: durations(),
             dropped_events: Counter::default(),
+            watch_bytes: Counter::default(),
             cached_objects: Gauge::default(),
         };
         let own = metrics.clone();
@@ -73,6 +75,7 @@ impl Metrics {
             own.writes,
         );
         registry.register("bulkhead_events_dropped", "Events that were not stored", own.dropped_events);
+        registry.register("bulkhead_watch_bytes", "Received on watches, for any shard", own.watch_bytes);
         registry.register("bulkhead_cached_objects", "Objects in the cache", own.cached_objects);
         metrics
     }

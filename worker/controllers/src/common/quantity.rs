@@ -14,7 +14,7 @@ const ONE: i128 = 1_000_000_000;
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 enum Notation {
     #[default]
     Decimal,
@@ -30,6 +30,11 @@ pub struct Quantity {
 }
 
 impl Quantity {
+    /// Equal only for quantities that are also written alike.
+    pub fn with_notation(self) -> impl Eq + std::hash::Hash {
+        (self.billionths, self.notation)
+    }
+
     pub fn from_units(units: i64) -> Self {
         Self { billionths: i128::from(units) * ONE, notation: Notation::Decimal }
     }

@@ -1,6 +1,6 @@
 //! Pods. They outnumber everything else, so each field here must earn its memory.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, View};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Shared, View};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
@@ -41,12 +41,12 @@ pub struct Spec {
     pub node_name: Name,
     pub hostname: Option<Box<str>>,
     pub subdomain: Option<Box<str>>,
-    pub containers: Box<[Container]>,
-    pub init_containers: Box<[Container]>,
+    pub containers: Shared<Container>,
+    pub init_containers: Shared<Container>,
     /// Only those that are backed by claims.
     #[serde(deserialize_with = "claim_volumes")]
     pub volumes: Box<[ClaimVolume]>,
-    pub tolerations: Box<[Toleration]>,
+    pub tolerations: Shared<Toleration>,
     /// For the pod as a whole. What it names replaces the containers' sum.
     pub resources: Option<Box<Resources>>,
     pub overhead: ResourceList,
@@ -56,7 +56,7 @@ pub struct Spec {
     pub resource_claims: Box<[ResourceClaimEntry]>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: Name,
@@ -65,7 +65,7 @@ pub struct Container {
     pub resources: Resources,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerPort {
     pub name: Name,
@@ -73,7 +73,7 @@ pub struct ContainerPort {
     pub container_port: i32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 pub enum RestartPolicy {
     #[default]
     Always,

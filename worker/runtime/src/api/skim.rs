@@ -65,7 +65,8 @@ mod tests {
     ];
 
     fn line(fields: &[&str]) -> String {
-        let object = format!(r#"{{"kind":"Pod","apiVersion":"v1","metadata":{{{}}},"spec":{{}}}}"#, fields.join(","));
+        let object =
+            format!(r#"{{"kind":"Pod","apiVersion":"v1","metadata":{{{}}},"spec":{{}}}}"#, fields.join(","));
         format!(r#"{{"type":"MODIFIED","object":{object}}}"#)
     }
 

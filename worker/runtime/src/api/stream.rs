@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use http_body_util::BodyExt;
 use kube::client::Body;
+use prometheus_client::metrics::counter::Counter;
 
 use super::error::Status;
 use super::wire::{Encoded, EventType, Glance, Header, Page, PageHeader, WatchEvent};
@@ -36,6 +37,8 @@ pub enum Subset<'a> {
     /// others out, so the caller still has to.
     Hashes(&'a RangeSet),
     InNamespace(&'a str),
+    /// One namespace, as it was at exactly this version.
+    AsOf(&'a str, Version),
     Named(&'a str),
 }
 
@@ -43,11 +46,13 @@ impl Collection {
     fn query(&self, subset: Subset<'_>) -> Query {
         let (namespace, name) = match subset {
             Subset::All | Subset::Hashes(_) => ("", None),
-            Subset::InNamespace(namespace) => (namespace, None),
+            Subset::InNamespace(namespace) | Subset::AsOf(namespace, _) => (namespace, None),
             Subset::Named(name) => ("", Some(format!("metadata.name={name}"))),
         };
         let mut query = Query::get(self.kind.collection_path(namespace));
-        if let Subset::Hashes(ranges) = subset && (1..=MOST_RANGES).contains(&ranges.iter().count()) {
+        if let Subset::Hashes(ranges) = subset
+            && (1..=MOST_RANGES).contains(&ranges.iter().count())
+        {
             query = query.parameter("shardSelector", &shard_selector(ranges));
         }
         let fields: Vec<&str> = self.field_selector.into_iter().chain(name.as_deref()).collect();
@@ -66,7 +71,7 @@ fn shard_selector(ranges: &RangeSet) -> String {
 
 impl Api {
     /// Lists the newest state, and returns the header of the last page.
-    /// No resourceVersion is sent: with one, even 0, a lagging apiserver could answer with an older world.
+    /// Except for [`Subset::AsOf`], no resourceVersion is sent: with one, even 0, a lagging apiserver could answer with an older world.
     pub async fn list(
         &self,
         collection: Collection,
@@ -75,7 +80,13 @@ impl Api {
     ) -> Result<PageHeader, ApiError> {
         let accept = if collection.metadata_only { METADATA_LIST } else { JSON };
         let first = collection.query(subset).accepting(accept).parameter("limit", PAGE_SIZE);
-        let mut query = first.clone();
+        let mut query = match subset {
+            Subset::AsOf(_, version) => first
+                .clone()
+                .parameter("resourceVersion", &version.to_string())
+                .parameter("resourceVersionMatch", "Exact"),
+            _ => first.clone(),
+        };
         loop {
             let body = self.query(&query).await?;
             let page: Page<'_> = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
@@ -94,7 +105,12 @@ impl Api {
         }
     }
 
-    pub async fn watch(&self, collection: Collection, subset: Subset<'_>, after: Version) -> Result<Watch, ApiError> {
+    pub async fn watch(
+        &self,
+        collection: Collection,
+        subset: Subset<'_>,
+        after: Version,
+    ) -> Result<Watch, ApiError> {
         let query = collection
             .query(subset)
             .accepting(if collection.metadata_only { METADATA } else { JSON })
@@ -103,7 +119,12 @@ impl Api {
             .parameter("resourceVersion", &after.to_string());
         let opened = tokio::time::timeout(REQUEST_TIMEOUT, self.open(query.request()?)).await;
         let response = opened.map_err(|_| ApiError::timed_out())??;
-        Ok(Watch { body: response.into_body(), unread: BytesMut::new(), searched: 0 })
+        Ok(Watch {
+            body: response.into_body(),
+            unread: BytesMut::new(),
+            searched: 0,
+            received: self.metrics.watch_bytes.clone(),
+        })
     }
 }
 
@@ -112,6 +133,7 @@ pub struct Watch {
     unread: BytesMut,
     /// How much of `unread` is known to hold no line end.
     searched: usize,
+    received: Counter,
 }
 
 pub struct Sighting {
@@ -121,6 +143,17 @@ pub struct Sighting {
 }
 
 impl Sighting {
+    pub fn of(line: BytesMut) -> Result<Self, ApiError> {
+        if let Some((what, header)) = skim::event(&line) {
+            return Ok(Self { what, header, line });
+        }
+        let event: WatchEvent<Glance> = serde_json::from_slice(&line).map_err(ApiError::unreadable)?;
+        if event.what == EventType::Error {
+            return Err(Encoded::InEvent(&line).decode::<Status>().map_err(ApiError::unreadable)?.into());
+        }
+        Ok(Self { what: event.what, header: event.object.metadata, line })
+    }
+
     pub fn object(&self) -> Encoded<'_> {
         Encoded::InEvent(&self.line)
     }
@@ -135,26 +168,18 @@ impl Watch {
                 if line.trim_ascii().is_empty() {
                     continue;
                 }
-                return sight(line).map(Some);
+                return Sighting::of(line).map(Some);
             }
             self.searched = self.unread.len();
             let Ok(Some(frame)) = tokio::time::timeout(LONGEST_SILENCE, self.body.frame()).await else {
                 return Ok(None);
             };
             if let Some(data) = frame.map_err(|error| ApiError::transport(&error))?.data_ref() {
+                self.received.inc_by(data.len() as u64);
                 self.unread.extend_from_slice(data);
             }
         }
     }
-}
-
-fn sight(line: BytesMut) -> Result<Sighting, ApiError> {
-    if let Some((what, header)) = skim::event(&line) { return Ok(Sighting { what, header, line }); }
-let event: WatchEvent<Glance> = serde_json::from_slice(&line).map_err(ApiError::unreadable)?;
-    if event.what == EventType::Error {
-        return Err(Encoded::InEvent(&line).decode::<Status>().map_err(ApiError::unreadable)?.into());
-    }
-    Ok(Sighting { what: event.what, header: event.object.metadata, line })
 }
 
 #[cfg(test)]
@@ -165,7 +190,9 @@ mod tests {
 
     #[test]
     fn a_shard_selector_has_half_open_ranges() {
-        let ranges = [(0, 0xff), (1 << 63, u64::MAX)].into_iter().filter_map(|(first, last)| HashRange::new(first, last));
+        let ranges = [(0, 0xff), (1 << 63, u64::MAX)]
+            .into_iter()
+            .filter_map(|(first, last)| HashRange::new(first, last));
         assert_eq!(
             shard_selector(&ranges.collect()),
             "shardRange(object.metadata.namespace, '0x0000000000000000', '0x0000000000000100') || \

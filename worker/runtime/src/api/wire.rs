@@ -14,7 +14,7 @@ pub struct Header {
     #[serde(rename = "resourceVersion")]
     pub version: Version,
     /// Not set in lists and watches, whose headers are only skimmed.
-#[serde(rename = "deletionTimestamp")]
+    #[serde(rename = "deletionTimestamp")]
     pub deleted: Option<IgnoredAny>,
 }
 
@@ -56,9 +56,9 @@ pub struct PageHeader {
     pub version: Version,
     #[serde(rename = "continue", default)]
     pub next: String,
-/// Present if the apiserver applied a `shardSelector`.
-#[serde(rename = "shardInfo")]
-pub shard_info: Option<IgnoredAny>,
+    /// Present if the apiserver applied a `shardSelector`.
+    #[serde(rename = "shardInfo")]
+    pub shard_info: Option<IgnoredAny>,
 }
 
 /// An object's JSON, bare or still inside its watch event.

@@ -31,11 +31,11 @@ impl Source {
         Self {
             view: TypeId::of::<T>(),
             collection: Collection {
-                kind: T::KIND,
+                kind: T::kind(),
                 field_selector: T::FIELD_SELECTOR,
                 metadata_only: T::METADATA_ONLY,
             },
-            reach: T::REACH,
+            reach: T::reach(),
             decode: |json| {
                 let mut view: T = json.decode()?;
                 view.trim();

@@ -2,29 +2,33 @@
 //!
 //! Methods return what they changed, so that the caller can wake controllers once no lock is held.
 
+pub mod bench;
 mod departures;
 mod feed;
 mod index;
 mod partition;
+mod population;
+mod snapshot;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bulkhead_shared::shard::{HashRange, Space};
 use parking_lot::RwLock;
-use tokio::time::Instant;
 
 pub use departures::Departures;
 pub use feed::{Feed, FeedId, Source, hash_of};
 pub use partition::{Partition, Tables};
+pub use population::Population;
+pub use snapshot::{Snapshot, look_back, take_snapshot};
 pub use table::{Delta, Listed, Stored, Table};
 
 use crate::api::wire::{Encoded, Glance, Header};
 use crate::home::Home;
-use crate::object::{Kind, MetaOnly, Name, Uid, Version};
+use crate::object::{Kind, MetaOnly, Name, Uid};
 use crate::ranges::RangeSet;
 
 pub struct Changed {
@@ -43,15 +47,6 @@ pub struct Observation {
 pub enum News {
     Present(Stored),
     Gone(Uid),
-}
-
-/// A list's objects, sorted into their homes.
-pub struct Snapshot {
-    pub homes: HashMap<Option<Home>, Listed>,
-    pub version: Version,
-    pub sent: Instant,
-/// The apiserver itself left out other shards' objects.
-pub was_narrowed: bool,
 }
 
 pub struct Cache {

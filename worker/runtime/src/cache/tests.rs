@@ -3,7 +3,10 @@ use rand::{RngExt, SeedableRng};
 use serde::Deserialize;
 use serde_json::json;
 
+use tokio::time::Instant;
+
 use super::*;
+use crate::object::Version;
 use crate::object::{Labels, Meta, Selector, View};
 
 #[derive(Deserialize)]
@@ -146,7 +149,7 @@ impl Simulation {
                 self.cache.confirm(
                     &self.feed,
                     &self.cache.partition(home.as_ref()),
-                    Snapshot { was_narrowed: false, homes, version: Version(version), sent },
+                    Snapshot { population: None, homes, version: Version(version), sent },
                 );
                 (0..NAMES).for_each(|name| self.learn(name, version));
             }

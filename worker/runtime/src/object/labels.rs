@@ -33,7 +33,9 @@ impl Labels {
     }
 
     pub fn remove(&mut self, key: &str) {
-        if self.has(key) { self.retain(|other| other != key); }
+        if self.has(key) {
+            self.retain(|other| other != key);
+        }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {

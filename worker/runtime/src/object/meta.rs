@@ -73,12 +73,12 @@ pub struct Meta {
     pub deleted: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
     #[serde(deserialize_with = "Labels::shared")]
- pub labels: Labels,
+    pub labels: Labels,
     /// Never holds kubectl's last applied configuration.
     #[serde(deserialize_with = "without_last_applied")]
     pub annotations: Labels,
     #[serde(rename = "ownerReferences")]
- pub owners: Shared<OwnerRef>,
+    pub owners: Shared<OwnerRef>,
     #[serde(deserialize_with = "null_as_default")]
     pub finalizers: Box<[Name]>,
 }

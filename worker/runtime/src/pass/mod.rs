@@ -1,5 +1,6 @@
 //! One pass over one key: plan, with live reads and fresh lists where they are needed, and then write.
 
+mod bulk;
 mod execute;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,11 +14,11 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::api::{ApiError, Query};
+use crate::cache::take_snapshot;
 use crate::cache::{Feed, FeedId, Partition};
 use crate::clock::Seen;
 use crate::controller::Scope;
 use crate::core::{Core, Runner};
-use crate::feeder::take_snapshot;
 use crate::object::Name;
 use crate::outside::{Call, Grant};
 use crate::ownership::{Purpose, Term, Ticket};
@@ -140,21 +141,28 @@ struct Unconfirmed {
 
 impl Pass<'_> {
     async fn run(&mut self) -> End {
-        match self.plan().await {
-            Ok(Some(mut plan)) => {
-                self.notes.memory = plan.memory.take();
-                self.core.metrics.readings.replace(
-                    &self.ticket.home,
-                    self.runner.controller.name,
-                    std::mem::take(&mut plan.readings),
-                );
-                self.notes.has_lost_hints = false;
-                self.wake = plan.wake_at.map(to_instant);
-                self.execute(plan).await
-            }
-            Ok(None) => self.end_unplanned(End::Skipped),
-            Err(halt) => self.end_unplanned(End::Failed(halt.to_string())),
+        match self.plan_or_end().await {
+            Ok(plan) if self.is_bulk(&plan) => self.in_turn(plan).await,
+            Ok(plan) => self.carry_out(plan).await,
+            Err(end) => end,
         }
+    }
+
+    async fn plan_or_end(&mut self) -> Result<Plan, End> {
+        match self.plan().await {
+            Ok(Some(plan)) => Ok(plan),
+            Ok(None) => Err(self.end_unplanned(End::Skipped)),
+            Err(halt) => Err(self.end_unplanned(End::Failed(halt.to_string()))),
+        }
+    }
+
+    async fn carry_out(&mut self, mut plan: Plan) -> End {
+        self.notes.memory = plan.memory.take();
+        let readings = std::mem::take(&mut plan.readings);
+        self.core.metrics.readings.replace(&self.ticket.home, self.runner.controller.name, readings);
+        self.notes.has_lost_hints = false;
+        self.wake = plan.wake_at.map(to_instant);
+        self.execute(plan).await
     }
 
     /// The hints that this pass took have reached no plan.

@@ -217,3 +217,33 @@ async fn what_an_expired_watch_missed_is_found_by_listing_again() {
     rest().await;
     assert_eq!((worker.children("shop"), worker.created_names().len()), (2, 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_gained_part_of_a_large_kind_is_listed_alone_and_confirmed_before_a_write() {
+    let worker = Worker::start();
+    for serial in 0..1001 {
+        worker.server.0.lock().put("large", json!({"metadata": {"name": format!("thing-{serial}")}}));
+    }
+    worker.hold(&[("first", OWNER)]).await;
+    worker.want("late", "parent", 2).await;
+    worker.hold(&[("first", OWNER), ("late", OWNER), ("empty", OWNER)]).await;
+
+    let late = "/api/v1/namespaces/late/things";
+    assert_eq!(worker.server.0.lock().lists, ["/api/v1/things", late, late]);
+    worker.want("empty", "parent", 1).await;
+    assert_eq!((worker.children("late"), worker.children("empty")), (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hanging_bulk_plan_delays_the_next_by_a_second_and_small_ones_not_at_all() {
+    let worker = Worker::start();
+    worker.hold(&[("hanging", OWNER), ("bulk", OWNER), ("small", OWNER)]).await;
+    worker.server.0.lock().faults.push_back(Fault::Hang);
+    for (namespace, children) in [("hanging", 20), ("bulk", 20), ("small", 2), ("bulk", 15)] {
+        worker.server.0.lock().put(namespace, json!({"metadata": {"name": "parent"}, "children": children}));
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert_eq!((worker.children("bulk"), worker.children("small")), (0, 2));
+    rest().await;
+    assert_eq!(worker.children("bulk"), 15, "it is planned again after its wait");
+}
