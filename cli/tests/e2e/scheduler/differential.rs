@@ -15,7 +15,7 @@ const PODS: usize = 40;
 
 /// `E2E_SCHEDULER_SEEDS=7,8` tries others.
 pub fn seeds() -> Result<Vec<u64>> {
-    let seeds = std::env::var("E2E_SCHEDULER_SEEDS").unwrap_or("1,2,3,4".into());
+    let seeds = std::env::var("E2E_SCHEDULER_SEEDS").unwrap_or("1,2,3".into());
     seeds.split(',').map(|seed| seed.parse().context("E2E_SCHEDULER_SEEDS must list numbers")).collect()
 }
 

@@ -24,11 +24,13 @@ pub async fn replaces_kube_scheduler_and_never_overcommits(lab: &Lab) -> Result<
         field(&lease, "/spec/holderIdentity").as_str().is_some_and(|holder| holder.contains("bulkhead")),
         "{lease:?}"
     );
+    // First, since a bind of unknown outcome makes the next owner write to every waiting pod.
+    a_move_changes_nothing(&moving).await?;
     tokio::try_join!(
         a_refused_bind_is_reported_and_retried(&refusing),
         a_bind_without_reply_keeps_its_room(&losing)
     )?;
-    a_move_changes_nothing(&moving).await?;
+
     a_dead_owners_binds_land_nowhere(&trial("crashing").await?).await
 }
 
