@@ -174,7 +174,7 @@ fn warnings(table: &Table, members: &Members, hold: &Hold) -> Vec<String> {
 }
 
 /// A shard gets the controllers of its owner, so one that some workers lack runs only in a part of the cluster.
-pub fn unserved_controllers(table: &Table, members: &Members) -> Vec<String> {
+fn unserved_controllers(table: &Table, members: &Members) -> Vec<String> {
     let sets: BTreeSet<&Vec<String>> =
         members.live().map(|(_, member)| &member.profile.controllers).collect();
     let uneven: BTreeSet<_> =
@@ -189,10 +189,48 @@ pub fn unserved_controllers(table: &Table, members: &Members) -> Vec<String> {
             table.rows.iter().filter(|row| row.owner.is_some_and(|owner| workers.contains(&owner))).count();
         let names: Vec<_> = workers.iter().filter_map(|id| members.name(Some(*id))).collect();
         format!(
-            "workers run different controllers: the {shards} shards of {} go without {}",
-            names.join(", "),
-            controllers.join(", ")
+            "workers run different controllers: {} is missing on {}, whose shards ({shards}) go without",
+            controllers.join(", "),
+            names.join(", ")
         )
     };
     by_workers.into_iter().map(warning).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use bulkhead_shared::ids::IncarnationId;
+    use bulkhead_shared::protocol::Profile;
+
+    use super::*;
+
+    #[test]
+    fn a_controller_that_some_workers_lack_is_named_with_them() {
+        let member = |name: &str, controllers: &[&str]| {
+            let profile = Profile {
+                name: name.into(),
+                controllers: controllers.iter().map(|&name| name.into()).collect(),
+                ..Profile::default()
+            };
+            Member {
+                incarnation: IncarnationId::random(),
+                profile: profile.into(),
+                lease: Duration::ZERO,
+                report: Some(Arc::default()),
+                farewell: None,
+            }
+        };
+        let mut table = Table::found(None);
+        table.rows[0].owner = Some(MemberId(1));
+        let mut members = Members([(MemberId(1), member("old", &["job"]))].into());
+        assert_eq!(unserved_controllers(&table, &members), [""; 0]);
+        members.0.insert(MemberId(2), member("new", &["job", "website"]));
+        assert_eq!(
+            unserved_controllers(&table, &members),
+            ["workers run different controllers: website is missing on old, whose shards (1) go without"]
+        );
+    }
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use bulkhead_testbed::{Port, Process};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Node;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::TcpListener;
 
 use crate::harness::*;
 
@@ -17,6 +19,8 @@ struct Example {
     address: Port,
     workers: Vec<Process>,
     _coordinator: Process,
+    /// Takes connections and never answers, which must slow nothing.
+    dead_collector: TcpListener,
 }
 
 impl Example {
@@ -37,15 +41,33 @@ impl Example {
             coordinator.kubeconfig
         );
         let coordinator = Process::spawn(fleet, lab.binary(), words(&line), cluster.logs())?;
+        let dead_collector = TcpListener::bind("127.0.0.1:0").await?;
+        let variables = [
+            ("ENDPOINT", format!("http://{}", dead_collector.local_addr()?)),
+            ("PROTOCOL", "http/protobuf".to_owned()),
+        ]
+        .map(|(name, value)| (format!("OTEL_EXPORTER_OTLP_{name}"), value));
         let spawn = |name: &str| {
             let line = format!(
                 "worker --name={name} --insecure --secure-port=0 --coordinator={} {} {flags}",
                 address.address(),
                 worker.kubeconfig
             );
-            Process::spawn(&format!("{fleet}-{name}"), &program, words(&line), cluster.logs())
+            Process::spawn_with(
+                &format!("{fleet}-{name}"),
+                &program,
+                words(&line),
+                variables.to_vec(),
+                cluster.logs(),
+            )
         };
-        Ok(Self { workers: vec![spawn("a")?, spawn("b")?], _coordinator: coordinator, program, address })
+        Ok(Self {
+            workers: vec![spawn("a")?, spawn("b")?],
+            _coordinator: coordinator,
+            program,
+            address,
+            dead_collector,
+        })
     }
 
     async fn admin(&self, lab: &Lab, command: &str) -> Result<Value> {
@@ -101,6 +123,9 @@ async fn the_examples_work_side_by_side_and_outlive_a_worker(lab: &Lab) -> Resul
         cx.call(path, Action::MergePatch(&json!({"spec": {"replicas": 3}}))).await?;
         eventually("the site has grown", async || is_ready(3).await).await?;
         ensure!(cx.list::<Deployment>("").await?.len() == 1);
+        let mut export = String::new();
+        BufReader::new(fleet.dead_collector.accept().await?.0).read_line(&mut export).await?;
+        ensure!(export.starts_with("POST /v1/traces "), "{export}");
         ensure!(
             !output(&fleet.program, "rbac --worker-user=a --coordinator-user=b")
                 .await?

@@ -49,3 +49,37 @@ impl Permit {
         !self.is_needed || self.narrow(ticket).is_some_and(|current| current.since == ticket.since)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use bulkhead_shared::host::{Holding, Role};
+    use bulkhead_shared::ids::{Epoch, IncarnationId};
+    use bulkhead_shared::shard::{Shard, Space};
+
+    use super::*;
+    use crate::home::Home;
+    use crate::ownership::Ownership;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_plan_from_before_a_lapse_is_never_carried_out() {
+        let after = |seconds| Instant::now() + Duration::from_secs(seconds);
+        let (ownership, permit) = (Ownership::default(), Permit::new(true));
+        ownership.renew(&IncarnationId::random(), after(60));
+        ownership.hold(&[Holding {
+            shard: Shard::Duty("a".into()),
+            role: Role::Owner { epoch: Epoch(1), late_writes_until: None },
+        }]);
+        let owned = ownership.ticket(&Home::new(Space::Cluster, "a")).unwrap();
+        assert!(permit.narrow(&owned).is_none());
+
+        assert!(permit.extend(after(5), after(0)));
+        let ticket = permit.narrow(&owned).unwrap();
+        assert!(!permit.extend(after(6), after(0)) && permit.allows(&ticket));
+        tokio::time::advance(Duration::from_secs(6)).await;
+        assert!(!permit.allows(&ticket));
+        assert!(permit.extend(after(5), after(34)) && !permit.allows(&ticket));
+        assert_eq!(permit.narrow(&owned).unwrap().late_writes_until, Some(after(34)));
+    }
+}

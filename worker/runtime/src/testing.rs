@@ -83,7 +83,7 @@ impl Fixture {
     /// Stores an object in the cache and in the apiserver, replacing one of the same name. Unless given, its
     /// namespace is [`NAMESPACE`], its UID `<name>-uid`, its generation 1 and its age an hour.
     pub fn add<T: View>(&mut self, object: Value) -> &mut Self {
-        self.add_any(T::KIND, object)
+        self.add_any(T::kind(), object)
     }
 
     pub fn add_any(&mut self, kind: Kind, object: Value) -> &mut Self {

@@ -4,6 +4,8 @@ mod cached;
 mod context;
 mod controller;
 mod plan;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use kube::Resource;

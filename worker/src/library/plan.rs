@@ -36,7 +36,15 @@ impl Plan {
     }
 
     /// Applies a JSON merge patch, such as `json!({"spec": {"replicas": 2}})`.
+    ///
+    /// # Panics
+    ///
+    /// Unless the patch, and any metadata in it, is a JSON object. That fails only this reconcile.
     pub fn patch(self, object: &impl Object, patch: Value) -> Self {
+        assert!(
+            patch.is_object() && (patch["metadata"].is_object() || patch["metadata"].is_null()),
+            "a merge patch is a JSON object"
+        );
         self.then(Write::patch(target_of(object), patch))
     }
 

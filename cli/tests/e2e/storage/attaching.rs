@@ -132,9 +132,15 @@ async fn a_new_owner_finishes_a_detachment_and_starts_none(cx: &Cx) -> Result<()
     crash_volume_owner(cx).await?;
     refusal.lift();
 
+    // Stock does not start until the claims flow again.
+    bystander
+        .holds_for(Duration::from_secs(3), "the volume in use stays", async || {
+            attached_to(&bystander, &[&busy]).await
+        })
+        .await?;
+    lag.lift();
     eventually("the attachment is gone", async || attached_to(cx, &[]).await).await?;
     ensure!(field(&cx.get::<Node>(&first).await?, "/status/volumesAttached/0").is_null());
-    lag.lift();
     wait_until_listed(&bystander, &busy).await?;
     ensure!(uids(&attachments(&bystander).await?) == in_use);
     Ok(())
