@@ -25,7 +25,7 @@ pub struct Pki {
 }
 
 impl Pki {
-    pub(crate) fn generate(dir: PathBuf) -> Result<Self> {
+    pub fn generate(dir: PathBuf) -> Result<Self> {
         fs::create_dir_all(&dir)?;
         let ca = authority(&dir, "ca")?;
         let mut serving = params("kube-apiserver", &["127.0.0.1", "localhost", "kubernetes.default.svc"])?;

@@ -30,6 +30,13 @@ async fn its_printed_commands_work_and_sigterm_leaves_nothing(lab: &Lab) -> Resu
         Ok(())
     })
     .await?;
+    let kubectl = printed(" get pods ")?.split(" get pods ").next().unwrap();
+    shell(&format!("{kubectl} expose deployment web --port 80 --type LoadBalancer")).await?;
+    shell(&format!("{kubectl} wait service/web --for=jsonpath={{.status.loadBalancer.ingress[0].ip}}"))
+        .await?;
+    shell(&format!("{kubectl} delete service web --timeout=60s")).await?;
+    let addresses = shell(&format!("{kubectl} get ipaddresses")).await?;
+    ensure!(!addresses.contains("198.18."), "{addresses}");
     let status = shell(printed(" status ")?).await?;
     ensure!(status.contains("worker-1") && !status.contains("worker-2"), "{status}");
 

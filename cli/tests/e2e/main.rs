@@ -3,7 +3,11 @@
 
 mod accounts;
 mod autoscaling;
+mod certificates;
 mod chaos;
+mod chart;
+mod cluster;
+mod cloud;
 mod cron_job;
 mod daemon_set;
 mod deployment;
@@ -11,14 +15,19 @@ mod dev;
 mod differential;
 mod disruption;
 mod endpoints;
+mod flags;
 mod fleet;
 mod harness;
 mod job;
+mod library;
 mod life_cycle;
 mod nodes;
 mod replicas;
 mod revisions;
+mod scheduler;
+mod secure;
 mod stateful_set;
+mod storage;
 mod swap;
 mod testbed;
 
@@ -28,7 +37,11 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
     let families = [
         accounts::scenarios(),
         autoscaling::scenarios(),
+        certificates::scenarios(),
         chaos::scenarios(),
+        chart::scenarios(),
+        cluster::scenarios(),
+        cloud::scenarios(),
         cron_job::scenarios(),
         daemon_set::scenarios(),
         deployment::scenarios(),
@@ -36,13 +49,18 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         differential::scenarios(),
         disruption::scenarios(),
         endpoints::scenarios(),
+        flags::scenarios(),
         fleet::scenarios(),
         job::scenarios(),
+        library::scenarios(),
         life_cycle::scenarios(),
         nodes::scenarios(),
         replicas::scenarios(),
         revisions::scenarios(),
+        scheduler::scenarios(),
+        secure::scenarios(),
         stateful_set::scenarios(),
+        storage::scenarios(),
         swap::scenarios(),
         testbed::scenarios(),
     ];

@@ -16,6 +16,8 @@ pub(crate) struct Entry {
     pub lacks: fn(&Settings) -> Option<&'static str>,
     /// What it leaves undone, for `status` to show.
     pub limit: Option<&'static str>,
+    /// Whether it has any business in this cluster. If not, it is off, and is not missed.
+    pub applies: fn(&Settings) -> bool,
     pub is_gated: bool,
 }
 
@@ -44,6 +46,7 @@ const fn on(name: &'static str) -> Entry {
         build: None,
         lacks: |_| None,
         limit: None,
+        applies: |_| true,
         is_gated: false,
     }
 }
@@ -59,6 +62,10 @@ const fn gated(name: &'static str) -> Entry {
 impl Entry {
     const fn limited(self, limit: &'static str) -> Self {
         Self { limit: Some(limit), ..self }
+    }
+
+    const fn only_if(self, applies: fn(&Settings) -> bool) -> Self {
+        Self { applies, ..self }
     }
 
     const fn alias(self, alias: &'static str) -> Self {
@@ -160,10 +167,13 @@ pub(crate) static REGISTRY: &[Entry] = &[
         .built(|_| crate::bootstrap::cleaner()),
 
     // Stock skips these: they belong to a cloud provider, or to kube-scheduler.
-    off("service-lb-controller").alias("service").syncs("concurrent-service-syncs"),
-    off("node-route-controller").alias("route"),
-    off("cloud-node-lifecycle-controller").alias("cloud-node-lifecycle"),
-    off("scheduler"),
+    on("service-lb-controller").alias("service").syncs("concurrent-service-syncs")
+        .built_in_parts(crate::cloud::load_balancers).only_if(crate::cloud::is_on),
+    on("node-route-controller").alias("route").built(crate::cloud::routes).only_if(crate::cloud::wants_routes),
+    on("cloud-node-controller").alias("cloud-node").built(crate::cloud::node_set_up).only_if(crate::cloud::is_on),
+    on("cloud-node-lifecycle-controller").alias("cloud-node-lifecycle")
+        .built(crate::cloud::node_life_cycle).only_if(crate::cloud::is_on),
+    off("scheduler").built(|settings| crate::scheduler::controller(&settings.scheduler)),
 
     // Stock runs these only behind feature gates that are off by default.
     gated("device-taint-eviction-controller"),

@@ -59,7 +59,7 @@ impl Settings {
             let Some(build) = entry.build else { continue };
             let concurrency = self.concurrency.0.get(entry.name);
             let by_name = self.choice_of(entry);
-            if !by_name.unwrap_or(entry.is_on_by_default) {
+            if !by_name.unwrap_or(entry.is_on_by_default) || !(entry.applies)(self) {
                 continue;
             }
             let reason = match (entry.lacks)(self) {

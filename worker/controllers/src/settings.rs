@@ -32,6 +32,8 @@ pub struct Settings {
 
     #[command(flatten)]
     pub(crate) cidrs: crate::nodes::cidrs::CidrFlags,
+    #[command(flatten)]
+    pub(crate) cloud: crate::cloud::CloudFlags,
 
     #[command(flatten)]
     pub(crate) garbage: crate::garbage::GarbageFlags,
@@ -44,6 +46,9 @@ pub struct Settings {
 
     #[command(flatten)]
     pub(crate) storage: crate::storage::StorageFlags,
+
+    #[command(flatten)]
+    pub(crate) scheduler: crate::scheduler::SchedulerFlags,
     #[command(flatten)]
     pub(crate) signing: crate::certificates::SigningFlags,
 }
@@ -57,6 +62,7 @@ impl Settings {
     /// Refuses flags that are valid one by one, but do not fit together.
     pub fn check(&self) -> Result<(), String> {
         self.check_choices()?;
+        self.scheduler.check()?;
         self.signing.check()?;
         self.cidrs.pools().map(drop)
     }

@@ -32,7 +32,7 @@ const ACCOUNT: &str = "node-controller";
 pub struct NodeFlags {
     /// How long a node has been unready before it gets a NoExecute taint, so that a wider outage is seen first
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "5s")]
-    node_monitor_period: Duration,
+    pub(crate) node_monitor_period: Duration,
 
     /// How long a node may be silent before it is declared unreachable
     #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration, default_value = "50s")]

@@ -1,5 +1,5 @@
 //! The views that several families read. A kind has one view, since each costs a watch; one that a single family
-//! reads lives with that family.
+//! reads lives with that family. The cloud controllers, which are usually off, have their own.
 
 pub mod claim;
 pub mod namespace;

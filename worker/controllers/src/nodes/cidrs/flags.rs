@@ -15,7 +15,7 @@ pub struct CidrFlags {
 
     /// The pods' range, or one of each IP family
     #[arg(long, value_name = "CIDRS", value_delimiter = ',', action = clap::ArgAction::Set)]
-    cluster_cidr: Vec<IpNet>,
+    pub(crate) cluster_cidr: Vec<IpNet>,
 
     /// The Services' ranges, which no node is given
     #[arg(long, value_name = "CIDRS", value_delimiter = ',', action = clap::ArgAction::Set)]
