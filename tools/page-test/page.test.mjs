@@ -123,10 +123,14 @@ test("a search names the owners that bulkhead locate does", async () => {
 test("each kind of link finds traces in Jaeger", async () => {
   for (const section of ["found", "workers", "busiest", "moves"]) {
     await eventually(async () => {
-      const link = new URL(await page.locator(`#${section} a`).first().getAttribute("href"));
-      assert.equal(link.origin + link.pathname, `${jaeger}/search`);
-      const { data } = await (await fetch(`${jaeger}/api/traces${link.search}&limit=1`)).json();
-      assert.ok(data?.length, `nothing at ${link}`);
+      // Not every link: a quiet worker or a shard that was renamed as it moved may have no trace.
+      for (const href of await page.locator(`#${section} a`).evaluateAll((links) => links.map((link) => link.href))) {
+        const link = new URL(href);
+        assert.equal(link.origin + link.pathname, `${jaeger}/search`);
+        const { data } = await (await fetch(`${jaeger}/api/traces${link.search}&limit=1`)).json();
+        if (data?.length) return;
+      }
+      assert.fail(`no link in #${section} finds a trace`);
     });
   }
   const tab = await browser.newPage();
