@@ -26,6 +26,7 @@ pub struct Process {
     name: String,
     program: PathBuf,
     args: Vec<String>,
+    variables: Vec<(String, String)>,
     log: PathBuf,
     run: Mutex<Option<Run>>,
 }
@@ -68,8 +69,20 @@ impl std::iter::Sum for Usage {
 impl Process {
     /// Starts `program`, logging to `<logs>/<name>.log`.
     pub fn spawn(name: &str, program: &Path, args: Vec<String>, logs: &Path) -> Result<Self> {
+        Self::spawn_with(name, program, args, Vec::new(), logs)
+    }
+
+    /// Like [`Self::spawn`], with more environment variables.
+    pub fn spawn_with(
+        name: &str,
+        program: &Path,
+        args: Vec<String>,
+        variables: Vec<(String, String)>,
+        logs: &Path,
+    ) -> Result<Self> {
         let log = logs.join(format!("{name}.log"));
-        let process = Self { name: name.into(), program: program.into(), args, log, run: Mutex::default() };
+        let process =
+            Self { name: name.into(), program: program.into(), args, variables, log, run: Mutex::default() };
         process.start()?;
         Ok(process)
     }
@@ -96,6 +109,7 @@ impl Process {
         for variable in foreign_settings() {
             command.env_remove(variable);
         }
+        command.envs(self.variables.iter().cloned());
         let mut child = command.spawn().with_context(|| format!("cannot start {}", self.name))?;
         *self.run.lock() = Some(Run { _tether: child.stdin.take(), child });
         Ok(())

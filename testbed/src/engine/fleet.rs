@@ -26,12 +26,14 @@ pub struct FleetOptions {
     /// Flags for workers alone. Those for either engine belong to the cluster.
     pub worker_flags: Vec<String>,
     pub coordinator_flags: Vec<String>,
+    /// Environment variables for workers and coordinators.
+    pub variables: Vec<(String, String)>,
 }
 
 impl FleetOptions {
     /// Three workers and one coordinator.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
-        let (worker_flags, coordinator_flags) = Default::default();
+        let (worker_flags, coordinator_flags, variables) = Default::default();
         Self {
             binary: binary.into(),
             workers: 3,
@@ -39,6 +41,7 @@ impl FleetOptions {
             etcd_members: 1,
             worker_flags,
             coordinator_flags,
+            variables,
         }
     }
 }
@@ -187,7 +190,8 @@ impl Fleet {
         let http = Port::reserve()?;
         args.push(format!("--kubeconfig={}", self.cluster.kubeconfig_for(name, user)?.display()));
         args.extend([format!("--http-listen={}", http.address()), "--insecure".into()]);
-        let process = Process::spawn(name, &self.admin.binary, args, self.cluster.logs())?;
+        let variables = self.options.variables.clone();
+        let process = Process::spawn_with(name, &self.admin.binary, args, variables, self.cluster.logs())?;
         Ok(Arc::new(Server { process, http, uplinks }))
     }
 
