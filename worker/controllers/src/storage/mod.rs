@@ -9,11 +9,11 @@ pub mod claim_protection;
 pub mod ephemeral;
 pub mod expansion;
 mod flags;
-mod migration;
+pub mod migration;
 pub mod protection;
 #[cfg(test)]
 mod test_objects;
-mod views;
+pub mod views;
 
 use bulkhead_runtime::{Name, Target, Write};
 use serde_json::{Value, json};
