@@ -108,7 +108,7 @@ async fn keep_planning(
         mirror.mark_unchanged();
         let state = replica.state_where(|_| true).await;
         let now = Instant::now();
-        let may_grant = hold.borrow_and_update().is_working(now);
+        let may_grant = hold.borrow_and_update().may_grant(now);
         let fenced_now = fenced.borrow_and_update().clone();
         let step = async {
             let Some(parent) = &state.table else {

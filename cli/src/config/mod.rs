@@ -90,6 +90,12 @@ fn path(words: &[OsString]) -> Option<PathBuf> {
     by_flag.or_else(|| std::env::var_os("BULKHEAD_CONFIG")).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
+/// To stock an empty value is no value, and templates often leave one. Only this list has a default to be emptied.
+fn says_nothing(word: &OsString) -> bool {
+    let flag = word.to_str().and_then(|word| word.strip_prefix("--")?.strip_suffix('='));
+    flag.is_some_and(|flag| !flag.contains('=') && flag != "authorization-always-allow-paths")
+}
+
 pub struct Parsed {
     pub root: Command,
     pub matches: ArgMatches,
@@ -98,7 +104,9 @@ pub struct Parsed {
 
 pub fn parse(root: Command, words: &[OsString]) -> Result<Parsed, clap::Error> {
     let section = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
-    let path = path(words).filter(|_| section == "config" || SECTIONS.contains(&section));
+    let is_configured = section == "config" || SECTIONS.contains(&section);
+    let words: Vec<_> = words.iter().filter(|word| !is_configured || !says_nothing(word)).cloned().collect();
+    let path = path(&words).filter(|_| is_configured);
     let file = path.map(|path| File::read(&path, &root)).transpose();
     let file = file
         .map_err(|problem| clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem))?

@@ -92,7 +92,7 @@ fn a_bad_file_is_refused_by_the_name_of_its_key() {
 fn a_stock_flag_whose_loss_would_be_unsafe_is_an_error() {
     assert!(
         shown(
-            "--use-service-account-credentials=true --feature-gates=RotateKubeletServerCertificate=true",
+            "--root-ca-file= --use-service-account-credentials=true --feature-gates=RotateKubeletServerCertificate=true",
             HEADER
         )
         .is_ok()

@@ -56,6 +56,12 @@ impl Hold {
         !self.safe_for(now).is_zero()
     }
 
+    /// A planner that only observes must still grant while another replica holds the Lease, or stock would be silenced
+    /// and nothing would take its place. Workers get the right to write from that other replica.
+    pub fn may_grant(&self, now: Instant) -> bool {
+        self.is_working(now) || (self.stance == Stance::Observing && self.holder == Some(Holder::Us))
+    }
+
     pub fn late_writes(&self, now: Instant) -> Duration {
         self.late_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now))
     }

@@ -131,10 +131,21 @@ pub async fn there_are_never_two_managers(lab: &Lab) -> Result<()> {
     .await?;
     coordinator.terminate().await?;
 
-    // By default it claims one. Stock, left running as a spare, steps in when the coordinator dies;
-    // the worker lives on, which is the harder case.
+    // By default it claims one, and work starts even if the planner is a replica that only observes.
+    let terms = || anyhow::Ok(std::fs::read_to_string(coordinator.log())?.matches("is the planner").count());
+    let earlier_terms = terms()?;
+    let planner = stage.coordinator(&["--observe", "--listen=127.0.0.1:0"])?;
+    eventually("the observer plans", async || {
+        ensure!(terms()? > earlier_terms);
+        Ok(())
+    })
+    .await?;
     let coordinator = stage.coordinator(&[])?;
     stage.works().await?;
+    planner.terminate().await?;
+
+    // Stock, left running as a spare, steps in when the coordinator dies; the worker lives on, which is the
+    // harder case.
     let stock = Stock::spawn(&cluster, stock_options())?;
     while_busy(&cx, async {
         coordinator.kill();

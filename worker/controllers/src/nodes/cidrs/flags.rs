@@ -22,7 +22,7 @@ pub struct CidrFlags {
     pub(super) service_cluster_ip_range: Vec<IpNet>,
 
     /// The prefix length of a node's range, in a cluster of one IP family
-    #[arg(long, value_name = "BITS", conflicts_with_all = ["node_cidr_mask_size_ipv4", "node_cidr_mask_size_ipv6"])]
+    #[arg(long, value_name = "BITS")]
     node_cidr_mask_size: Option<u8>,
 
     /// The prefix length of a node's IPv4 range [default: 24]
@@ -37,21 +37,27 @@ pub struct CidrFlags {
 impl CidrFlags {
     /// One per IP family, the primary first. The error names flags that do not fit together.
     pub fn pools(&self) -> Result<Vec<Pool>, String> {
+        // As in stock, zero stands for the default.
+        let [size, ipv4, ipv6] =
+            [self.node_cidr_mask_size, self.node_cidr_mask_size_ipv4, self.node_cidr_mask_size_ipv6]
+                .map(|bits| bits.filter(|bits| *bits > 0));
+        if size.is_some() && ipv4.or(ipv6).is_some() {
+            return Err("--node-cidr-mask-size excludes --node-cidr-mask-size-ipv4 and -ipv6".to_owned());
+        }
         match self.cluster_cidr[..] {
             _ if !self.allocate_node_cidrs => return Ok(Vec::new()),
             [] => return Err("--allocate-node-cidrs needs --cluster-cidr".to_owned()),
             [_] => {}
-            [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)]
-                if self.node_cidr_mask_size.is_none() => {}
+            [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)] if size.is_none() => {}
             [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)] => {
                 return Err("with two IP families, use --node-cidr-mask-size-ipv4 and -ipv6, not --node-cidr-mask-size".to_owned());
             }
             _ => return Err("--cluster-cidr takes one range, or one of each IP family".to_owned()),
         }
         let pool = |range: &IpNet| {
-            let prefix = self.node_cidr_mask_size.unwrap_or(match range {
-                IpNet::V4(_) => self.node_cidr_mask_size_ipv4.unwrap_or(24),
-                IpNet::V6(_) => self.node_cidr_mask_size_ipv6.unwrap_or(64),
+            let prefix = size.unwrap_or(match range {
+                IpNet::V4(_) => ipv4.unwrap_or(24),
+                IpNet::V6(_) => ipv6.unwrap_or(64),
             });
             Pool::new(*range, prefix).ok_or_else(|| {
                 format!("--cluster-cidr {range} cannot be cut into nodes' ranges of /{prefix}")
