@@ -14,7 +14,8 @@ use crate::controller::Scope;
 use crate::plan::{Plan, Step};
 
 const BULK_FROM: usize = 10;
-/// After this the next plan starts beside it, so that a huge or hanging one holds nobody up.
+/// After this the next plan starts beside it, so that a huge or hanging one holds nobody up. It grows with
+/// the time that writes take.
 const HEAD_START: Duration = Duration::from_secs(1);
 
 impl Pass<'_> {
@@ -41,8 +42,9 @@ impl Pass<'_> {
                 turn
             }
         };
+        let head_start = HEAD_START.max(self.core.writer.hold());
         let mut work = pin!(self.carry_out(plan));
-        let early = timeout(HEAD_START, &mut work).await;
+        let early = timeout(head_start, &mut work).await;
         drop(turn);
         match early {
             Ok(end) => end,
