@@ -124,7 +124,12 @@ fn cluster_options() -> ClusterOptions {
     ];
     ClusterOptions {
         nodes: NODES,
-        kubelets: KubeletOptions { heartbeat: HEARTBEAT, ..KubeletOptions::default() },
+        kubelets: KubeletOptions {
+            heartbeat: HEARTBEAT,
+            // A pod can be marked unready between its node's return and that node's report of it.
+            defends_readiness: true,
+            ..KubeletOptions::default()
+        },
         faults: true,
         audit: true,
         apiserver_flags: history::APISERVER_FLAGS.map(String::from).into(),

@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
@@ -37,11 +36,14 @@ pub struct KubeletOptions {
     /// Lets pods that can finish, such as a Job's, succeed after this long unless steered otherwise.
     /// By default they run until told.
     pub succeed_after: Option<Duration>,
+    /// Undoes others' changes to a pod's readiness whenever it sees one, as a real kubelet does. By default that happens
+    /// only when a node resumes, so that tests see what controllers wrote.
+    pub defends_readiness: bool,
 }
 
 impl Default for KubeletOptions {
     fn default() -> Self {
-        Self { heartbeat: Duration::from_secs(10), succeed_after: None }
+        Self { heartbeat: Duration::from_secs(10), succeed_after: None, defends_readiness: false }
     }
 }
 
@@ -75,11 +77,7 @@ impl State {
     /// Catches up on a node's pods, and corrects readiness that was changed while the node was away.
     fn resync_pods_on(&mut self, node: &str) {
         for simulated in self.pods.values_mut().filter(|simulated| simulated.pod.spec.node_name == node) {
-            let stored_ready = simulated.pod.status.condition("Ready") == Some("True");
-            if let Some(life) = simulated.life.as_mut().filter(|life| life.ready.on != stored_ready) {
-                life.ready.since = Timestamp::now();
-                simulated.reported = None;
-            }
+            simulated.correct_readiness();
             simulated.wake.notify_one();
         }
     }

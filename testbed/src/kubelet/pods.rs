@@ -28,6 +28,16 @@ pub(super) struct SimulatedPod {
     _task: AbortOnDropHandle<()>,
 }
 
+impl SimulatedPod {
+    pub fn correct_readiness(&mut self) {
+        let stored_ready = self.pod.status.condition("Ready") == Some("True");
+        if let Some(life) = self.life.as_mut().filter(|life| life.ready.on != stored_ready) {
+            life.ready.since = Timestamp::now();
+            self.reported = None;
+        }
+    }
+}
+
 enum Step {
     Report { path: String, patch: Value, life: Life },
     Remove { path: String },
@@ -51,6 +61,9 @@ impl Shared {
     fn track(self: &Arc<Self>, state: &mut State, pod: Pod) {
         if let Some(known) = state.pods.get_mut(&pod.metadata.uid) {
             known.pod = pod;
+            if self.options.defends_readiness {
+                known.correct_readiness();
+            }
             known.wake.notify_one();
         } else if !state.closed {
             let (uid, wake) = (pod.metadata.uid.clone(), Arc::new(Notify::new()));
