@@ -4,6 +4,7 @@ use super::*;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
+        scenario(no_pod_is_asked_for_in_a_namespace_that_is_going).only_in(Mode::Bulkhead),
         scenario(pods_go_first_and_conditions_say_what_remains),
         scenario(content_of_a_new_kind_is_not_missed),
     ]
@@ -58,5 +59,17 @@ async fn content_of_a_new_kind_is_not_missed(cx: &Cx) -> Result<()> {
     cx.delete::<Namespace>(doomed.namespace()).await?;
     cx.wait_until_gone::<Namespace>(doomed.namespace()).await?;
     ensure!(refused_with(&cx.call(&cx.path_of(&cat).await?, Action::Get).await) == Some(404));
+    Ok(())
+}
+
+async fn no_pod_is_asked_for_in_a_namespace_that_is_going(cx: &Cx) -> Result<()> {
+    cx.create(replica_set("web", 3)).await?;
+    cx.ready_pods("web", 3).await?;
+    let before = cx.writes().len();
+    cx.delete::<Namespace>(cx.namespace()).await?;
+    cx.wait_until_gone::<Namespace>(cx.namespace()).await?;
+    let mut creates = cx.writes().split_off(before);
+    creates.retain(|write| write.verb == Verb::Create && write.resource == "pods");
+    ensure!(creates.is_empty(), "{creates:#?}");
     Ok(())
 }

@@ -29,6 +29,7 @@ use crate::world::Subject;
 /// [`bulkhead_shared::ids::INCARNATION_EXTRA`], escaped as a header name.
 const INCARNATION_HEADER: &str = "impersonate-extra-bulkhead.internal%2fincarnation";
 
+const NAMESPACES: Kind = Kind::cluster_scoped("", "v1", "Namespace", "namespaces");
 /// After this many 429s in a row the write counts as refused, and its key backs off.
 const MOST_THROTTLES: u32 = 5;
 const LONGEST_THROTTLE: Duration = Duration::from_secs(32);
@@ -81,6 +82,14 @@ impl Core {
     async fn try_write(self: &Arc<Self>, runner: &Arc<Runner>, ticket: &Ticket, write: &Write) -> Sent {
         let wanted = Instant::now();
         let Target { kind, namespace, name, uid, version } = &write.target;
+        // Owners see their pods go before they go themselves, and the apiserver would refuse each replacement.
+        let is_going = |namespace: crate::cache::Stored| namespace.metadata().is_deleting();
+        if write.action == Action::Create
+            && kind.namespaced
+            && self.cache.newest(NAMESPACES, "", namespace).is_some_and(is_going)
+        {
+            return Sent::Stale;
+        }
         let _slot = runner.slots.take(&ticket.home).await;
         let _turn = if write.action.carries_version() {
             Some(self.writer.objects.lock(uid.clone()).await)
