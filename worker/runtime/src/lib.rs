@@ -40,8 +40,8 @@ pub use clock::Seen;
 pub use controller::{Change, Controller, Keys, Right, Scope};
 pub use every_kind::Metadata;
 pub use object::{
-    IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid, Version, View,
-    null_as_default,
+    IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid,
+    Version, View, null_as_default,
 };
 pub use outside::Grant;
 pub use plan::{Event, Fate, Halt, Outcome, Plan, Receipt, Target, Write, merge_patch};

@@ -227,7 +227,7 @@ impl<'a> World<'a> {
         let view = |object: &'a Stored| {
             object.view().or_else(|| {
                 self.trail.borrow_mut().undecodable =
-                    Some(format!("{} {}", T::KIND.name, object.metadata().name));
+                    Some(format!("{} {}", T::kind().name, object.metadata().name));
                 None
             })
         };

@@ -54,3 +54,34 @@ pub struct Resources {
     pub requests: ResourceList,
     pub limits: ResourceList,
 }
+
+/// What a container holds of a resource. `granted` is what its status says, if it says anything. During a resize the
+/// larger amount is held, but one that the node can never grant is not.
+pub fn held(
+    asked: Option<Quantity>,
+    granted: Option<Option<Quantity>>,
+    is_resize_infeasible: bool,
+) -> Option<Quantity> {
+    match granted {
+        Some(granted) if is_resize_infeasible => granted,
+        granted => asked.max(granted.flatten()),
+    }
+}
+
+pub enum InitDemand {
+    /// Keeps running beside all that starts after it.
+    Sidecar(Quantity),
+    Once(Quantity),
+}
+
+/// The most that a pod's containers need at any one time.
+pub fn peak(init: impl Iterator<Item = InitDemand>, containers: impl Iterator<Item = Quantity>) -> Quantity {
+    let (mut running, mut starting) = (Quantity::default(), Quantity::default());
+    for demand in init {
+        match demand {
+            InitDemand::Sidecar(amount) => running = running + amount,
+            InitDemand::Once(amount) => starting = starting.max(running + amount),
+        }
+    }
+    starting.max(containers.fold(running, |sum, amount| sum + amount))
+}

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::meter::PodMeter;
 use crate::common::quantity::Quantity;
-use crate::common::resources::Resources;
+use crate::common::resources::{self, InitDemand, Resources};
 use crate::views::Pod;
 use crate::views::pod::{Container, ContainerStatus, RestartPolicy};
 
@@ -55,31 +55,24 @@ fn total(pod: &Pod, pick: impl Fn(&Resources) -> Option<Quantity>) -> Quantity {
     if let Some(own) = pod.spec.resources.as_deref().and_then(&pick) {
         return own;
     }
-    let is_infeasible = pod.is_resize_infeasible();
-    // During a resize the larger amount is held, but one that the node can never grant is not.
     let held = |container: &Container, statuses: &[ContainerStatus]| {
-        let wanted = pick(&container.resources).unwrap_or_default();
         let granted = statuses
             .iter()
             .find(|status| status.name == container.name)
             .and_then(|it| it.resources.as_deref());
-        match granted.map(|granted| pick(granted).unwrap_or_default()) {
-            Some(granted) if is_infeasible || granted > wanted => granted,
-            _ => wanted,
-        }
+        resources::held(pick(&container.resources), granted.map(&pick), pod.is_resize_infeasible())
+            .unwrap_or_default()
     };
-    let (mut sidecars, mut starting) = (Quantity::default(), Quantity::default());
-    for container in &pod.spec.init_containers {
-        match container.restart_policy {
-            Some(RestartPolicy::Always) => {
-                sidecars = sidecars + held(container, &pod.status.init_container_statuses)
-            }
-            _ => starting = starting.max(held(container, &[]) + sidecars),
+    let init = pod.spec.init_containers.iter().map(|container| match container.restart_policy {
+        Some(RestartPolicy::Always) => {
+            InitDemand::Sidecar(held(container, &pod.status.init_container_statuses))
         }
-    }
-    let containers =
-        pod.spec.containers.iter().map(|container| held(container, &pod.status.container_statuses));
-    starting.max(containers.fold(Quantity::default(), |sum, amount| sum + amount) + sidecars)
+        _ => InitDemand::Once(held(container, &[])),
+    });
+    resources::peak(
+        init,
+        pod.spec.containers.iter().map(|container| held(container, &pod.status.container_statuses)),
+    )
 }
 
 /// All that a pod's charge depends on and that can change, apart from its end.

@@ -2,35 +2,22 @@
 
 mod bulk;
 mod execute;
+mod planning;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::api::{ApiError, Query};
-use crate::cache::take_snapshot;
-use crate::cache::{Feed, FeedId, Partition};
-use crate::clock::Seen;
 use crate::controller::Scope;
 use crate::core::{Core, Runner};
 use crate::object::Name;
-use crate::outside::{Call, Grant};
-use crate::ownership::{Purpose, Term, Ticket};
-use crate::plan::{Halt, Memory, Outcome, Plan};
-use crate::queue::{Hints, Job, Key, Then};
-use crate::ranges::RangeSet;
-use crate::world::{Context, Subject, Trail};
+use crate::ownership::{Term, Ticket};
+use crate::plan::{Memory, Plan};
+use crate::queue::{Job, Then};
 use crate::writer::LONGEST_HOLD;
-
-/// How often a reconcile may come back with more questions.
-const MOST_ROUNDS: usize = 16;
-const READS_AT_ONCE: usize = 8;
 
 /// A key whose reconcile takes this long, such as a Job with thousands of pods, is not run back to back.
 const COSTLY: Duration = Duration::from_millis(2);
@@ -132,13 +119,6 @@ pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
     runner.queue.finish(job, then, wake);
 }
 
-/// A table that a plan rests on, and that was not listed recently enough for that.
-struct Unconfirmed {
-    feed: Arc<Feed>,
-    partition: Arc<Partition>,
-    since: Instant,
-}
-
 impl Pass<'_> {
     async fn run(&mut self) -> End {
         match self.plan_or_end().await {
@@ -170,166 +150,7 @@ impl Pass<'_> {
         self.notes.has_lost_hints = true;
         end
     }
-
-    async fn plan(&mut self) -> Result<Option<Plan>, Halt> {
-        let partition = self.core.cache.partition(Some(&self.ticket.home));
-        let mut context = Context {
-            owned_since: to_timestamp(self.ticket.since),
-            late_writes_until: self.ticket.late_writes_until.map(to_timestamp),
-            memory: self.notes.memory.clone(),
-            grant: Grant { shard: self.ticket.shard.to_string(), epoch: self.ticket.epoch.0 },
-            hints: if self.notes.has_lost_hints { Hints::vague() } else { Hints::default() },
-            ..Context::default()
-        };
-        let key = Key { home: self.ticket.home.clone(), name: self.key.into() };
-        let mut confirmed = BTreeSet::new();
-        for _ in 0..MOST_ROUNDS {
-            context.now = Timestamp::now();
-            context.clock_step = context.now.duration_since(Seen::default().0);
-            context.in_touch_since = self.core.contact.since().0 + context.clock_step;
-            context.hints.merge(self.runner.queue.take_hints(&key));
-            let began = Instant::now();
-            let Some(Thought { outcome, asked, calls, unconfirmed }) =
-                self.think(&partition, &context, &confirmed)
-            else {
-                return Ok(None);
-            };
-            self.cost = began.elapsed();
-            if !asked.is_empty() {
-                self.fetch(asked, &mut context).await;
-            } else if !unconfirmed.is_empty() {
-                confirmed.extend(unconfirmed.iter().map(|table| table.feed.id));
-                self.confirm(unconfirmed).await?;
-            } else if calls.is_empty() {
-                return outcome.map(Some);
-            } else if !self.call_out(calls, &mut context).await? {
-                return Ok(None);
-            }
-        }
-        Err(Halt::Failed(format!("no plan after {MOST_ROUNDS} rounds of live reads")))
-    }
-
-    /// Calls the reconciler, under the cache's locks.
-    fn think(
-        &self,
-        partition: &Arc<Partition>,
-        context: &Context,
-        confirmed: &BTreeSet<FeedId>,
-    ) -> Option<Thought> {
-        let (cache, discovered, controller) =
-            (&self.core.cache, self.core.discovered(), &self.runner.controller);
-        self.runner.in_world(cache, partition, &discovered, context, |world| {
-            if !self.runner.is_ready(&self.ticket.home, &discovered) {
-                return None;
-            }
-            let mut outcome = catch_unwind(AssertUnwindSafe(|| (controller.reconcile)(self.key, &world)))
-                .unwrap_or_else(|_| Err(Halt::Failed("the reconcile panicked".to_owned())));
-            let Trail { read, wants_fresh, asked, calls, undecodable } = world.trail.take();
-            if let Some(object) = undecodable {
-                outcome = Err(Halt::Failed(format!("{object} cannot be decoded")));
-            }
-            let since = if wants_fresh { self.started } else { self.ticket.since };
-            let unconfirmed = |feed: Arc<Feed>| {
-                let (tables, partition) = match feed.space() {
-                    Some(_) => (world.local, partition),
-                    // A namespace's plan rests on no write to cluster-scoped objects, and they are many.
-                    None if controller.scope == Scope::Namespace => return None,
-                    None => (world.shared, &cache.shared),
-                };
-                let is_confirmed = confirmed.contains(&feed.id)
-                    || tables.get(&feed.id).is_some_and(|table| table.is_confirmed(since));
-                (!is_confirmed).then(|| Unconfirmed { feed, partition: partition.clone(), since })
-            };
-            let acts = outcome.as_ref().is_ok_and(Plan::has_writes) || !calls.is_empty();
-            Some(Thought {
-                outcome,
-                asked,
-                calls,
-                unconfirmed: read.into_values().filter(|_| acts).filter_map(unconfirmed).collect(),
-            })
-        })
-    }
-
-    async fn fetch(&self, asked: Questions, context: &mut Context) {
-        let may_be_slow = asked.values().any(Option::is_none);
-        let fetch_one = async |(query, subject): (Query, Option<Subject>)| {
-            self.runner.limiter.admit().await;
-            let answer = match &subject {
-                Some(subject) => self.core.refresh(&query, subject).await,
-                None => self.core.api.query(&query).await,
-            };
-            (query, answer)
-        };
-        let fetches: Vec<_> = asked.into_iter().map(fetch_one).collect();
-        let answers = stream::iter(fetches).buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>();
-        context.answers.extend(match may_be_slow {
-            true => self.runner.queue.step_aside(&self.ticket.home, answers).await,
-            false => answers.await,
-        });
-    }
-
-    /// Returns whether the shard was still ours.
-    async fn call_out(&self, calls: BTreeMap<String, Call>, context: &mut Context) -> Result<bool, Halt> {
-        let call_one = async |(key, call): (String, Call)| {
-            let lease_ended = self
-                .core
-                .ownership
-                .begin(&self.ticket, Purpose::Change)
-                .filter(|_| self.runner.permit.allows(&self.ticket))?
-                .lease_ended
-                .clone();
-            let call = AssertUnwindSafe(call).catch_unwind().instrument(tracing::debug_span!(
-                "call",
-                otel.kind = "client",
-                key
-            ));
-            Some((key, lease_ended.run_until_cancelled(call).await?))
-        };
-        let calls: Vec<_> = calls.into_iter().map(call_one).collect();
-        let results = stream::iter(calls).buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>();
-        // They count against the controller's concurrency, which is what protects the other side.
-        for result in results.await {
-            let Some((key, result)) = result else { return Ok(false) };
-            context.results.insert(key, result.map_err(|_| Halt::Failed("the call panicked".to_owned()))?);
-        }
-        Ok(true)
-    }
-
-    async fn confirm(&self, tables: Vec<Unconfirmed>) -> Result<(), ApiError> {
-        let confirm_one = async |Unconfirmed { feed, partition, since }| {
-            // Concurrent passes share one list.
-            let _turn = feed.listing.lock(partition.home.clone()).await;
-            if partition.tables.read().get(&feed.id).is_some_and(|table| table.is_confirmed(since)) {
-                return Ok(());
-            }
-            self.runner.limiter.admit().await;
-            let subset = feed.subset_for(&self.ticket.home);
-            match take_snapshot(&self.core.api, &feed, subset, &RangeSet::everything()).await {
-                Ok(snapshot) => self.core.route(self.core.cache.confirm(&feed, &partition, snapshot)),
-                Err(error) if self.runner.feeds.iter().any(|declared| declared.id == feed.id) => {
-                    return Err(error);
-                }
-                // A discovered kind may be broken for good, and must not stop work on the others.
-                Err(error) => {
-                    tracing::debug!(kind = %feed.kind(), %error, "planning from the cache as it is")
-                }
-            }
-            Ok(())
-        };
-        let lists: Vec<_> = tables.into_iter().map(confirm_one).collect();
-        stream::iter(lists).buffer_unordered(READS_AT_ONCE).try_collect().await
-    }
 }
-
-/// What one call of the reconciler came to.
-struct Thought {
-    outcome: Outcome,
-    asked: Questions,
-    calls: BTreeMap<String, Call>,
-    unconfirmed: Vec<Unconfirmed>,
-}
-
-type Questions = BTreeMap<Query, Option<Subject>>;
 
 /// A wake-up further off is brought forward, which is harmless, and bounds the effect of a step in the wall clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
@@ -338,9 +159,4 @@ fn to_instant(time: Timestamp) -> Instant {
     let wait = Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
     // A time that has passed must not make a busy loop.
     Instant::now() + wait.clamp(Duration::from_millis(10), LONGEST_SLEEP)
-}
-
-fn to_timestamp(instant: Instant) -> Timestamp {
-    let now = Instant::now();
-    Timestamp::now() + instant.saturating_duration_since(now) - now.saturating_duration_since(instant)
 }

@@ -6,7 +6,7 @@ use bulkhead_runtime::Name;
 use serde::Deserialize;
 
 use crate::common::quantity::Quantity;
-use crate::common::resources::{ResourceList, Resources};
+use crate::common::resources::{self, InitDemand, ResourceList, Resources};
 use crate::scheduler::amounts::{Amounts, CPU, MEMORY};
 
 #[derive(Default, Deserialize)]
@@ -87,33 +87,20 @@ impl Sizing<'_> {
         lasting.flat_map(|container| &container.ports).filter(|port| port.port > 0).cloned().collect()
     }
 
-    /// The most that the pod needs at any one time.
     fn total(&self, resource: &str, unstated: Quantity) -> Quantity {
-        let (mut running, mut starting) = (Quantity::default(), Quantity::default());
-        for container in self.init_containers {
-            match container.is_sidecar() {
-                true => running = running + self.held(container, resource).unwrap_or(unstated),
-                false => {
-                    starting =
-                        starting.max(running + container.resources.requests.get(resource).unwrap_or(unstated))
-                }
-            }
-        }
-        let held = self.containers.iter().map(|container| self.held(container, resource).unwrap_or(unstated));
-        let peak = starting.max(held.fold(running, |sum, amount| sum + amount));
+        let asked = |container: &Container| container.resources.requests.get(resource);
+        let held = |container: &Container| {
+            let status = self.statuses.into_iter().flatten().find(|status| status.name == container.name);
+            let granted = status
+                .and_then(|status| status.resources.as_ref())
+                .map(|granted| granted.requests.get(resource));
+            resources::held(asked(container), granted, self.is_resize_infeasible).unwrap_or(unstated)
+        };
+        let init = self.init_containers.iter().map(|container| match container.is_sidecar() {
+            true => InitDemand::Sidecar(held(container)),
+            false => InitDemand::Once(asked(container).unwrap_or(unstated)),
+        });
+        let peak = resources::peak(init, self.containers.iter().map(held));
         self.own.get(resource).unwrap_or(peak) + self.overhead.get(resource).unwrap_or_default()
-    }
-
-    /// During a resize the larger amount is held, but one that the node can never grant is not.
-    fn held(&self, container: &Container, resource: &str) -> Option<Quantity> {
-        let asked = container.resources.requests.get(resource);
-        let status = self.statuses.into_iter().flatten().find(|status| status.name == container.name);
-        match status
-            .and_then(|status| status.resources.as_ref())
-            .map(|granted| granted.requests.get(resource))
-        {
-            Some(granted) if self.is_resize_infeasible => granted,
-            granted => asked.max(granted.flatten()),
-        }
     }
 }
