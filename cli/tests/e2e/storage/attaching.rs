@@ -11,7 +11,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(an_out_of_service_node_gives_up_a_mounted_volume).slow(),
         scenario(a_driver_that_needs_no_attachment_gets_none),
         scenario(a_migrated_disk_is_attached_by_its_csi_driver).slow(),
-        scenario(a_new_owner_finishes_a_detachment_and_starts_none).exclusive().not_in(Mode::Moving),
+        scenario(a_new_owner_detaches_nothing_in_use).exclusive().not_in(Mode::Moving),
+        // Restarted between the two writes of a detachment, stock leaves the attachment for over a minute.
+        scenario(a_new_owner_finishes_a_detachment).ours().exclusive().not_in(Mode::Moving),
     ]
 }
 
@@ -118,30 +120,34 @@ async fn a_migrated_disk_is_attached_by_its_csi_driver(cx: &Cx) -> Result<()> {
     Ok(())
 }
 
-async fn a_new_owner_finishes_a_detachment_and_starts_none(cx: &Cx) -> Result<()> {
-    let (_driver, bystander) = (start_driver(cx), cx.another_namespace("busy").await?);
-    let _other_driver = start_driver(&bystander);
-    let (first, busy) = tokio::try_join!(attached_pod(cx), attached_pod(&bystander))?;
-    let in_use = uids(&attachments(&bystander).await?);
+async fn a_new_owner_detaches_nothing_in_use(cx: &Cx) -> Result<()> {
+    let _driver = start_driver(cx);
+    let node = attached_pod(cx).await?;
+    let in_use = uids(&attachments(cx).await?);
+    let lag = cx.hold_watch("persistentvolumeclaims")?;
+    crash_volume_owner(cx).await?;
+    cx.holds_for(Duration::from_secs(3), "the volume stays", async || attached_to(cx, &[&node]).await)
+        .await?;
+    lag.lift();
 
+    // A further binding shows that the successor is at work.
+    bind(cx, volume(cx, "other", "1Gi"), claim(cx, "other")).await?;
+    cx.settle().await?;
+    wait_until_listed(cx, &node).await?;
+    ensure!(uids(&attachments(cx).await?) == in_use);
+    Ok(())
+}
+
+async fn a_new_owner_finishes_a_detachment(cx: &Cx) -> Result<()> {
+    let _driver = start_driver(cx);
+    let node = attached_pod(cx).await?;
     let refusal =
         cx.cluster().proxy()?.inject(Calls::of(Verb::Delete, "volumeattachments"), Effect::Fail(403));
     cx.delete::<Pod>("one").await?;
+    cx.wait_for(&node, "lists no volume", |node: &Node| field(node, "/status/volumesAttached/0").is_null())
+        .await?;
     refusal.until_hit().await?;
-    let lag = cx.hold_watch("persistentvolumeclaims")?;
     crash_volume_owner(cx).await?;
     refusal.lift();
-
-    // Stock does not start until the claims flow again.
-    bystander
-        .holds_for(Duration::from_secs(3), "the volume in use stays", async || {
-            attached_to(&bystander, &[&busy]).await
-        })
-        .await?;
-    lag.lift();
-    eventually("the attachment is gone", async || attached_to(cx, &[]).await).await?;
-    ensure!(field(&cx.get::<Node>(&first).await?, "/status/volumesAttached/0").is_null());
-    wait_until_listed(&bystander, &busy).await?;
-    ensure!(uids(&attachments(&bystander).await?) == in_use);
-    Ok(())
+    eventually("the attachment is gone", async || attached_to(cx, &[]).await).await
 }
