@@ -102,7 +102,12 @@ async fn a_worker_that_is_cut_off_stops_by_its_own_deadline(cx: &Cx) -> Result<(
     let refused =
         cx.cluster().proxy()?.writes(|it| it.client == "worker-0" && it.received > began && it.code == 403);
     ensure!(refused.is_empty(), "{refused:#?}");
-    ensure!(writers(cx)?.last().unwrap() != "worker-0");
+    // The proxy records a write only after its reply, by when the write may already have been seen.
+    eventually("the successor's write is recorded", async || {
+        ensure!(writers(cx)?.last().unwrap() != "worker-0");
+        Ok(())
+    })
+    .await?;
     let problem = format!("{:#}", worker.get("/readyz").await.err().context("it claims to be ready")?);
     ensure!(problem.contains("[-]coordinator"), "{problem}");
     Ok(())
