@@ -14,6 +14,10 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::config::Parsed;
 
+/// The system's allocator takes a sixth of a busy worker's CPU.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A sharded replacement for kube-controller-manager
 #[derive(Parser)]
 #[command(name = "bulkhead", version, propagate_version = true)]
@@ -60,7 +64,8 @@ fn main() -> ExitCode {
 }
 
 async fn run(command: Command, parsed: Parsed) -> anyhow::Result<()> {
-    let configz = config::configz(&parsed.root, &parsed.matches);
+    // It takes the command line with it, which a server would otherwise keep for life.
+    let configz = |parsed: Parsed| config::configz(&parsed.root, &parsed.matches);
     match command {
         Command::Dev(args) => dev::run(args).await,
         Command::Rbac(users) => Ok(users.print_rights(&FleetName::default(), &worker::built_in())?),
@@ -71,17 +76,17 @@ async fn run(command: Command, parsed: Parsed) -> anyhow::Result<()> {
             Ok(std::io::stdout().write_all(&script)?)
         }
         Command::Coordinator(mut args) => {
-            args.serving.configz = configz;
+            args.serving.configz = configz(parsed);
             let _telemetry = telemetry::init("bulkhead-coordinator", &args.logs)?;
             Ok(bulkhead_coordinator::run(*args, shutdown::on_signal()?).await?)
         }
         Command::Worker(mut args) => {
-            args.process.serving.configz = configz;
+            args.process.serving.configz = configz(parsed);
             let _telemetry = telemetry::init("bulkhead-worker", &args.process.logs)?;
             Ok(worker::run(*args, shutdown::on_signal()?).await?)
         }
         Command::NodeAgent(mut args) => {
-            args.serving.configz = configz;
+            args.serving.configz = configz(parsed);
             let _telemetry = telemetry::init("bulkhead-node-agent", &args.logs)?;
             Ok(bulkhead_cloud::agent::run(*args, shutdown::on_signal()?).await?)
         }

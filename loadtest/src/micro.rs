@@ -7,13 +7,18 @@ use anyhow::{Context, Result, ensure};
 use bulkhead_controllers::Pod;
 use bulkhead_coordinator::bench::plan_times;
 use bulkhead_runtime::bench::Intake;
-use bulkhead_testbed::{Cluster, api};
+use bulkhead_testbed::Cluster;
+use bulkhead_testbed::proxy::Events;
+use bytes::Bytes;
+use http_body_util::BodyExt;
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::arena::{Arena, Contender, size};
 use crate::holding::{Size, seed};
 use crate::report::{Figures, Latency, Report, Row, Run, row};
+
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+const FORMATS: [(&str, &str); 2] = [("JSON", "application/json"), ("protobuf", PROTOBUF)];
 
 #[derive(clap::Args, Serialize)]
 pub struct Args {
@@ -29,32 +34,51 @@ pub struct Args {
 pub async fn run(arena: &Arena, args: Args) -> Result<Report<Args, Figures>> {
     let size = Size { namespaces: args.namespaces, pods_each: 100, nodes: 10 };
     let (cluster, _) = seed::cluster(arena.shared_dir(), size, arena.limit()).await?;
-    let pods = api::list::<Box<RawValue>>(cluster.client(), "/api/v1/pods").await?.items;
+    let pods = size.namespaces * size.pods_each;
     let mut runs = Vec::new();
     for &engine in arena.contenders().iter().filter(|engine| **engine == Contender::Bulkhead) {
-        let parts = [intake(&pods)?, planner(args.fleet)?, listing(&cluster, pods.len()).await?];
+        let parts = [intake(&cluster, pods).await?, planner(args.fleet)?, listing(&cluster, pods).await?];
         runs.push(Run { engine, measurements: Figures(parts.into_iter().flatten().collect()) });
     }
     ensure!(!runs.is_empty(), "micro needs bulkhead among --engines");
     Ok(Report { benchmark: "micro", workers: args.fleet, parameters: args, runs })
 }
 
-fn intake(pods: &[Box<RawValue>]) -> Result<Vec<Row>> {
-    let added: Vec<_> = pods.iter().map(|pod| format!(r#"{{"type":"ADDED","object":{pod}}}"#)).collect();
-    let newer = |line: &String| line.replacen(r#""resourceVersion":""#, r#""resourceVersion":"1"#, 1);
-    let changed: Vec<_> = added.iter().map(newer).collect();
-    let time = |label: &str, lines: &[String], step: &dyn Fn(&[u8]) -> bool| {
-        let began = Instant::now();
-        ensure!(lines.iter().all(|line| step(black_box(line.as_bytes()))), "{label} failed");
-        Ok(row(format!("{label} (µs)"), began.elapsed().as_secs_f64() * 1e6 / lines.len() as f64, 2))
-    };
-    let intake = Intake::of::<Pod>();
-    Ok(vec![
-        time("skipping another shard's pod", &added, &|line| intake.skip(line))?,
-        time("decoding a pod", &added, &|line| intake.decode(line))?,
-        time("decoding and storing a new pod", &added, &|line| intake.store(line))?,
-        time("decoding and storing a changed pod", &changed, &|line| intake.store(line))?,
-    ])
+/// The events with which a watch of all pods begins.
+async fn first_events(cluster: &Cluster, accept: &str, count: usize) -> Result<Vec<Bytes>> {
+    let request =
+        http::Request::get("/api/v1/pods?watch=true&timeoutSeconds=60").header(http::header::ACCEPT, accept);
+    let mut body = cluster.client().send(request.body(Vec::new().into())?).await?.into_body();
+    let mut events = Events::new(accept == PROTOBUF);
+    let mut first = Vec::new();
+    while first.len() < count {
+        let frame = body.frame().await.context("the watch ended early")??;
+        first.extend(events.push(frame.data_ref().map_or(&[], |data| data))?);
+    }
+    Ok(first)
+}
+
+async fn intake(cluster: &Cluster, pods: usize) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for (format, accept) in FORMATS {
+        let (events, intake) =
+            (first_events(cluster, accept, pods).await?, Intake::of::<Pod>(accept == PROTOBUF));
+        let time = |label: &str, step: fn(&Intake, &Bytes) -> bool| {
+            let began = Instant::now();
+            ensure!(events.iter().all(|event| step(&intake, black_box(event))), "{label} failed");
+            Ok(row(
+                format!("{label}: {format} (µs)"),
+                began.elapsed().as_secs_f64() * 1e6 / events.len() as f64,
+                2,
+            ))
+        };
+        rows.extend([
+            time("skipping another shard's pod", Intake::skip)?,
+            time("decoding a pod", Intake::decode)?,
+            time("decoding and storing a pod", Intake::store)?,
+        ]);
+    }
+    Ok(rows)
 }
 
 fn planner(workers: usize) -> Result<Vec<Row>> {
@@ -66,12 +90,9 @@ fn planner(workers: usize) -> Result<Vec<Row>> {
     ])
 }
 
-/// Bulkhead asks for the newest state as JSON. Stock takes any state, as protobuf.
 async fn listing(cluster: &Cluster, pods: usize) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (format, accept) in
-        [("JSON", "application/json"), ("protobuf", "application/vnd.kubernetes.protobuf")]
-    {
+    for (format, accept) in FORMATS {
         for (age, query) in [("newest", ""), ("any", "?resourceVersion=0")] {
             let request =
                 http::Request::get(format!("/api/v1/pods{query}")).header(http::header::ACCEPT, accept);

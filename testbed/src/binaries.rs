@@ -35,6 +35,14 @@ pub struct Binaries {
 }
 
 impl Binaries {
+    /// The 34 of the apiserver's 1.34.
+    pub fn kubernetes_minor(&self) -> Result<u32> {
+        let output = std::process::Command::new(&self.apiserver).arg("--version").output()?;
+        let version = String::from_utf8(output.stdout)?;
+        let minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok());
+        minor.with_context(|| format!("cannot read the apiserver's version from {version:?}"))
+    }
+
     /// Takes each program from `KUBEBUILDER_ASSETS`, else from `PATH`, else from the user's cache,
     /// downloading it there first if need be.
     pub async fn find() -> Result<Self> {

@@ -209,7 +209,7 @@ impl Cluster {
 }
 
 /// Runs a short command to its end. A failure carries what it printed on standard error.
-pub(crate) async fn output_of(mut command: Command, input: &str) -> Result<String> {
+pub async fn output_of(mut command: Command, input: &str) -> Result<String> {
     for variable in foreign_settings() {
         command.env_remove(variable);
     }

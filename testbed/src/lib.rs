@@ -27,7 +27,7 @@ pub mod wait;
 
 pub use apiserver::ApiServer;
 pub use binaries::Binaries;
-pub use cluster::{Cluster, ClusterOptions};
+pub use cluster::{Cluster, ClusterOptions, output_of};
 pub use csi::CsiDriver;
 pub use engine::{Engine, Fleet, FleetOptions, Mover, Stock, StockOptions};
 pub use etcd::{Etcd, Member};

@@ -40,7 +40,6 @@ const INERT: &[(&str, Shape, &str)] = &[
     ("feature-gates", Value, "the controllers behave as with 1.34's default gates; turning on one that changes them is an error"),
     ("flex-volume-plugin-dir", Value, "FlexVolume drivers are not run, so those that need attaching do not work"),
     ("http2-max-streams-per-connection", Value, "the limit is 200"),
-    ("kube-api-content-type", Value, "requests are JSON, so that unknown fields survive"),
     ("leader-elect", Switch, COORDINATORS),
     ("leader-elect-lease-duration", Value, COORDINATORS),
     ("leader-elect-renew-deadline", Value, COORDINATORS),

@@ -90,7 +90,8 @@ fn path(words: &[OsString]) -> Option<PathBuf> {
     by_flag.or_else(|| std::env::var_os("BULKHEAD_CONFIG")).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-/// To stock an empty value is no value, and templates often leave one. Only this list has a default to be emptied.
+/// To stock an empty value is no value, and templates often leave one. For one list, though, it is
+/// the only way to close the paths that are open by default.
 fn says_nothing(word: &OsString) -> bool {
     let flag = word.to_str().and_then(|word| word.strip_prefix("--")?.strip_suffix('='));
     flag.is_some_and(|flag| !flag.contains('=') && flag != "authorization-always-allow-paths")

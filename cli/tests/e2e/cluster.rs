@@ -11,9 +11,9 @@ use crate::harness::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(an_aggregated_role_follows_its_parts),
-        scenario(a_service_cidr_stays_while_a_service_needs_it).slow(),
+        scenario(a_service_cidr_stays_while_a_service_needs_it).slow().since(33),
         scenario(a_policy_is_marked_as_observed),
-        scenario(a_pod_gets_a_resource_claim_and_gives_it_back),
+        scenario(a_pod_gets_a_resource_claim_and_gives_it_back).since(34),
     ]
 }
 

@@ -20,7 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(failure_rules_end_the_job_or_an_index_early),
         scenario(success_rules_end_the_job_early),
         scenario(adopts_releases_and_lets_pods_go_when_deleted),
-        scenario(suspends_resumes_and_runs_out_of_time),
+        scenario(suspends_resumes_and_runs_out_of_time).stock_since(34),
         scenario(an_indexed_job_shrinks_and_grows),
         scenario(a_foreign_job_is_left_alone_but_expires),
         scenario(a_lagging_job_cache_does_not_run_the_job_again),
@@ -235,7 +235,9 @@ async fn suspends_resumes_and_runs_out_of_time(cx: &Cx) -> Result<()> {
     let long_ago = json!("2020-01-01T00:00:00Z");
     cx.patch_status::<Job>("work", json!({"startTime": long_ago})).await?;
     let resumed = suspend(false).await?;
-    ensure!(field(&resumed, "/status/startTime") != long_ago && field(&resumed, "/status/failed").is_null());
+    // Older apiservers refuse the new start, and stock then never reports the Job as resumed.
+    ensure!(field(&resumed, "/status/startTime") != long_ago || kubernetes_minor() < 34);
+    ensure!(field(&resumed, "/status/failed").is_null());
     cx.wait_for_event(&resumed, "Resumed").await?;
     cx.ready_pods("work", 1).await?;
 

@@ -22,6 +22,7 @@ mod job;
 mod library;
 mod life_cycle;
 mod nodes;
+mod protobuf;
 mod replicas;
 mod revisions;
 mod scheduler;
@@ -55,6 +56,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         library::scenarios(),
         life_cycle::scenarios(),
         nodes::scenarios(),
+        protobuf::scenarios(),
         replicas::scenarios(),
         revisions::scenarios(),
         scheduler::scenarios(),

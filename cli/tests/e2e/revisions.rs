@@ -23,8 +23,10 @@ async fn awkward_text_gets_stocks_name_and_stays_patchable(cx: &Cx) -> Result<()
     cx.kubectl_with(&["apply", "-f", "-"], &applied).await?;
     cx.create(cx.on_own_nodes(awkward(daemon_set("agent")))).await?;
     let revisions = cx.wait_for_all("", "are two", |all: &[ControllerRevision]| all.len() == 2).await?;
-    // The name is a hash of the bytes.
-    ensure!(revisions[1].name_any() == "web-db764d476");
+    // The name is a hash of the bytes, which held a null creationTimestamp before 1.34.
+    ensure!(
+        revisions[1].name_any() == if kubernetes_minor() < 34 { "web-69c86f65db" } else { "web-db764d476" }
+    );
     ensure!(revisions[1].annotations().contains_key("kubectl.kubernetes.io/last-applied-configuration"));
     for name in names(&revisions) {
         cx.patch::<ControllerRevision>(&name, json!({"metadata": {"annotations": {"seen": "yes"}}})).await?;

@@ -50,7 +50,7 @@ impl Forwarder {
             Some(Effect::StaleList(list)) => return json_reply(200, &stale_list(list, &call, &head)),
             _ => {}
         }
-        let upstream = self.send(&call, head, body).await?;
+        let upstream = self.send(head, body).await?;
         if matches!(effect, Some(Effect::LoseReply)) {
             bail!("the reply is lost");
         }
@@ -74,7 +74,7 @@ impl Forwarder {
                 write.code = code;
                 return failure(code);
             }
-            let upstream = self.send(&write.call, head, body).await?;
+            let upstream = self.send(head, body).await?;
             write.code = upstream.status().as_u16();
             let (reply, bytes) = (reply_head(&upstream), upstream.bytes().await?);
             if write.name.is_empty() {
@@ -111,17 +111,10 @@ impl Forwarder {
         None
     }
 
-    async fn send(&self, call: &Call, head: Parts, body: Bytes) -> Result<reqwest::Response> {
+    async fn send(&self, head: Parts, body: Bytes) -> Result<reqwest::Response> {
         let mut headers = head.headers;
         for name in [HOST, ACCEPT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING] {
             headers.remove(name);
-        }
-        if call.verb == Verb::Watch {
-            // The relay reads JSON lines. Clients that prefer protobuf accept those too.
-            let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
-            let json = accepted.split(',').map(str::trim).filter(|kind| kind.starts_with("application/json"));
-            let accepted = json.chain(["application/json"]).collect::<Vec<_>>().join(",");
-            headers.insert(ACCEPT, accepted.parse()?);
         }
         let url = format!("{}{}", self.url, head.uri.path_and_query().map_or("/", |path| path.as_str()));
         Ok(self.http.request(head.method, url).headers(headers).body(body).send().await?)

@@ -1,6 +1,7 @@
 //! A proxy between the engines and the apiserver, which injects faults and records writes.
 
 mod call;
+mod events;
 mod fault;
 mod forward;
 mod relay;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 use tokio_rustls::TlsAcceptor;
 
 pub use self::call::{Call, Verb, Write};
+pub use self::events::Events;
 pub use self::fault::{Calls, Effect, Fault};
 use self::forward::Forwarder;
 use crate::api::{self, Action};

@@ -4,32 +4,34 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::{Bytes, BytesMut};
-use serde::Deserialize;
 use tokio::sync::watch;
 
+use super::Events;
 use super::call::Call;
 use super::fault::{Effect, Rule, allows};
-use crate::api::{Slim, Unread};
 
 pub(super) struct Relay {
     call: Call,
     /// None once it has ended. It is read also during a hold, or the apiserver would close it as slow.
     upstream: Option<reqwest::Response>,
     rules: watch::Receiver<Vec<Arc<Rule>>>,
-    unfinished_line: BytesMut,
+    events: Events,
     held: Vec<Event>,
 }
 
 struct Event {
     /// Empty for bookmarks and errors, which must not overtake anything, and for cluster-scoped objects.
     namespace: String,
-    line: Bytes,
+    bytes: Bytes,
     counted: bool,
 }
 
 impl Relay {
     pub fn new(call: Call, upstream: reqwest::Response, rules: watch::Receiver<Vec<Arc<Rule>>>) -> Self {
-        Self { call, upstream: Some(upstream), rules, unfinished_line: BytesMut::new(), held: Vec::new() }
+        let content_type = upstream.headers().get(http::header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let events =
+            Events::new(content_type.is_some_and(|it| it.starts_with(bulkhead_protobuf::MEDIA_TYPE)));
+        Self { call, upstream: Some(upstream), rules, events, held: Vec::new() }
     }
 
     /// The next whole events to send, or None at the end.
@@ -43,32 +45,28 @@ impl Relay {
                 None if self.held.is_empty() => return Ok(None),
                 None => self.rules.changed().await.map(|()| None)?,
             };
-            match chunk {
-                Some(Some(bytes)) => self.unfinished_line.extend_from_slice(&bytes),
-                Some(None) => self.upstream = None,
-                None => {}
+            if let Some(None) = chunk {
+                self.upstream = None;
             }
-            let end = self.unfinished_line.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-            let lines = self.unfinished_line.split_to(end).freeze();
-            let free = self.sift(lines);
+            let events = self.events.push(&chunk.flatten().unwrap_or_default())?;
+            let free = self.sift(events);
             if !free.is_empty() {
                 return Ok(Some(free));
             }
         }
     }
 
-    fn sift(&mut self, lines: Bytes) -> Bytes {
+    fn sift(&mut self, events: Vec<Bytes>) -> Bytes {
         let applies = |rule: &&Arc<Rule>| {
             matches!(rule.effect, Effect::HoldEvents) && rule.calls.matches_in_any_namespace(&self.call)
         };
         let holds: Vec<_> = self.rules.borrow_and_update().iter().filter(applies).cloned().collect();
         if holds.is_empty() && self.held.is_empty() {
-            return lines;
+            return events.concat().into();
         }
-        self.held.extend(lines.split_inclusive(|&byte| byte == b'\n').map(|line| Event {
-            namespace: namespace_of(line),
-            line: lines.slice_ref(line),
-            counted: line.starts_with(br#"{"type":"BOOKMARK""#),
+        self.held.extend(events.into_iter().map(|bytes| {
+            let (what, namespace) = self.events.describe(&bytes).unwrap_or_default();
+            Event { namespace, bytes, counted: what == "BOOKMARK" }
         }));
         let mut free = BytesMut::new();
         self.held.retain_mut(|event| {
@@ -76,7 +74,7 @@ impl Relay {
                 event.namespace.is_empty() || allows(&rule.calls.namespace, &event.namespace)
             };
             let Some(hold) = holds.iter().find(covers) else {
-                free.extend_from_slice(&event.line);
+                free.extend_from_slice(&event.bytes);
                 return false;
             };
             if !std::mem::replace(&mut event.counted, true) {
@@ -86,12 +84,4 @@ impl Relay {
         });
         free.freeze()
     }
-}
-
-fn namespace_of(line: &[u8]) -> String {
-    #[derive(Deserialize)]
-    struct Line {
-        object: Slim<Unread, Unread>,
-    }
-    serde_json::from_slice::<Line>(line).map(|line| line.object.metadata.namespace).unwrap_or_default()
 }

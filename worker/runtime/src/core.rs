@@ -1,10 +1,7 @@
 //! The state that the runtime's tasks share.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_shared::host::Holding;
-use bulkhead_shared::shard::{Shard, Space};
 use bytes::Bytes;
 use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
@@ -15,44 +12,15 @@ use crate::cache::{Cache, Feed, Partition};
 use crate::clock::Contact;
 use crate::controller::{Controller, Scope};
 use crate::discovery::Discovered;
+use crate::held::Held;
 use crate::home::Home;
 use crate::metrics::Metrics;
-use crate::object::Reach;
 use crate::ownership::Ownership;
 use crate::pass::Notes;
 use crate::queue::{FairQueue, WorkQueue};
-use crate::ranges::RangeSet;
 use crate::runtime::Options;
 use crate::world::{Context, Subject, World};
 use crate::writer::{Slots, Writer};
-
-/// The shards that are cached, as owner or as standby.
-#[derive(Default, PartialEq)]
-pub struct Held(BTreeMap<Space, RangeSet>);
-
-impl Held {
-    pub fn new(holdings: &[Holding]) -> Self {
-        let in_space = |space| {
-            holdings
-                .iter()
-                .filter(|held| held.shard.space() == space)
-                .map(|held| held.shard.range())
-                .collect()
-        };
-        Self([Space::Namespace, Space::Node, Space::Cluster].map(|space| (space, in_space(space))).into())
-    }
-
-    pub fn wanted_by(&self, feed: &Feed) -> RangeSet {
-        let Some(space) = feed.space() else { return RangeSet::everything() };
-        let held = self.0.get(&space).cloned().unwrap_or_default();
-        match feed.source.reach {
-            Reach::Duty(duty) => {
-                held.intersection(&RangeSet::from_iter([Shard::Duty(duty.to_owned()).range()]))
-            }
-            _ => held,
-        }
-    }
-}
 
 /// A controller at work.
 pub struct Runner {
@@ -135,6 +103,11 @@ pub struct Core {
 impl Core {
     pub fn discovered(&self) -> Arc<Discovered> {
         self.discovery.read().clone()
+    }
+
+    /// Whether a feed is wanted, and has nothing yet.
+    pub fn is_unlisted(&self, feed: &Feed) -> bool {
+        feed.synced.read().is_empty() && !self.held.borrow().wanted_by(feed).is_empty()
     }
 
     /// Reads one object live, and lets the cache learn from the answer.

@@ -14,6 +14,7 @@ mod core;
 mod discovery;
 mod every_kind;
 mod feeder;
+mod held;
 mod home;
 mod metrics;
 mod object;
@@ -41,7 +42,7 @@ pub use controller::{Change, Controller, Keys, Right, Scope};
 pub use every_kind::Metadata;
 pub use object::{
     IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid,
-    Version, View, null_as_default,
+    Version, View, null_as_default, qualified,
 };
 pub use outside::Grant;
 pub use plan::{Event, Fate, Halt, Outcome, Plan, Receipt, Target, Write, merge_patch};

@@ -61,6 +61,7 @@ impl Fixture {
             worker: String::new(),
             writes_in_flight: std::num::NonZeroUsize::MIN,
             rate_limit: None,
+            protobuf: true,
         };
         let runner = Runner::new(controller, &cache, &options, &Metrics::new(&mut Default::default()));
         cache.feeds().iter().for_each(|feed| *feed.synced.write() = RangeSet::everything());

@@ -35,15 +35,13 @@ impl MoveSpans {
                 continue;
             };
             let before = earlier.remove(shard).filter(|step| step.trace == trace);
+            let is_granted_now = matches!(order, Order::Own(tenure) if tenure.epoch.0 == assignment.version);
+            let adopted = |span: Span| Some(span).inspect(|span| trace.adopt(span));
             let span = match (before, order) {
                 (Some(step), _) if discriminant(&step.order) == discriminant(order) => step.span,
-                (_, Order::Release(_)) => Some(debug_span!(parent: None, "release", %shard, worker))
-                    .inspect(|span| trace.adopt(span)),
-                (Some(_), Order::Own(_)) => Some(debug_span!(parent: None, "acquire", %shard, worker))
-                    .inspect(|span| trace.adopt(span)),
-                (None, Order::Own(tenure)) if tenure.epoch.0 == assignment.version => {
-                    Some(debug_span!(parent: None, "acquire", %shard, worker))
-                        .inspect(|span| trace.adopt(span))
+                (_, Order::Release(_)) => adopted(debug_span!(parent: None, "release", %shard, worker)),
+                (before, Order::Own(_)) if before.is_some() || is_granted_now => {
+                    adopted(debug_span!(parent: None, "acquire", %shard, worker))
                 }
                 _ => None,
             };

@@ -19,8 +19,9 @@ pub async fn traffic_distribution_hints_at_zones_and_nodes(cx: &Cx) -> Result<()
     cx.create(pod_in_zone_a("a", "web")).await?;
     cx.create(pod_in_zone_a("b", "web").steer(Steer::NeverReady)).await?;
     hints_are(cx, "web", &["-", "zone-a"]).await?;
+    let since_1_34 = [(Some("PreferSameNode"), "zone-a node-0001"), (Some("PreferSameZone"), "zone-a")];
     for (distribution, hint) in
-        [(Some("PreferSameNode"), "zone-a node-0001"), (Some("PreferSameZone"), "zone-a"), (None, "-")]
+        since_1_34.into_iter().filter(|_| kubernetes_minor() >= 34).chain([(None, "-")])
     {
         cx.patch::<Service>("web", json!({"spec": {"trafficDistribution": distribution}})).await?;
         hints_are(cx, "web", &["-", hint]).await?;

@@ -50,7 +50,7 @@ pub fn words(line: &str) -> Vec<String> {
 
 /// Runs a short command. A failure carries what it printed on standard error.
 pub async fn output(program: &Path, line: &str) -> Result<String> {
-    let output = tokio::process::Command::new(program).args(words(line)).kill_on_drop(true).output().await?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
+    let mut command = tokio::process::Command::new(program);
+    command.args(words(line));
+    bulkhead_testbed::output_of(command, "").await
 }

@@ -27,6 +27,6 @@ pub use self::builders::*;
 pub use self::context::Cx;
 pub use self::lab::{Lab, NODE_GRACE};
 pub use self::objects::{Kind, refused_with};
-pub use self::runner::run;
+pub use self::runner::{kubernetes_minor, run};
 pub use self::scenario::{Mode, Scenario, own_cluster, scenario};
 pub use self::waiting::eventually;

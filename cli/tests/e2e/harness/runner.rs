@@ -7,14 +7,14 @@ use std::fs;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use bulkhead_testbed::engine::pin_binary;
 use bulkhead_testbed::{Binaries, Cluster, Engine, Fleet, Mover, Stock, StockOptions};
 use futures::FutureExt;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -25,6 +25,13 @@ use super::{Cx, Lab, Mode, Scenario};
 const CONCURRENCY: usize = 12;
 const SCENARIO_LIMIT: Duration = Duration::from_secs(240);
 const FAILED_RUNS_KEPT: usize = 20;
+
+static KUBERNETES_MINOR: OnceLock<u32> = OnceLock::new();
+
+/// The 34 of the apiserver's 1.34.
+pub fn kubernetes_minor() -> u32 {
+    *KUBERNETES_MINOR.get().expect("it is found before any scenario runs")
+}
 
 pub fn run(scenarios: Vec<Scenario>) -> Result<ExitCode> {
     let mut args = Arguments::from_args();
@@ -46,13 +53,15 @@ pub fn run(scenarios: Vec<Scenario>) -> Result<ExitCode> {
         }
         let case = Case { scenario: scenario.clone(), mode, number: selected, batch_start };
         let (runner, runtime) = (runner.clone(), runtime.handle().clone());
-        trials.push(Trial::test(name, move || {
+        trials.push(Trial::ignorable_test(name, move || {
             runtime.block_on(runner.run(case)).map_err(|error| format!("{error:#}").into())
         }));
     }
     if selected > 0 && !args.list {
         // A first download should not count against any scenario's time.
-        runtime.block_on(Binaries::find())?;
+        let binaries = runtime.block_on(Binaries::find())?;
+        let minor = binaries.kubernetes_minor()?;
+        KUBERNETES_MINOR.get_or_init(|| minor);
     }
 
     let conclusion = libtest_mimic::run(&args, trials);
@@ -108,10 +117,15 @@ impl Runner {
         })
     }
 
-    async fn run(&self, case: Case) -> Result<()> {
+    async fn run(&self, case: Case) -> Result<Completion> {
         self.finished.subscribe().wait_for(|&finished| finished >= case.batch_start).await?;
         // Even a panic in the harness must let the next batch start.
-        let outcome = guarded(Duration::MAX, self.run_now(&case)).await;
+        let Scenario { since, stock_since, .. } = case.scenario;
+        let since = if case.mode == Mode::Stock { since.max(stock_since) } else { since };
+        let outcome = match kubernetes_minor() < since {
+            true => Ok(Completion::ignored_with(format!("needs Kubernetes 1.{since}"))),
+            false => guarded(Duration::MAX, self.run_now(&case)).await.map(|()| Completion::Completed),
+        };
         self.finished.send_modify(|finished| *finished += 1);
         outcome
     }

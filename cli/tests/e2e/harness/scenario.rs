@@ -43,13 +43,24 @@ pub struct Scenario {
     pub(super) modes: Vec<Mode>,
     pub(super) exclusive: bool,
     pub(super) slow: bool,
+    /// The first minor version of Kubernetes on which it can pass, and on which it can with stock.
+    pub(super) since: u32,
+    pub(super) stock_since: u32,
     pub(super) body: Body,
 }
 
 /// Runs in every mode, beside other scenarios on a shared cluster, in a namespace of its own.
 pub fn scenario<F: AsyncFn(&Cx) -> Result<()> + Copy + Send + Sync + 'static>(body: F) -> Scenario {
     let modes = vec![Mode::Stock, Mode::Bulkhead, Mode::Moving];
-    Scenario { name: name_of::<F>(), modes, exclusive: false, slow: false, body: Body::Shared(erase(body)) }
+    Scenario {
+        name: name_of::<F>(),
+        modes,
+        exclusive: false,
+        slow: false,
+        since: 0,
+        stock_since: 0,
+        body: Body::Shared(erase(body)),
+    }
 }
 
 /// Runs once and alone, and starts what it needs. That costs about ten seconds, so use it sparingly.
@@ -59,6 +70,8 @@ pub fn own_cluster<F: AsyncFn(&Lab) -> Result<()> + Copy + Send + Sync + 'static
         modes: vec![Mode::Own],
         exclusive: true,
         slow: false,
+        since: 0,
+        stock_since: 0,
         body: Body::Own(erase(body)),
     }
 }
@@ -78,6 +91,16 @@ impl Scenario {
     /// Waits long for a timer, so it starts first and the others run meanwhile.
     pub fn slow(self) -> Self {
         Self { slow: true, ..self }
+    }
+
+    /// Needs an API that came with Kubernetes 1.`minor`. On an older one it is reported as ignored, with that reason.
+    pub fn since(self, minor: u32) -> Self {
+        Self { since: minor, ..self }
+    }
+
+    /// Likewise, where only stock fails on an older one.
+    pub fn stock_since(self, minor: u32) -> Self {
+        Self { stock_since: minor, ..self }
     }
 
     /// Leaves out a mode: for one, `Moving`, if the scenario is about who owns a shard.

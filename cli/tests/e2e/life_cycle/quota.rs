@@ -9,6 +9,7 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(pods_are_charged_refused_and_released),
         scenario(object_counts_rise_and_fall),
+        scenario(claimed_devices_are_counted).since(34),
         scenario(each_scope_counts_only_its_own_pods),
         scenario(running_into_quota_is_a_replica_failure),
         scenario(a_recount_undoes_false_charges_and_edits),
@@ -68,14 +69,12 @@ async fn object_counts_rise_and_fall(cx: &Cx) -> Result<()> {
         "services": "2", "services.nodeports": "1", "services.loadbalancers": "1", "secrets": "1", "configmaps": "2",
         "replicationcontrollers": "1", "count/replicasets.apps": "1", "resourcequotas": "1",
         "persistentvolumeclaims": "1", "gold.storageclass.storage.k8s.io/requests.storage": "2",
-        "count/resourceclaims.resource.k8s.io": "1", "gpu.deviceclass.resource.k8s.io/devices": "3",
     });
     let idle = all_at(&used, "0").with(json!({"configmaps": "1", "resourcequotas": "1"}));
     limit(cx, "all", &all_at(&used, "9"), json!({})).await?;
     uses(cx, "all", idle.clone()).await?;
 
     let storage = json!({"storageClassName": "gold", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2"}}});
-    let devices = json!({"requests": [{"name": "a", "exactly": {"deviceClassName": "gpu", "count": 3}}]});
     cx.create(service("ports").spec(json!({"type": "NodePort"}))).await?;
     cx.create(
         service("balanced").spec(json!({"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false})),
@@ -86,8 +85,6 @@ async fn object_counts_rise_and_fall(cx: &Cx) -> Result<()> {
     cx.create(replication_controller("one", 0)).await?;
     cx.create(replica_set("one", 0)).await?;
     cx.create(object::<PersistentVolumeClaim>("one", json!({"spec": storage}))).await?;
-    let claim = json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "one"}, "spec": {"devices": devices}});
-    let claim = cx.create(claim).await?;
     uses(cx, "all", used.clone()).await?;
     cx.settle().await?;
     limit(cx, "late", &used, json!({})).await?;
@@ -103,8 +100,23 @@ async fn object_counts_rise_and_fall(cx: &Cx) -> Result<()> {
     cx.delete::<ReplicationController>("one").await?;
     cx.delete::<ReplicaSet>("one").await?;
     cx.delete::<PersistentVolumeClaim>("one").await?;
-    cx.call(&cx.path_of(&claim).await?, Action::Delete(&json!({}))).await?;
     uses(cx, "all", idle).await
+}
+
+async fn claimed_devices_are_counted(cx: &Cx) -> Result<()> {
+    let used =
+        json!({"count/resourceclaims.resource.k8s.io": "1", "gpu.deviceclass.resource.k8s.io/devices": "3"});
+    limit(cx, "all", &all_at(&used, "9"), json!({})).await?;
+    uses(cx, "all", all_at(&used, "0")).await?;
+    let devices = json!({"requests": [{"name": "a", "exactly": {"deviceClassName": "gpu", "count": 3}}]});
+    let claim = json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "one"}, "spec": {"devices": devices}});
+    let claim = cx.create(claim).await?;
+    uses(cx, "all", used.clone()).await?;
+    // The apiserver has charged the first quota by itself. This one is counted from nothing.
+    limit(cx, "late", &used, json!({})).await?;
+    uses(cx, "late", used.clone()).await?;
+    cx.call(&cx.path_of(&claim).await?, Action::Delete(&json!({}))).await?;
+    uses(cx, "all", all_at(&used, "0")).await
 }
 
 async fn each_scope_counts_only_its_own_pods(cx: &Cx) -> Result<()> {

@@ -11,7 +11,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_provisioner_is_asked_once_a_pod_has_a_node),
         scenario(an_ephemeral_volume_lives_as_long_as_its_pod),
         scenario(a_larger_request_is_left_to_the_resizer),
-        scenario(an_attributes_class_stays_while_a_claim_names_it),
+        scenario(an_attributes_class_stays_while_a_claim_names_it).since(34),
         scenario(a_classless_claim_gets_a_later_default).exclusive().not_in(Mode::Moving),
         scenario(two_claims_race_for_one_volume_across_a_crash).exclusive().not_in(Mode::Moving),
     ]

@@ -59,6 +59,7 @@ struct Condition {
 
 impl View for CloudNode {
     const KIND: Kind = crate::views::Node::KIND;
+    const PROTOBUF: bool = true;
 
     fn meta(&self) -> &Meta {
         &self.meta

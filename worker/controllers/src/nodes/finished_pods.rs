@@ -32,6 +32,7 @@ struct Status {
 
 impl View for FinishedPod {
     const KIND: Kind = Pod::KIND;
+    const PROTOBUF: bool = true;
     const REACH: Reach = Reach::Duty(DUTY);
     const FIELD_SELECTOR: Option<&'static str> =
         Some("status.phase!=Pending,status.phase!=Running,status.phase!=Unknown");

@@ -1,7 +1,7 @@
 //! Declares a silent node unreachable, and keeps each node's NoSchedule taints in step with its conditions.
 
 use bulkhead_runtime::{
-    Controller, Event, Halt, Kind, Meta, Outcome, Plan, Reach, Scope, Seen, View, World, Write,
+    Controller, Event, Halt, Kind, Meta, Outcome, Plan, Reach, Scope, Seen, View, World, Write, qualified,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -70,7 +70,7 @@ fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags) -> Outcome {
             Some(_) => (world.time_of(heartbeat.seen), flags.node_monitor_grace_period),
             None => (node.meta.created, flags.node_startup_grace_period),
         };
-        let lease = world.get::<NodeLease>(&format!("{LEASE_NAMESPACE}/{name}"));
+        let lease = world.get::<NodeLease>(&qualified(LEASE_NAMESPACE, name));
         let heard =
             lease.map(|lease| world.time_of(lease.seen)).into_iter().fold(status_heard, Timestamp::max);
         match after(heard.max(world.in_touch_since()), grace) {

@@ -15,17 +15,12 @@ pub mod protection;
 mod test_objects;
 pub mod views;
 
-use bulkhead_runtime::{Name, Target, Write};
+use bulkhead_runtime::{Target, Write};
 use serde_json::{Value, json};
 
 pub use flags::StorageFlags;
 
 const DUTY: &str = "volumes";
-
-/// How the duty's cache names a namespaced object.
-fn qualified(namespace: &str, name: &str) -> Name {
-    compact_str::format_compact!("{namespace}/{name}")
-}
 
 fn annotate(target: impl Into<Target>, annotations: Value) -> Write {
     Write::patch(target, json!({"metadata": {"annotations": annotations}}))

@@ -75,6 +75,7 @@ struct Allocatable {
 
 impl View for Node {
     const KIND: Kind = Kind::cluster_scoped("", "v1", "Node", "nodes");
+    const PROTOBUF: bool = true;
 
     fn meta(&self) -> &Meta {
         &self.meta

@@ -160,6 +160,7 @@ pub struct Exit {
 impl View for Pod {
     const KIND: Kind = Kind::namespaced("", "v1", "Pod", "pods");
     const INDEX_LABELS: bool = true;
+    const PROTOBUF: bool = true;
 
     fn meta(&self) -> &Meta {
         &self.meta

@@ -7,6 +7,9 @@ use bulkhead_shared::error::one_line;
 use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 
+use super::is_protobuf;
+use super::wire::{Encoded, Unreadable};
+
 /// The apiserver's refusal, or the lack of any answer. It prints as the apiserver's own message, which is
 /// what conditions and Events quote.
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
@@ -68,7 +71,11 @@ impl ApiError {
     }
 
     pub(crate) fn refused(code: StatusCode, body: &[u8], headers: &HeaderMap) -> Self {
-        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let encoded = match is_protobuf(headers) {
+            true => bulkhead_protobuf::Object::open(body).ok().map(Encoded::Protobuf),
+            false => Some(Encoded::Bare(body)),
+        };
+        let mut status: Status = encoded.and_then(|status| status.decode().ok()).unwrap_or_default();
         status.code = code.as_u16();
         if status.message.is_empty() {
             status.message = format!("the server answered {code}");
@@ -89,9 +96,8 @@ impl ApiError {
         Self::new(400, "BadRequest", &format!("cannot build the request: {error}"))
     }
 
-    /// serde's own message may quote a value, which may be secret, so only the place is given.
-    pub(crate) fn unreadable(error: serde_json::Error) -> Self {
-        let message = format!("cannot decode the apiserver's reply at column {}", error.column());
+    pub(crate) fn unreadable(error: impl Into<Unreadable>) -> Self {
+        let message = format!("cannot decode the apiserver's reply: {}", error.into());
         Self { code: Some(200), message, ..Self::default() }
     }
 

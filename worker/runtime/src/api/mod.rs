@@ -4,16 +4,18 @@
 mod census;
 mod encode;
 mod error;
+mod list_reader;
 mod rate;
 mod skim;
 mod stream;
+mod watch;
 pub(crate) mod wire;
 
 use std::time::Duration;
 
 use bulkhead_shared::telemetry::Trace;
 use bytes::Bytes;
-use http::{Request, Response, header};
+use http::{HeaderMap, Request, Response, header};
 use kube::client::Body;
 
 pub use census::Sieve;
@@ -21,7 +23,8 @@ pub use encode::go_json;
 pub use error::ApiError;
 pub use rate::RateLimit;
 pub(crate) use rate::RateLimiter;
-pub(crate) use stream::{Collection, Sighting, Subset, Watch};
+pub(crate) use stream::{Age, Collection, Detail, Subset};
+pub(crate) use watch::{Sighting, Watch};
 
 use crate::metrics::Metrics;
 use crate::object::Kind;
@@ -112,11 +115,13 @@ impl Query {
 pub(crate) struct Api {
     client: kube::Client,
     metrics: Metrics,
+    /// Whether lists and watches may be protobuf.
+    protobuf: bool,
 }
 
 impl Api {
-    pub fn new(client: kube::Client, metrics: Metrics) -> Self {
-        Self { client, metrics }
+    pub fn new(client: kube::Client, metrics: Metrics, protobuf: bool) -> Self {
+        Self { client, metrics, protobuf }
     }
 
     pub async fn query(&self, query: &Query) -> Result<Bytes, ApiError> {
@@ -132,7 +137,7 @@ impl Api {
             let response = self.open(request).await?;
             response.into_body().collect_bytes().await.map_err(|error| ApiError::transport(&error))
         };
-        tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(ApiError::timed_out()))
+        in_time(exchange).await
     }
 
     /// Sends a request once. A refusal is read whole; a success is left to stream.
@@ -150,6 +155,15 @@ impl Api {
         let (head, body) = response.into_parts();
         Err(ApiError::refused(head.status, &body.collect_bytes().await.unwrap_or_default(), &head.headers))
     }
+}
+
+async fn in_time<T>(exchange: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(ApiError::timed_out()))
+}
+
+fn is_protobuf(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE);
+    content_type.is_some_and(|it| it.as_bytes().starts_with(bulkhead_protobuf::MEDIA_TYPE.as_bytes()))
 }
 
 /// Makes a request of a traced reconcile its child. Watches and their lists belong to no trace.

@@ -1,23 +1,20 @@
 //! Lists and watches. Every one of them is built here, with its selectors.
 
-use std::time::Duration;
-
-use bytes::BytesMut;
 use http_body_util::BodyExt;
-use kube::client::Body;
-use prometheus_client::metrics::counter::Counter;
 
-use super::error::Status;
-use super::wire::{Encoded, EventType, Glance, Header, Page, PageHeader, WatchEvent};
-use super::{Api, ApiError, JSON, METADATA, METADATA_LIST, Query, REQUEST_TIMEOUT, skim};
+use super::list_reader::ListReader;
+use super::wire::{Encoded, Header, PageHeader};
+use super::{Api, ApiError, JSON, METADATA, METADATA_LIST, Query, Watch, in_time, is_protobuf};
 use crate::object::{Kind, Version};
 use crate::ranges::RangeSet;
 
 pub(super) const PAGE_SIZE: &str = "500";
 
-/// The apiserver sends a bookmark about once a minute, so a longer silence is probably a dead connection.
-/// If it was not, resuming costs one request.
-const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf,application/json";
+const PROTOBUF_METADATA: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,\
+    application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const PROTOBUF_METADATA_LIST: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,\
+    application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// The apiserver tests every object against every range, and the selector must fit in a URL.
 const MOST_RANGES: usize = 32;
@@ -27,7 +24,26 @@ const MOST_RANGES: usize = 32;
 pub struct Collection {
     pub kind: Kind,
     pub field_selector: Option<&'static str>,
-    pub metadata_only: bool,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Metadata,
+    /// Those that [`bulkhead_protobuf`] has numbers for.
+    KnownFields,
+    AllFields,
+}
+
+/// Which state a list shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Age {
+    Newest,
+    /// Whatever the apiserver has in its cache, which spares it etcd. It may be far behind.
+    Any,
+    /// From that cache too, but not behind this version.
+    AtLeast(Version),
+    Exactly(Version),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,8 +53,6 @@ pub enum Subset<'a> {
     /// others out, so the caller still has to.
     Hashes(&'a RangeSet),
     InNamespace(&'a str),
-    /// One namespace, as it was at exactly this version.
-    AsOf(&'a str, Version),
     Named(&'a str),
 }
 
@@ -46,7 +60,7 @@ impl Collection {
     fn query(&self, subset: Subset<'_>) -> Query {
         let (namespace, name) = match subset {
             Subset::All | Subset::Hashes(_) => ("", None),
-            Subset::InNamespace(namespace) | Subset::AsOf(namespace, _) => (namespace, None),
+            Subset::InNamespace(namespace) => (namespace, None),
             Subset::Named(name) => ("", Some(format!("metadata.name={name}"))),
         };
         let mut query = Query::get(self.kind.collection_path(namespace));
@@ -70,39 +84,56 @@ fn shard_selector(ranges: &RangeSet) -> String {
 }
 
 impl Api {
-    /// Lists the newest state, and returns the header of the last page.
-    /// Except for [`Subset::AsOf`], no resourceVersion is sent: with one, even 0, a lagging apiserver could answer with an older world.
+    /// Lists the objects, and returns the header of the last page.
     pub async fn list(
         &self,
         collection: Collection,
         subset: Subset<'_>,
+        age: Age,
         mut visit: impl FnMut(&Header, Encoded<'_>),
     ) -> Result<PageHeader, ApiError> {
-        let accept = if collection.metadata_only { METADATA_LIST } else { JSON };
-        let first = collection.query(subset).accepting(accept).parameter("limit", PAGE_SIZE);
-        let mut query = match subset {
-            Subset::AsOf(_, version) => first
-                .clone()
-                .parameter("resourceVersion", &version.to_string())
-                .parameter("resourceVersionMatch", "Exact"),
-            _ => first.clone(),
+        let accept = self.accept(collection, [METADATA_LIST, PROTOBUF_METADATA_LIST]);
+        let unpaged = collection.query(subset).accepting(accept);
+        let first = unpaged.clone().parameter("limit", PAGE_SIZE);
+        let at = |query: Query, version: Version, rule| {
+            query.parameter("resourceVersion", &version.to_string()).parameter("resourceVersionMatch", rule)
+        };
+        let mut query = match age {
+            Age::Newest => first.clone(),
+            Age::Any => first.clone().parameter("resourceVersion", "0"),
+            // Later pages would be read from etcd.
+            Age::AtLeast(version) => at(unpaged, version, "NotOlderThan"),
+            Age::Exactly(version) => at(first.clone(), version, "Exact"),
         };
         loop {
-            let body = self.query(&query).await?;
-            let page: Page<'_> = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
-            for item in page.items.into_iter().flatten() {
-                let json = item.get().as_bytes();
-                let header = match skim::object(json) {
-                    Some(header) => header,
-                    None => Encoded::Bare(json).decode::<Glance>().map_err(ApiError::unreadable)?.metadata,
-                };
-                visit(&header, Encoded::Bare(json));
+            let page = in_time(self.read_page(&query, &mut visit)).await?;
+            if page.next.is_empty() {
+                return Ok(page);
             }
-            if page.metadata.next.is_empty() {
-                return Ok(page.metadata);
-            }
-            query = first.clone().parameter("continue", &page.metadata.next);
+            query = first.clone().parameter("continue", &page.next);
         }
+    }
+
+    /// About how many objects a kind has, or 1 if the apiserver does not say.
+    pub async fn count(&self, kind: Kind) -> Result<usize, ApiError> {
+        let query = Query::metadata_list(kind, "").parameter("limit", "1");
+        Ok(in_time(self.read_page(&query, |_, _| {})).await?.remaining + 1)
+    }
+
+    async fn read_page(
+        &self,
+        query: &Query,
+        mut visit: impl FnMut(&Header, Encoded<'_>),
+    ) -> Result<PageHeader, ApiError> {
+        let (head, mut body) = self.open(query.request()?).await?.into_parts();
+        let mut reader = ListReader::new(is_protobuf(&head.headers));
+        while let Some(frame) = body.frame().await {
+            if let Some(data) = frame.map_err(|error| ApiError::transport(&error))?.data_ref() {
+                let read = reader.push(data, |item| item.header().map(|header| visit(&header, item)));
+                read.map_err(ApiError::unreadable)?;
+            }
+        }
+        reader.finish().map_err(ApiError::unreadable)
     }
 
     pub async fn watch(
@@ -113,71 +144,24 @@ impl Api {
     ) -> Result<Watch, ApiError> {
         let query = collection
             .query(subset)
-            .accepting(if collection.metadata_only { METADATA } else { JSON })
+            .accepting(self.accept(collection, [METADATA, PROTOBUF_METADATA]))
             .parameter("watch", "true")
             .parameter("allowWatchBookmarks", "true")
             .parameter("resourceVersion", &after.to_string());
-        let opened = tokio::time::timeout(REQUEST_TIMEOUT, self.open(query.request()?)).await;
-        let response = opened.map_err(|_| ApiError::timed_out())??;
-        Ok(Watch {
-            body: response.into_body(),
-            unread: BytesMut::new(),
-            searched: 0,
-            received: self.metrics.watch_bytes.clone(),
-        })
-    }
-}
-
-pub struct Watch {
-    body: Body,
-    unread: BytesMut,
-    /// How much of `unread` is known to hold no line end.
-    searched: usize,
-    received: Counter,
-}
-
-pub struct Sighting {
-    pub what: EventType,
-    pub header: Header,
-    line: BytesMut,
-}
-
-impl Sighting {
-    pub fn of(line: BytesMut) -> Result<Self, ApiError> {
-        if let Some((what, header)) = skim::event(&line) {
-            return Ok(Self { what, header, line });
-        }
-        let event: WatchEvent<Glance> = serde_json::from_slice(&line).map_err(ApiError::unreadable)?;
-        if event.what == EventType::Error {
-            return Err(Encoded::InEvent(&line).decode::<Status>().map_err(ApiError::unreadable)?.into());
-        }
-        Ok(Self { what: event.what, header: event.object.metadata, line })
+        Ok(Watch::new(in_time(self.open(query.request()?)).await?, self.metrics.watch_bytes.clone()))
     }
 
-    pub fn object(&self) -> Encoded<'_> {
-        Encoded::InEvent(&self.line)
-    }
-}
-
-impl Watch {
-    /// The next event, or `None` once the watch should be resumed. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Result<Option<Sighting>, ApiError> {
-        loop {
-            if let Some(offset) = memchr::memchr(b'\n', &self.unread[self.searched..]) {
-                let line = self.unread.split_to(std::mem::take(&mut self.searched) + offset + 1);
-                if line.trim_ascii().is_empty() {
-                    continue;
-                }
-                return Sighting::of(line).map(Some);
-            }
-            self.searched = self.unread.len();
-            let Ok(Some(frame)) = tokio::time::timeout(LONGEST_SILENCE, self.body.frame()).await else {
-                return Ok(None);
-            };
-            if let Some(data) = frame.map_err(|error| ApiError::transport(&error))?.data_ref() {
-                self.received.inc_by(data.len() as u64);
-                self.unread.extend_from_slice(data);
-            }
+    /// JSON is always acceptable, since an aggregated API or a proxy may speak nothing else.
+    fn accept(
+        &self,
+        collection: Collection,
+        [metadata, protobuf_metadata]: [&'static str; 2],
+    ) -> &'static str {
+        match collection.detail {
+            Detail::Metadata if self.protobuf => protobuf_metadata,
+            Detail::Metadata => metadata,
+            Detail::KnownFields if self.protobuf => PROTOBUF,
+            Detail::KnownFields | Detail::AllFields => JSON,
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The envelopes around objects, and the few fields that are read before deciding to decode one.
 
+use bulkhead_protobuf::{self as protobuf, Identity};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
+use super::skim;
 use crate::object::{Name, Version};
 
 #[derive(Debug, Default, Deserialize)]
@@ -44,35 +45,67 @@ pub struct WatchEvent<T> {
 }
 
 #[derive(Deserialize)]
-pub struct Page<'a> {
-    pub metadata: PageHeader,
-    #[serde(borrow)]
-    pub items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
 pub struct PageHeader {
     #[serde(rename = "resourceVersion")]
     pub version: Version,
     #[serde(rename = "continue", default)]
     pub next: String,
+    #[serde(rename = "remainingItemCount", default)]
+    pub remaining: usize,
     /// Present if the apiserver applied a `shardSelector`.
     #[serde(rename = "shardInfo")]
     pub shard_info: Option<IgnoredAny>,
 }
 
-/// An object's JSON, bare or still inside its watch event.
+/// An object as it came. Its JSON may still be inside a watch event.
 #[derive(Clone, Copy)]
 pub enum Encoded<'a> {
     Bare(&'a [u8]),
     InEvent(&'a [u8]),
+    Protobuf(protobuf::Object<'a>),
 }
 
 impl Encoded<'_> {
-    pub fn decode<T: serde::de::DeserializeOwned>(self) -> serde_json::Result<T> {
-        match self {
-            Self::Bare(json) => serde_json::from_slice(json),
-            Self::InEvent(json) => serde_json::from_slice::<WatchEvent<T>>(json).map(|event| event.object),
-        }
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T, Unreadable> {
+        Ok(match self {
+            Self::Bare(json) => serde_json::from_slice(json)?,
+            Self::InEvent(json) => serde_json::from_slice::<WatchEvent<T>>(json)?.object,
+            Self::Protobuf(object) => object.decode()?,
+        })
+    }
+
+    pub fn header(self) -> Result<Header, Unreadable> {
+        let skimmed = match self {
+            Self::Bare(json) => skim::object(json),
+            Self::InEvent(_) => None,
+            Self::Protobuf(object) => {
+                let Identity { name, namespace, version } = object.identity()?;
+                let header = |version| Header {
+                    name: name.into(),
+                    namespace: namespace.into(),
+                    version,
+                    deleted: None,
+                };
+                version.parse().ok().map(Version).map(header)
+            }
+        };
+        skimmed.map_or_else(|| Ok(self.decode::<Glance>()?.metadata), Ok)
+    }
+}
+
+/// Why bytes could not be decoded. serde's own message may quote a value, which may be secret.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("unexpected JSON at column {0}")]
+    Json(usize),
+    #[error("the list is malformed or cut short")]
+    List,
+    #[error(transparent)]
+    Protobuf(#[from] protobuf::Error),
+}
+
+impl From<serde_json::Error> for Unreadable {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(error.column())
     }
 }

@@ -9,8 +9,8 @@ use bulkhead_shared::shard::Space;
 use parking_lot::{Mutex, RwLock};
 
 use super::table::Stored;
-use crate::api::wire::Encoded;
-use crate::api::{ApiError, Collection, Subset};
+use crate::api::wire::{Encoded, Unreadable};
+use crate::api::{ApiError, Collection, Detail, Subset};
 use crate::home::Home;
 use crate::object::{Kind, MetaOnly, Reach, Version, View};
 use crate::ranges::RangeSet;
@@ -23,7 +23,7 @@ pub struct Source {
     pub collection: Collection,
     pub reach: Reach,
     /// `None` for an object that does not belong in the view.
-    decode: fn(Encoded<'_>) -> serde_json::Result<Option<Stored>>,
+    decode: fn(Encoded<'_>) -> Result<Option<Stored>, Unreadable>,
 }
 
 impl Source {
@@ -33,11 +33,15 @@ impl Source {
             collection: Collection {
                 kind: T::kind(),
                 field_selector: T::FIELD_SELECTOR,
-                metadata_only: T::METADATA_ONLY,
+                detail: match (T::METADATA_ONLY, T::PROTOBUF) {
+                    (true, _) => Detail::Metadata,
+                    (_, true) => Detail::KnownFields,
+                    _ => Detail::AllFields,
+                },
             },
             reach: T::reach(),
-            decode: |json| {
-                let mut view: T = json.decode()?;
+            decode: |encoded| {
+                let mut view: T = encoded.decode()?;
                 view.trim();
                 Ok(view.belongs().then(|| Arc::new(view) as Stored))
             },
@@ -47,7 +51,7 @@ impl Source {
     pub fn metadata_of(kind: Kind) -> Self {
         Self {
             view: TypeId::of::<MetaOnly>(),
-            collection: Collection { kind, field_selector: None, metadata_only: true },
+            collection: Collection { kind, field_selector: None, detail: Detail::Metadata },
             reach: Reach::usual_for(kind),
             decode: decode_metadata,
         }
@@ -59,8 +63,8 @@ impl Source {
     }
 }
 
-fn decode_metadata(json: Encoded<'_>) -> serde_json::Result<Option<Stored>> {
-    let mut object: MetaOnly = json.decode()?;
+fn decode_metadata(encoded: Encoded<'_>) -> Result<Option<Stored>, Unreadable> {
+    let mut object: MetaOnly = encoded.decode()?;
     object.meta.annotations.retain(|_| false);
     Ok(Some(Arc::new(object)))
 }
@@ -152,16 +156,15 @@ impl Feed {
     }
 
     /// An object that the view cannot decode is kept as bare metadata, which blocks only its own readers.
-    pub fn decode(&self, json: Encoded<'_>) -> Option<Stored> {
-        (self.source.decode)(json).unwrap_or_else(|error| {
-            let bare = decode_metadata(json).ok().flatten();
+    pub fn decode(&self, encoded: Encoded<'_>) -> Option<Stored> {
+        (self.source.decode)(encoded).unwrap_or_else(|error| {
+            let bare = decode_metadata(encoded).ok().flatten();
             let meta = bare.as_ref().map(|object| object.metadata());
-            // Not the error's text: it may quote a secret value.
             tracing::warn!(
                 kind = %self.kind(),
                 namespace = meta.map(|meta| meta.namespace.as_str()),
                 name = meta.map(|meta| meta.name.as_str()),
-                column = error.column(),
+                %error,
                 "cannot decode an object"
             );
             bare

@@ -22,10 +22,11 @@ use parking_lot::RwLock;
 pub use departures::Departures;
 pub use feed::{Feed, FeedId, Source, hash_of};
 pub use partition::{Partition, Tables};
-pub use population::Population;
-pub use snapshot::{Snapshot, look_back, take_snapshot};
+pub use population::{Census, Population, is_worth_listing_singly};
+pub use snapshot::{Snapshot, list_singly, take_snapshot};
 pub use table::{Delta, Listed, Stored, Table};
 
+use crate::api::Detail;
 use crate::api::wire::{Encoded, Glance, Header};
 use crate::home::Home;
 use crate::object::{Kind, MetaOnly, Name, Uid};
@@ -194,7 +195,8 @@ impl Cache {
     pub fn absorb(&self, kind: Kind, glance: &Glance, json: &[u8]) -> Vec<Changed> {
         let Header { namespace, name, version, .. } = &glance.metadata;
         self.edit(kind, namespace, name, |feed, table, key| {
-            let is_partial = glance.kind == "PartialObjectMetadata" && feed.source.collection.metadata_only;
+            let is_partial =
+                glance.kind == "PartialObjectMetadata" && feed.source.collection.detail == Detail::Metadata;
             // Behind the watch's position, the reply is old news: the object may have been deleted since.
             if !(glance.kind == kind.name || is_partial) || *version <= feed.position() {
                 return None;

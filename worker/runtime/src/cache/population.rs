@@ -6,15 +6,21 @@
 use std::collections::BTreeMap;
 
 use bulkhead_shared::shard::hash_name;
+use tokio::time::Instant;
 
 use crate::api::wire::EventType;
-use crate::object::Name;
+use crate::object::{Name, Version};
 use crate::ranges::RangeSet;
 
 /// Up to here one list of everything is cheap, and it has the merit of being the newest state.
 const FEW: usize = 1000;
 /// What a request costs the apiserver, in objects listed.
 const REQUEST_COST: usize = 8;
+
+/// Whether listing `objects` namespace by namespace is cheaper than one list of `total`.
+pub fn is_worth_listing_singly(namespaces: usize, objects: usize, total: usize) -> bool {
+    total > FEW && objects + namespaces * REQUEST_COST < total
+}
 
 #[derive(Default)]
 pub struct Population(BTreeMap<Name, usize>);
@@ -37,8 +43,24 @@ impl Population {
     pub fn worth_listing_singly(&self, ranges: &RangeSet) -> Option<Vec<Name>> {
         let total: usize = self.0.values().sum();
         let within: Vec<_> = self.0.iter().filter(|(name, _)| ranges.contains(hash_name(name))).collect();
-        let cost: usize = within.iter().map(|(_, count)| **count + REQUEST_COST).sum();
-        (total > FEW && cost < total).then(|| within.into_iter().map(|(name, _)| name.clone()).collect())
+        let objects = within.iter().map(|(_, count)| **count).sum();
+        is_worth_listing_singly(within.len(), objects, total)
+            .then(|| within.into_iter().map(|(name, _)| name.clone()).collect())
+    }
+}
+
+/// Where the objects of a kind are, by a list and all that the watch has said of the time after it.
+pub struct Census {
+    pub population: Population,
+    pub version: Version,
+    pub sent: Option<Instant>,
+}
+
+impl Census {
+    pub fn note(&mut self, version: Version, what: EventType, namespace: &Name) {
+        if version > self.version {
+            self.population.note(what, namespace);
+        }
     }
 }
 

@@ -7,18 +7,18 @@ use tokio::time::Instant;
 
 use super::{Feed, Listed, Population, hash_of};
 use crate::api::wire::{Encoded, EventType, Header};
-use crate::api::{Api, ApiError, Subset};
+use crate::api::{Age, Api, ApiError, Subset};
 use crate::home::Home;
 use crate::object::{Name, Version};
 use crate::ranges::RangeSet;
 
-const LISTS_AT_ONCE: usize = 2;
+const LISTS_AT_ONCE: usize = 4;
 
 pub struct Snapshot {
     pub homes: HashMap<Option<Home>, Listed>,
     pub version: Version,
-    /// It shows every write that had finished by then.
-    pub sent: Instant,
+    /// It shows every write that had finished by then. `None` if its age is unknown, so that no write may rest on it.
+    pub sent: Option<Instant>,
     /// Of everything that was listed, kept or not. `None` if the apiserver left out other shards' objects.
     pub population: Option<Population>,
 }
@@ -28,18 +28,19 @@ pub async fn take_snapshot(
     api: &Api,
     feed: &Feed,
     subset: Subset<'_>,
+    age: Age,
     ranges: &RangeSet,
 ) -> Result<Snapshot, ApiError> {
-    let sent = Instant::now();
+    let sent = (age == Age::Newest).then(Instant::now);
     let mut homes: HashMap<Option<Home>, Listed> = HashMap::new();
     let mut population = Population::default();
-    let keep = |header: &Header, json: Encoded<'_>| {
+    let keep = |header: &Header, encoded: Encoded<'_>| {
         if feed.is_split_by_namespace() {
             population.note(EventType::Added, &header.namespace);
         }
         let home = feed.home_of(&header.namespace, &header.name);
         if ranges.contains(hash_of(home.as_ref()))
-            && let Some(object) = feed.decode(json)
+            && let Some(object) = feed.decode(encoded)
         {
             homes
                 .entry(home)
@@ -47,7 +48,7 @@ pub async fn take_snapshot(
                 .insert(feed.key_of(&header.namespace, &header.name).into(), object);
         }
     };
-    let list = api.list(feed.source.collection, subset, keep).await?;
+    let list = api.list(feed.source.collection, subset, age, keep).await?;
     Ok(Snapshot {
         homes,
         version: list.version,
@@ -56,20 +57,21 @@ pub async fn take_snapshot(
     })
 }
 
-/// Lists some namespaces as they were at the watch's position, which is known to be no older than `sent`. `None`
-/// if the apiserver cannot give exactly that version.
-pub async fn look_back(
-    api: &Api,
-    feed: &Feed,
-    namespaces: Vec<Name>,
-    version: Version,
-    sent: Instant,
-) -> Option<Snapshot> {
+/// Lists some namespaces, each by itself. The version is the lowest of theirs, and the age is unknown. `None` if
+/// one fails.
+pub async fn list_singly(api: &Api, feed: &Feed, namespaces: Vec<Name>, age: Age) -> Option<Snapshot> {
     let list_one = async |namespace: Name| {
-        let part = take_snapshot(api, feed, Subset::AsOf(&namespace, version), &RangeSet::everything()).await;
-        part.ok().filter(|part| part.version == version).map(|part| part.homes).ok_or(())
+        let part =
+            take_snapshot(api, feed, Subset::InNamespace(&namespace), age, &RangeSet::everything()).await;
+        part.ok().filter(|part| !matches!(age, Age::Exactly(version) if version != part.version)).ok_or(())
     };
     let lists: Vec<_> = namespaces.into_iter().map(list_one).collect();
-    let homes = stream::iter(lists).buffer_unordered(LISTS_AT_ONCE).try_concat().await.ok()?;
-    Some(Snapshot { homes, version, sent, population: None })
+    let parts: Vec<Snapshot> =
+        stream::iter(lists).buffer_unordered(LISTS_AT_ONCE).try_collect().await.ok()?;
+    let version = match age {
+        Age::Exactly(version) => version,
+        _ => parts.iter().map(|part| part.version).min()?,
+    };
+    let homes = parts.into_iter().flat_map(|part| part.homes).collect();
+    Some(Snapshot { homes, version, sent: None, population: None })
 }

@@ -113,8 +113,8 @@ impl Table {
         Some(self.set(key, None))
     }
 
-    /// Takes in a complete list at `version`, which was sent at `sent`.
-    pub fn merge_list(&mut self, listed: Listed, version: Version, sent: Instant) -> Vec<Delta> {
+    /// Takes in a complete list at `version`, which shows every write that had finished at `sent`.
+    pub fn merge_list(&mut self, listed: Listed, version: Version, sent: Option<Instant>) -> Vec<Delta> {
         self.mark_listed(sent);
         if version < self.floor {
             return Vec::new();
@@ -123,7 +123,7 @@ impl Table {
             let is_listed = listed.get(key).is_some_and(|object| object.metadata().uid == gone.uid);
             // Present in a list that was sent after the burial: the reply was misread. Absent from a list
             // that could have shown it: the floor takes over.
-            if is_listed { gone.buried >= sent } else { gone.last_seen > version }
+            if is_listed { Some(gone.buried) >= sent } else { gone.last_seen > version }
         });
         let vanished: Vec<Key> = (self.objects.iter())
             .filter(|(key, cached)| cached.metadata().version <= version && !listed.contains_key(*key))
@@ -137,8 +137,8 @@ impl Table {
         deltas
     }
 
-    pub fn mark_listed(&mut self, sent: Instant) {
-        self.listed = self.listed.max(Some(sent));
+    pub fn mark_listed(&mut self, sent: Option<Instant>) {
+        self.listed = self.listed.max(sent);
     }
 
     fn set(&mut self, key: &str, new: Option<Stored>) -> Delta {

@@ -149,7 +149,7 @@ impl Simulation {
                 self.cache.confirm(
                     &self.feed,
                     &self.cache.partition(home.as_ref()),
-                    Snapshot { population: None, homes, version: Version(version), sent },
+                    Snapshot { population: None, homes, version: Version(version), sent: Some(sent) },
                 );
                 (0..NAMES).for_each(|name| self.learn(name, version));
             }
@@ -256,13 +256,13 @@ async fn only_a_list_sent_after_a_gain_and_after_a_doubt_confirms() {
     let (mut table, early) = (Table::default(), Instant::now());
     tick().await;
     let gained = Instant::now();
-    table.mark_listed(early);
+    table.mark_listed(Some(early));
     assert!(!table.is_confirmed(gained));
-    table.mark_listed(gained);
+    table.mark_listed(Some(gained));
     assert!(table.is_confirmed(gained));
     table.doubt();
     assert!(!table.is_confirmed(gained));
     tick().await;
-    table.mark_listed(Instant::now());
+    table.mark_listed(Some(Instant::now()));
     assert!(table.is_confirmed(gained));
 }

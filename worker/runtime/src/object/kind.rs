@@ -21,6 +21,8 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub(crate) const NAMESPACE: Self = Self::cluster_scoped("", "v1", "Namespace", "namespaces");
+
     pub const fn namespaced(
         group: &'static str,
         version: &'static str,

@@ -89,6 +89,11 @@ fn without_last_applied<'de, D: Deserializer<'de>>(deserializer: D) -> Result<La
     Ok(annotations)
 }
 
+/// The key of a namespaced object in a view that reaches across namespaces.
+pub fn qualified(namespace: &str, name: &str) -> Name {
+    compact_str::format_compact!("{namespace}/{name}")
+}
+
 impl Meta {
     /// The finalizer of an object whose dependents are to outlive it.
     pub const ORPHAN: &str = "orphan";

@@ -10,7 +10,7 @@ mod view;
 pub use kind::Kind;
 pub(crate) use kind::SEGMENT;
 pub use labels::Labels;
-pub use meta::{Meta, OwnerRef, Uid, Version};
+pub use meta::{Meta, OwnerRef, Uid, Version, qualified};
 pub use selector::{Operator, Requirement, Selector};
 pub use shared::Shared;
 pub use view::{IndexKey, Reach, View, null_as_default};

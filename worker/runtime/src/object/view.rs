@@ -36,6 +36,8 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     const REACH: Reach = Reach::usual_for(Self::KIND);
     /// Asks the apiserver for nothing but metadata.
     const METADATA_ONLY: bool = false;
+    /// Asks for protobuf, which hides the fields that are newer than this program. Only for pods and nodes.
+    const PROTOBUF: bool = false;
     /// Narrows the watch. [`View::belongs`] must say the same, since replies to writes are not narrowed.
     const FIELD_SELECTOR: Option<&'static str> = None;
     /// Makes [`World::selected`](crate::World::selected) cost what it finds, not what there is.

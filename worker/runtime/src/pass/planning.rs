@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Pass;
-use crate::api::{ApiError, Query};
+use crate::api::{Age, ApiError, Query};
 use crate::cache::{Feed, FeedId, Partition, take_snapshot};
 use crate::clock::Seen;
 use crate::controller::Scope;
@@ -166,7 +166,7 @@ impl Pass<'_> {
             }
             self.runner.limiter.admit().await;
             let subset = feed.subset_for(&self.ticket.home);
-            match take_snapshot(&self.core.api, &feed, subset, &RangeSet::everything()).await {
+            match take_snapshot(&self.core.api, &feed, subset, Age::Newest, &RangeSet::everything()).await {
                 Ok(snapshot) => self.core.route(self.core.cache.confirm(&feed, &partition, snapshot)),
                 Err(error) if self.runner.feeds.iter().any(|declared| declared.id == feed.id) => {
                     return Err(error);

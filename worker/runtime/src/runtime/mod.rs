@@ -21,8 +21,9 @@ use tokio::time::Instant;
 use crate::api::{Api, Query, RateLimit};
 use crate::cache::{Cache, Feed};
 use crate::controller::Controller;
-use crate::core::{Core, Held, Runner};
+use crate::core::{Core, Runner};
 use crate::feeder::Feeder;
+use crate::held::Held;
 use crate::metrics::Metrics;
 use crate::{discovery, pass};
 
@@ -42,6 +43,8 @@ pub struct Options {
     /// For each controller.
     pub writes_in_flight: NonZeroUsize,
     pub rate_limit: Option<RateLimit>,
+    /// Whether lists and watches may be protobuf.
+    pub protobuf: bool,
 }
 
 pub struct Runtime {
@@ -67,7 +70,7 @@ impl Runtime {
         let core = Core {
             worker: options.worker.clone(),
             causes: Default::default(),
-            api: Api::new(client, metrics.clone()),
+            api: Api::new(client, metrics.clone(), options.protobuf),
             declared_feeds: cache.feeds(),
             cache,
             runners,
@@ -266,7 +269,7 @@ async fn check_caches(core: Arc<Core>, check: Check) {
     let mut changes = core.warmth.subscribe();
     loop {
         let problem = core.declared_feeds.iter().find_map(|feed| {
-            let is_unlisted = feed.synced.read().is_empty() && !core.held.borrow().wanted_by(feed).is_empty();
+            let is_unlisted = core.is_unlisted(feed);
             let problem = feed.problem.lock().clone();
             // An older apiserver lacks some kinds. Their controllers have nothing to do, and wait.
             let is_served = problem.as_ref().is_none_or(|problem| problem.code != Some(404));

@@ -70,6 +70,7 @@ impl Worker {
             worker: String::new(),
             writes_in_flight: NonZeroUsize::new(4).unwrap(),
             rate_limit: None,
+            protobuf: true,
         };
         let runtime = Arc::new(Runtime::new(
             server.client(),

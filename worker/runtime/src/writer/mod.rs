@@ -29,7 +29,6 @@ use crate::world::Subject;
 /// [`bulkhead_shared::ids::INCARNATION_EXTRA`], escaped as a header name.
 const INCARNATION_HEADER: &str = "impersonate-extra-bulkhead.internal%2fincarnation";
 
-const NAMESPACES: Kind = Kind::cluster_scoped("", "v1", "Namespace", "namespaces");
 /// After this many 429s in a row the write counts as refused, and its key backs off.
 const MOST_THROTTLES: u32 = 5;
 const LONGEST_THROTTLE: Duration = Duration::from_secs(32);
@@ -86,7 +85,7 @@ impl Core {
         let is_going = |namespace: crate::cache::Stored| namespace.metadata().is_deleting();
         if write.action == Action::Create
             && kind.namespaced
-            && self.cache.newest(NAMESPACES, "", namespace).is_some_and(is_going)
+            && self.cache.newest(Kind::NAMESPACE, "", namespace).is_some_and(is_going)
         {
             return Sent::Stale;
         }

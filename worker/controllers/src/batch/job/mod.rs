@@ -102,18 +102,21 @@ fn advance(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut Plan
 
     let report = Report::new(census, verdict.as_ref(), now);
     let releases = accounting::free(census, verdict.as_ref());
-    let keep_books = move |plan: &mut Plan| {
+    let keep_books = move |report: &Report, plan: &mut Plan| {
         report.add_to(plan);
         plan.in_parallel(releases.clone());
     };
     let changes_pods = plan.has_writes();
-    keep_books(plan);
-    // A refused pod must not stop the accounting: the quota that it needs may be held by one that waits for that.
-    if changes_pods {
-        plan.on_failure(move |_| {
-            let mut plan = Plan::new();
-            keep_books(&mut plan);
-            plan
-        });
-    }
+    keep_books(&report, plan);
+    plan.on_failure(move |error| {
+        let mut plan = Plan::new();
+        match report.for_older_apiserver().filter(|_| error.code == Some(422)) {
+            Some(report) => keep_books(&report, &mut plan),
+            // A refused pod must not stop the accounting: the quota that it needs may be held by one that waits
+            // for that.
+            None if changes_pods => keep_books(&report, &mut plan),
+            None => {}
+        }
+        plan
+    });
 }

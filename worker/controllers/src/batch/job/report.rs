@@ -17,11 +17,15 @@ const SUSPENDED: &str = "Suspended";
 pub fn deadline(job: &Job, now: Timestamp) -> Option<Timestamp> {
     let seconds = job.spec.active_deadline_seconds.filter(|_| !job.spec.suspend)?;
     let start = job.status.start_time.filter(|_| !job.status.conditions.is_true(SUSPENDED));
-    Some(seconds_after(start.unwrap_or(now), seconds))
+    // Later than the start only where the apiserver would not let that be moved.
+    let resumed = job.status.conditions.get(SUSPENDED).and_then(|condition| condition.last_transition_time);
+    Some(seconds_after(start.map_or(now, |start| start.max(resumed.unwrap_or(start))), seconds))
 }
 
 pub struct Report {
     write: Option<Write>,
+    /// The same without the new start, for a Job that is resumed. Apiservers before 1.34.2 refuse to move it.
+    with_old_start: Option<Write>,
     events: Vec<Event>,
     /// It changes a condition, or accounting waits for it.
     is_urgent: bool,
@@ -48,10 +52,20 @@ impl Report {
             || (verdict.is_some() && status.uncounted != stored.uncounted);
         Self {
             write: Write::status(job, stored, &status),
+            with_old_start: stored
+                .start_time
+                .filter(|start| Some(*start) != status.start_time)
+                .and_then(|start| Write::status(job, stored, &Status { start_time: Some(start), ..status })),
             events,
             is_urgent,
             is_first: stored.ready.is_none(),
         }
+    }
+
+    /// What to report once a write has been refused as invalid, if that is something else.
+    pub fn for_older_apiserver(&self) -> Option<Self> {
+        let write = self.with_old_start.clone()?;
+        Some(Self { write: Some(write), with_old_start: None, events: self.events.clone(), ..*self })
     }
 
     /// If the plan has already changed pods, their numbers are out of date, and the next pass has better ones.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use bulkhead_runtime::{
     Change, Controller, IndexKey, Keys, Kind, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write,
+    qualified,
 };
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -161,7 +162,7 @@ fn sweep(address: &str, world: &World<'_>) -> Outcome {
     };
     let Parent { namespace, name } = &claim.spec.parent_ref;
     if world
-        .get::<Holder>(&format!("{namespace}/{name}"))
+        .get::<Holder>(&qualified(namespace, name))
         .is_some_and(|service| service.meta.uid.as_str() == uid)
     {
         return Ok(plan);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_runtime::{Meta, Operator, Requirement, Selector, World};
+use bulkhead_runtime::{Meta, Operator, Requirement, Selector, World, qualified};
 use fnv::FnvHashMap;
 
 use super::node::tolerates;
@@ -10,7 +10,7 @@ use super::{Attempt, Rejection, Verdict, require};
 use crate::scheduler::cluster::Spots;
 use crate::scheduler::plugin::Plugin;
 use crate::scheduler::views::{
-    NodeFacts, PodFacts, ReplicaSet, ReplicationController, Service, SpreadConstraint, StatefulSet, qualified,
+    NodeFacts, PodFacts, ReplicaSet, ReplicationController, Service, SpreadConstraint, StatefulSet,
 };
 
 const PLUGIN: Plugin = Plugin::PodTopologySpread;

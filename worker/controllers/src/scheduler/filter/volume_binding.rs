@@ -106,7 +106,7 @@ impl<'a> Unbound<'a> {
 impl Need<'_> {
     fn check_provisioning(&self, node: &NodeFacts) -> Result<(), &'static str> {
         let is_elsewhere = self.selected_node.map_or(self.is_decided, |selected| selected != node.meta.name);
-        if is_elsewhere || !self.class.provisions_for(node) {
+        if is_elsewhere || !self.class.provisions_for(&node.meta) {
             return Err(NO_VOLUME);
         }
         let has_room =

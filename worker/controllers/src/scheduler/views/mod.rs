@@ -24,17 +24,10 @@ mod rules;
 mod selecting;
 mod storage;
 
-use bulkhead_runtime::Name;
-
 pub use self::mounts::Mount;
 pub use self::node::{Node, NodeFacts};
 pub use self::pod::{Pod, PodFacts};
 pub use self::rules::{NodePreferences, NodeRules, Rule, SpreadConstraint, Stance};
 pub use self::selecting::{Budget, Namespace, ReplicaSet, ReplicationController, Service, StatefulSet};
-pub use self::storage::{Capacity, Claim, Driver, NodeDrivers, StorageClass, Volume};
-pub use crate::storage::views::Attachment;
-
-/// How the duty's cache names a namespaced object.
-pub fn qualified(namespace: &str, name: &str) -> Name {
-    compact_str::format_compact!("{namespace}/{name}")
-}
+pub use self::storage::{Capacity, Claim, NodeDrivers, Volume};
+pub use crate::storage::views::{Attachment, Driver, StorageClass};

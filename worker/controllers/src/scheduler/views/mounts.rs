@@ -1,10 +1,9 @@
 //! The volumes of a pod that limit where it can run.
 
-use bulkhead_runtime::{Labels, Meta, Name};
+use bulkhead_runtime::{Labels, Meta, Name, qualified};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::qualified;
 use crate::storage::migration::as_csi;
 use crate::storage::views::{Csi, Source};
 

@@ -22,7 +22,7 @@ impl std::ops::Deref for Node {
     }
 }
 
-duty_view!(Node, crate::views::Node::KIND);
+duty_view!(Node, crate::views::Node::KIND, const PROTOBUF: bool = true;);
 
 #[derive(Deserialize)]
 #[serde(from = "Stored")]

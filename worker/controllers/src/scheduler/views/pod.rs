@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use bulkhead_runtime::{Labels, Meta, Name, Target, View};
+use bulkhead_runtime::{Labels, Meta, Name, Target, View, qualified};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::mounts::{Mount, StoredVolume};
-use super::qualified;
 use super::requests::{Container, ContainerStatus, HostPort, Sizing};
 use super::rules::{Affinity, NodeRules, Rule, SpreadConstraint};
 use crate::common::conditions::{Condition, Conditions};
@@ -32,6 +31,7 @@ impl std::ops::Deref for Pod {
 
 duty_view! {
     Pod, crate::views::Pod::KIND,
+    const PROTOBUF: bool = true;
 
     const FIELD_SELECTOR: Option<&'static str> = Some("status.phase!=Succeeded,status.phase!=Failed");
 

@@ -97,61 +97,6 @@ impl Volume {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct StorageClass {
-    #[serde(rename = "metadata")]
-    pub meta: Meta,
-    pub provisioner: Name,
-    volume_binding_mode: Name,
-    allowed_topologies: Vec<Topology>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Topology {
-    match_label_expressions: Vec<TopologyLabel>,
-}
-
-#[derive(Deserialize)]
-struct TopologyLabel {
-    key: Name,
-    values: Vec<Name>,
-}
-
-duty_view!(StorageClass, shared::StorageClass::KIND);
-
-impl StorageClass {
-    pub fn waits_for_a_pod(&self) -> bool {
-        self.volume_binding_mode == "WaitForFirstConsumer"
-    }
-
-    pub fn provisions_for(&self, node: &NodeFacts) -> bool {
-        let has =
-            |label: &TopologyLabel| label.values.iter().any(|value| node.label(&label.key) == Some(value));
-        let is_within = |Topology { match_label_expressions: labels }: &Topology| {
-            !labels.is_empty() && labels.iter().all(has)
-        };
-        self.provisioner != "kubernetes.io/no-provisioner"
-            && (self.allowed_topologies.is_empty() || self.allowed_topologies.iter().any(is_within))
-    }
-}
-
-#[derive(Deserialize)]
-pub struct Driver {
-    #[serde(rename = "metadata")]
-    pub meta: Meta,
-    pub spec: DriverSpec,
-}
-
-#[derive(Deserialize)]
-pub struct DriverSpec {
-    #[serde(default, rename = "storageCapacity")]
-    pub reports_capacity: bool,
-}
-
-duty_view!(Driver, shared::Driver::KIND);
-
 /// How much a driver can still provision in one part of the cluster.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,11 +1,11 @@
 //! Which devices a pod needs on its node.
 
-use bulkhead_runtime::{Event, Labels, World};
+use bulkhead_runtime::{Event, Labels, World, qualified};
 use serde_json::{Value, json};
 
 use super::Device;
+use crate::storage::migration;
 use crate::storage::views::{AnyClaim, Source, Volume, VolumeUser};
-use crate::storage::{migration, qualified};
 
 pub struct Need<'a> {
     pub pod: &'a VolumeUser,

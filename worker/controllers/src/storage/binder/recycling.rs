@@ -1,12 +1,12 @@
 //! The Recycle policy: a pod empties the volume, which is then offered again.
 
-use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
+use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write, qualified};
 use serde_json::{Value, json};
 
 use super::unbind;
 use super::volumes::fail;
+use crate::storage::StorageFlags;
 use crate::storage::views::{AnyClaim, ClaimRef, RECYCLES, Volume, VolumeUser};
-use crate::storage::{StorageFlags, qualified};
 use crate::views::pod::Phase;
 
 const FAILED: &str = "VolumeFailedRecycle";

@@ -93,6 +93,8 @@ pub struct Driver {
 #[serde(rename_all = "camelCase")]
 pub struct DriverSpec {
     pub attach_required: Option<bool>,
+    #[serde(default, rename = "storageCapacity")]
+    pub reports_capacity: bool,
 }
 
 impl View for Driver {

@@ -1,10 +1,10 @@
 //! The claims of every namespace.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Reach, View};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Reach, View, qualified};
 use serde::Deserialize;
 
 use super::{BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, MIGRATED_TO, PROVISIONER, SELECTED_NODE};
-use crate::storage::{DUTY, qualified};
+use crate::storage::DUTY;
 use crate::views::Claim;
 use crate::views::claim::CLASS_ANNOTATION;
 

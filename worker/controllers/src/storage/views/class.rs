@@ -14,6 +14,20 @@ pub struct StorageClass {
     pub provisioner: Name,
     #[serde(default)]
     volume_binding_mode: Name,
+    #[serde(default)]
+    allowed_topologies: Vec<Topology>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Topology {
+    match_label_expressions: Vec<TopologyLabel>,
+}
+
+#[derive(Debug, Deserialize)]
+struct TopologyLabel {
+    key: Name,
+    values: Vec<Name>,
 }
 
 impl View for StorageClass {
@@ -32,6 +46,17 @@ impl StorageClass {
     /// The scheduler chooses its claims' volumes, or the node to provision them for.
     pub fn waits_for_a_pod(&self) -> bool {
         self.volume_binding_mode == "WaitForFirstConsumer"
+    }
+
+    pub fn provisions_for(&self, node: &Meta) -> bool {
+        let has = |label: &TopologyLabel| {
+            label.values.iter().any(|value| node.labels.get(&label.key) == Some(value))
+        };
+        let is_within = |Topology { match_label_expressions: labels }: &Topology| {
+            !labels.is_empty() && labels.iter().all(has)
+        };
+        self.provisioner != "kubernetes.io/no-provisioner"
+            && (self.allowed_topologies.is_empty() || self.allowed_topologies.iter().any(is_within))
     }
 }
 

@@ -1,12 +1,12 @@
 //! The pods of every namespace that have claims or attachable volumes, and those that scrub volumes.
 
-use bulkhead_runtime::{IndexKey, Kind, Labels, Meta, Name, Reach, View};
+use bulkhead_runtime::{IndexKey, Kind, Labels, Meta, Name, Reach, View, qualified};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Source;
+use crate::storage::DUTY;
 use crate::storage::attach::Device;
-use crate::storage::{DUTY, qualified};
 use crate::views::Pod;
 use crate::views::pod::Phase;
 
@@ -71,6 +71,7 @@ struct ContainerState {
 
 impl View for VolumeUser {
     const KIND: Kind = Pod::KIND;
+    const PROTOBUF: bool = true;
     const REACH: Reach = Reach::Duty(DUTY);
 
     fn meta(&self) -> &Meta {

@@ -1,13 +1,12 @@
 //! PersistentVolumes.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View, qualified};
 use serde::{Deserialize, Serialize};
 
 use super::{BOUND_BY_CONTROLLER, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONED_BY, Source};
 use crate::common::quantity::Quantity;
 use crate::common::resources::ResourceList;
 use crate::storage::attach::Device;
-use crate::storage::qualified;
 use crate::views::claim::CLASS_ANNOTATION;
 
 const KEPT_ANNOTATIONS: [&str; 5] =

@@ -96,3 +96,17 @@ fn suspending_stops_pods_and_the_clock_and_resuming_starts_both_anew() {
     assert_eq!((creates(&planned), &changes(&planned)["startTime"]), (1, &json!(NOW)));
     assert_eq!(planned.wake_at, Some(ago(-30)));
 }
+
+#[test]
+fn where_the_start_cannot_be_moved_the_clock_still_starts_anew() {
+    let suspended = job(json!({"activeDeadlineSeconds": 30})).with(holding("Suspended", "JobSuspended"));
+    let mut fixture = fixture(suspended.clone(), []);
+    let planned = fixture.reconcile("work");
+    let instead = fixture.after_failure(&planned, &bulkhead_runtime::ApiError::new(422, "Invalid", ""));
+    assert_eq!(instead.actions(), [STATUS]);
+    assert_eq!(new_condition(&instead).unwrap(), "Suspended JobResumed: Job resumed");
+    assert!(changes(&instead).get("startTime").is_none());
+
+    let resumed = plan(suspended.with(instead.body(STATUS).clone()), []);
+    assert_eq!((creates(&resumed), resumed.wake_at), (1, Some(ago(-30))));
+}

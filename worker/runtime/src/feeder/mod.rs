@@ -1,20 +1,24 @@
 //! Keeps one feed filled: one watch, and a list beside it whenever the worker gains shards.
 
+mod listing;
+
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_shared::backoff::Backoff;
+
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
+use self::listing::{Lister, Listing};
 use crate::api::wire::EventType;
-use crate::api::{ApiError, Sighting, Subset, Watch};
-use crate::cache::{Feed, News, Observation, Population, Snapshot, hash_of, look_back, take_snapshot};
+use crate::api::{Age, ApiError, Sighting, Subset, Watch};
+use crate::cache::{Census, Feed, News, Observation, Snapshot, hash_of, list_singly};
 use crate::core::Core;
 use crate::home::Home;
-use crate::object::{MetaOnly, Version};
+use crate::object::{MetaOnly, Name, Version};
 use crate::ranges::RangeSet;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
@@ -30,7 +34,9 @@ struct Fill {
     ranges: RangeSet,
     /// What the watch has said of the unfilled homes meanwhile. It may be newer than the list.
     missed: Vec<Observation>,
-    snapshot: BoxFuture<'static, Result<Snapshot, ApiError>>,
+    /// Likewise for all namespaces, while there is no census to count it in.
+    uncounted: Vec<(Version, EventType, Name)>,
+    listing: BoxFuture<'static, Result<Listing, ApiError>>,
 }
 
 enum Stream {
@@ -57,11 +63,13 @@ pub struct Feeder {
     core: Arc<Core>,
     feed: Arc<Feed>,
     wanted: RangeSet,
+    owned: RangeSet,
     stream: Stream,
     /// The hashes that the watch is narrowed to, if the apiserver has shown that it can do that.
     watched: Option<RangeSet>,
-    /// As of the watch's position, and when the list was sent that the watch follows.
-    population: Option<(Population, Instant)>,
+    census: Option<Census>,
+    /// After a head start, when to list the rest.
+    rest_due: Option<Instant>,
     /// When the feed was last wanted after not being so.
     wanted_since: Instant,
     fill: Option<Fill>,
@@ -80,7 +88,9 @@ impl Feeder {
             wanted,
             stream: Stream::Lost,
             watched: None,
-            population: None,
+            census: None,
+            rest_due: None,
+            owned: RangeSet::default(),
             wanted_since: Instant::now(),
             fill: None,
             floors,
@@ -96,17 +106,20 @@ impl Feeder {
             self.start_fill();
             let filled = async {
                 match &mut self.fill {
-                    Some(fill) => (&mut fill.snapshot).await,
+                    Some(fill) => (&mut fill.listing).await,
                     None => pending().await,
                 }
             };
             tokio::select! {
                 biased;
                 _ = held.changed() => {
-                    let wanted = held.borrow_and_update().wanted_by(&self.feed);
-                    self.want(wanted);
+                    let (wanted, owned) = {
+                        let held = held.borrow_and_update();
+                        (held.wanted_by(&self.feed), held.owned_by(&self.feed))
+                    };
+                    self.want(wanted, owned);
                 }
-                snapshot = filled => self.finish_fill(snapshot),
+                listing = filled => self.finish_fill(listing),
                 sighting = self.stream.next() => match sighting {
                     Ok(Some(sighting)) => self.take(sighting),
                     ended => self.resume(ended.err()),
@@ -115,7 +128,7 @@ impl Feeder {
         }
     }
 
-    fn want(&mut self, wanted: RangeSet) {
+    fn want(&mut self, wanted: RangeSet, owned: RangeSet) {
         if !self.wanted.without(&wanted).is_empty() {
             self.core.cache.narrow(&self.feed, &wanted);
         }
@@ -125,13 +138,13 @@ impl Feeder {
         if self.wanted.is_empty() {
             self.wanted_since = Instant::now();
         } else if matches!(self.stream, Stream::Lost) && self.wanted_since.elapsed() < SETTLING {
-            self.fill.take_if(|fill| fill.ranges != wanted);
+            self.fill.take_if(|fill| fill.ranges != wanted || self.owned != owned);
         }
         if wanted.is_empty() {
             (self.stream, self.fill) = (Stream::Lost, None);
             self.report(None);
         }
-        self.wanted = wanted;
+        (self.wanted, self.owned) = (wanted, owned);
         // Before the gain is listed, so that the watch has everything that follows the list.
         let is_too_narrow =
             self.watched.as_ref().is_some_and(|watched| !self.wanted.without(watched).is_empty());
@@ -150,42 +163,53 @@ impl Feeder {
         }
         let ranges =
             if is_lost { self.wanted.clone() } else { self.wanted.without(&self.feed.synced.read()) };
-        let (api, feed, wanted) = (self.core.api.clone(), self.feed.clone(), ranges.clone());
-        let mut retry = self.list_retry.clone();
-        let population = self.population.as_ref().filter(|_| !is_lost);
-        let singly = population
-            .and_then(|(population, sent)| Some((population.worth_listing_singly(&ranges)?, *sent)));
-        let position = feed.position();
-        let snapshot = async move {
-            if let Some((namespaces, sent)) = singly
-                && retry.failures() == 0
-                && let Some(snapshot) = look_back(&api, &feed, namespaces, position, sent).await
-            {
-                return Ok(snapshot);
-            }
+        let lister = Lister { core: self.core.clone(), feed: self.feed.clone(), ranges: ranges.clone() };
+        let (mut retry, position) = (self.list_retry.clone(), self.feed.position());
+        let rest_due = self.rest_due.filter(|_| !is_lost);
+        let census = self.census.as_ref().filter(|census| !is_lost && census.version <= position);
+        let singly =
+            census.and_then(|census| Some((census.population.worth_listing_singly(&ranges)?, census.sent)));
+        let listing = async move {
             if retry.failures() > 0 {
                 retry.wait().await;
+                return lister.plainly().await;
             }
-            // The selector may be what the apiserver failed on.
-            let narrows = feed.is_split_by_namespace() && retry.failures() == 0;
-            take_snapshot(&api, &feed, if narrows { Subset::Hashes(&wanted) } else { Subset::All }, &wanted)
-                .await
+            if position == Version::default() {
+                return lister.first().await;
+            }
+            if let Some(due) = rest_due {
+                tokio::time::sleep_until(due).await;
+                return lister.whole(Age::AtLeast(position)).await;
+            }
+            // As they were at the watch's position, which is no older than the list that the watch follows.
+            if let Some((namespaces, sent)) = singly
+                && let Some(snapshot) =
+                    list_singly(&lister.core.api, &lister.feed, namespaces, Age::Exactly(position)).await
+            {
+                return Ok(Listing::Whole(Snapshot { sent, ..snapshot }));
+            }
+            lister.whole(Age::Newest).await
         };
-        self.fill = Some(Fill { ranges, missed: Vec::new(), snapshot: snapshot.boxed() });
+        self.fill =
+            Some(Fill { ranges, missed: Vec::new(), uncounted: Vec::new(), listing: listing.boxed() });
     }
 
-    fn finish_fill(&mut self, snapshot: Result<Snapshot, ApiError>) {
-        let Some(Fill { ranges, missed, .. }) = self.fill.take() else { return };
-        let mut snapshot = match snapshot {
-            Ok(snapshot) => snapshot,
+    fn finish_fill(&mut self, listing: Result<Listing, ApiError>) {
+        let Some(Fill { ranges, missed, uncounted, .. }) = self.fill.take() else { return };
+        let (mut snapshot, ranges, deferral) = match listing {
+            Ok(Listing::Whole(snapshot)) => (snapshot, ranges, None),
+            Ok(Listing::HeadStart(snapshot, listed, deferral)) => {
+                (snapshot, ranges.intersection(&listed), Some(deferral))
+            }
             Err(error) => {
                 self.list_retry.next_pause();
                 return self.report(Some(error));
             }
         };
         self.list_retry.reset();
-        let (cache, version) = (&self.core.cache, snapshot.version);
-        let population = snapshot.population.take().map(|population| (population, snapshot.sent));
+        self.rest_due = deferral.map(|deferral| Instant::now() + deferral);
+        let (cache, version, sent) = (&self.core.cache, snapshot.version, snapshot.sent);
+        let census = snapshot.population.take().map(|population| Census { population, version, sent });
         if matches!(self.stream, Stream::Lost) && version < self.feed.position() {
             // The apiserver's store was restored from a backup, so the versions that we hold mean nothing.
             cache.narrow(&self.feed, &RangeSet::default());
@@ -204,11 +228,17 @@ impl Feeder {
         if matches!(self.stream, Stream::Lost) {
             self.feed.advance(version);
             self.floors.clear();
-            self.watched = population.is_none().then(RangeSet::default);
-            self.population = population;
+            self.watched = (census.is_none() && deferral.is_none()).then(RangeSet::default);
+            self.census = census;
             self.open();
         } else {
             self.floors.push((ranges.clone(), version));
+            if let Some(mut census) = census.filter(|_| self.census.is_none() && self.watched.is_none()) {
+                uncounted
+                    .iter()
+                    .for_each(|(version, what, namespace)| census.note(*version, *what, namespace));
+                self.census = Some(census);
+            }
         }
         *self.feed.synced.write() = before.union(&ranges);
         self.core.seed_after_sync(&self.feed, &ranges.without(&before));
@@ -219,9 +249,13 @@ impl Feeder {
         let version = sighting.header.version;
         let home = self.feed.home_of(&sighting.header.namespace, &sighting.header.name);
         let hash = hash_of(home.as_ref());
-        if let Some((population, _)) = self.population.as_mut().filter(|_| self.feed.is_split_by_namespace())
-        {
-            population.note(sighting.what, &sighting.header.namespace);
+        match (&mut self.census, &mut self.fill) {
+            _ if !self.feed.is_split_by_namespace() => {}
+            (Some(census), _) => census.note(version, sighting.what, &sighting.header.namespace),
+            (None, Some(fill)) => {
+                fill.uncounted.push((version, sighting.what, sighting.header.namespace.clone()))
+            }
+            (None, None) => {}
         }
         self.floors.retain(|(_, floor)| *floor >= version);
         let is_news = sighting.what != EventType::Bookmark
@@ -288,10 +322,11 @@ impl Feeder {
 }
 
 pub fn decode(feed: &Feed, home: Option<Home>, sighting: Sighting) -> Option<Observation> {
-    let present = (sighting.what != EventType::Deleted).then(|| feed.decode(sighting.object())).flatten();
+    let object = sighting.object().ok()?;
+    let present = (sighting.what != EventType::Deleted).then(|| feed.decode(object)).flatten();
     let news = match present {
         Some(object) => News::Present(object),
-        None => News::Gone(sighting.object().decode::<MetaOnly>().ok()?.meta.uid),
+        None => News::Gone(object.decode::<MetaOnly>().ok()?.meta.uid),
     };
     Some(Observation { home, header: sighting.header, news })
 }
