@@ -4,7 +4,9 @@ use std::io::Read;
 use std::path::Path;
 
 use pem::Pem;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use crate::error::one_line;
 
@@ -32,9 +34,60 @@ pub fn read_pem(path: impl AsRef<Path>) -> Result<(String, Vec<Pem>), String> {
 
 /// Also reads JSON. A key that occurs twice is an error.
 pub fn read_yaml<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T, String> {
-    let options = serde_saphyr::options! {
+    serde_saphyr::from_str_with_options(&read_text(path)?, yaml_options()).map_err(|error| one_line(&error))
+}
+
+/// The document, and the same with each number and boolean as the text that was written, such as `1.10` or `no`.
+pub fn read_yaml_with_spelling(path: impl AsRef<Path>) -> Result<(Value, Value), String> {
+    let text = read_text(path)?;
+    let document =
+        serde_saphyr::from_str_with_options(&text, yaml_options()).map_err(|error| one_line(&error))?;
+    let spelled = serde_saphyr::with_deserializer_from_str_with_options(&text, yaml_options(), |it| {
+        Spelling(&document).deserialize(it)
+    });
+    spelled.map(|spelled| (document, spelled)).map_err(|error| one_line(&error))
+}
+
+fn yaml_options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: DEEPEST_NESTING },
         with_snippet: false,
-    };
-    serde_saphyr::from_str_with_options(&read_text(path)?, options).map_err(|error| one_line(&error))
+    }
+}
+
+/// Reads a value whose shape is already known.
+struct Spelling<'a>(&'a Value);
+
+impl<'de> DeserializeSeed<'de> for Spelling<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        match self.0 {
+            Value::Bool(_) | Value::Number(_) => String::deserialize(deserializer).map(Value::String),
+            Value::Array(_) => deserializer.deserialize_seq(self),
+            Value::Object(_) => deserializer.deserialize_map(self),
+            Value::Null | Value::String(_) => Value::deserialize(deserializer),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Spelling<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a list or a map")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        (0..).map_while(|at| items.next_element_seed(Spelling(&self.0[at])).transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
+        let mut map = serde_json::Map::new();
+        while let Some(key) = members.next_key::<String>()? {
+            let value = members.next_value_seed(Spelling(&self.0[&key]))?;
+            map.insert(key, value);
+        }
+        Ok(map.into())
+    }
 }

@@ -24,11 +24,6 @@ impl Member {
     pub fn address(&self) -> SocketAddr {
         self.client.address()
     }
-
-    pub async fn is_leader(&self) -> Result<bool> {
-        let metrics = http_get(&format!("{}/metrics", self.client.http_url())).await?;
-        Ok(metrics.lines().any(|line| line == "etcd_server_is_leader 1"))
-    }
 }
 
 impl Etcd {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bulkhead_shared::command_line::usage_error;
-use bulkhead_shared::files::read_yaml;
+use bulkhead_shared::files::read_yaml_with_spelling;
 use clap::builder::Resettable::Reset;
 use clap::{Arg, Command};
 use serde_json::Value;
 
-use super::{SECTIONS, key, settings, values, without_opening_files};
+use super::{SECTIONS, key, says_nothing, settings, values, without_opening_files};
 
 pub const API_VERSION: &str = "config.bulkhead.internal/v1";
 pub const KIND: &str = "BulkheadConfiguration";
@@ -20,8 +20,8 @@ pub struct File(BTreeMap<(String, String), Vec<String>>);
 
 impl File {
     pub fn read(path: &Path, root: &Command) -> Result<Self, String> {
-        read_yaml(path)
-            .and_then(|document| Self::check(document, root))
+        read_yaml_with_spelling(path)
+            .and_then(|(document, spelled)| Self::check(document, &spelled, root))
             .map_err(|cause| format!("cannot use --config {}: {cause}", path.display()))
     }
 
@@ -29,7 +29,13 @@ impl File {
         self.0.get(&(section.to_owned(), key.to_owned())).map(Vec::as_slice)
     }
 
-    fn check(document: Value, root: &Command) -> Result<Self, String> {
+    /// A section's entries, as flags.
+    pub fn flags_of(&self, section: &str) -> impl Iterator<Item = String> {
+        let entries = self.0.iter().filter(move |((within, _), _)| within == section);
+        entries.flat_map(|((_, key), words)| words.iter().map(move |word| format!("--{key}={word}")))
+    }
+
+    fn check(document: Value, spelled: &Value, root: &Command) -> Result<Self, String> {
         let Value::Object(mut document) = document else {
             return Err(format!("it must be a map that starts with `apiVersion: {API_VERSION}`"));
         };
@@ -56,7 +62,13 @@ impl File {
                         format!("{section}.{name}")
                     )
                 })?;
-                let words = checked(flag, value).map_err(|cause| format!("{section}.{name}: {cause}"))?;
+                if value == "" && says_nothing(&format!("--{name}=").into()) {
+                    continue;
+                }
+                // `1.10` is a fine name as it was written, while `yes` suits a switch only by its meaning.
+                let words = checked(flag, spelled[&section][&name].clone())
+                    .or_else(|_| checked(flag, value))
+                    .map_err(|cause| format!("{section}.{name}: {cause}"))?;
                 file.0.extend((!words.is_empty()).then(|| ((section.clone(), name), words)));
             }
         }

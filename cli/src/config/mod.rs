@@ -145,7 +145,12 @@ fn show(Parsed { root, matches, file }: &Parsed) -> Result<String> {
         .subcommand_matches("config")
         .and_then(|config| config.subcommand_matches("show"))
         .unwrap_or(matches);
-    let inert = StockFlags::from_arg_matches(given)?.without_election();
+    let mut inert = StockFlags::from_arg_matches(given)?.without_election();
+    let worker = settings(root, "worker")
+        .map(|flag| without_opening_files(flag.clone()).required(false).env(None::<&str>));
+    let in_file =
+        Command::new("").no_binary_name(true).args(worker).try_get_matches_from(file.flags_of("worker"))?;
+    inert.update_from_arg_matches(&in_file)?;
     inert.check().map_err(anyhow::Error::msg)?;
     inert.warnings().for_each(|warning| eprintln!("warning: {warning}"));
     let sections = SECTIONS.map(|section| (section, values::shown(root, section, given, file)));

@@ -120,3 +120,23 @@ fn the_published_reference_and_schema_are_those_of_the_code() {
         );
     }
 }
+
+#[test]
+fn text_in_the_file_keeps_its_spelling() {
+    for name in ["1.10", "no", "010", "y", "0x1F", "true"] {
+        let file = format!(
+            "{HEADER}worker:\n  name: {name}\n  coordinator: a:1\n  profiling: no\n  cluster-cidr: ''\n"
+        );
+        let Parsed { root, matches, .. } = parsed("worker", &file).unwrap();
+        assert_eq!(matches.subcommand_matches("worker").unwrap().get_one::<String>("name").unwrap(), name);
+        assert_eq!(configz(&root, &matches)["worker"]["profiling"], false);
+    }
+}
+
+#[test]
+fn an_unsafe_flag_is_refused_from_the_file_too() {
+    for entry in ["feature-gates: AllAlpha=true", "leader-elect-resource-name: other"] {
+        let error = shown("", &format!("{HEADER}worker:\n  {entry}\n")).unwrap_err();
+        assert!(error.contains(entry.split(':').next().unwrap()), "{error}");
+    }
+}

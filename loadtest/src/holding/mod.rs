@@ -193,15 +193,20 @@ impl Trial<'_> {
         entry.is_from_engine() && !is_for_probe && !is_set_up
     }
 
-    /// The next fleet has a fresh etcd, and would take this one's Lease as a sign that its table was lost.
+    /// The next fleet has a fresh etcd, and would take this one's Lease and fence as signs that its table was lost.
     async fn forget_fleet(&self) -> Result<()> {
-        let lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
-        let remove = || async {
-            match api::write(self.cluster.client(), lease, Action::Delete(&json!({}))).await {
-                Err(error) if api::refusal(&error) != Some(404) => Err(error.into()),
-                _ => Ok(()),
-            }
-        };
-        until_within(self.arena.limit(), "stock's Lease is gone", remove).await
+        for path in [
+            "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager",
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles/bulkhead:fence",
+        ] {
+            let remove = || async {
+                match api::write(self.cluster.client(), path, Action::Delete(&json!({}))).await {
+                    Err(error) if api::refusal(&error) != Some(404) => Err(error.into()),
+                    _ => Ok(()),
+                }
+            };
+            until_within(self.arena.limit(), "the last fleet's traces are gone", remove).await?;
+        }
+        Ok(())
     }
 }

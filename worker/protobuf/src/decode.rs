@@ -28,7 +28,11 @@ impl<'a> Deserializer<'a> for Value<'a> {
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
         let parts = || self.1.bytes().map(Fields);
         match self.0 {
-            Type::Text => visitor.visit_borrowed_str(self.1.text()?),
+            // A protobuf client can store any bytes, and the apiserver's JSON replaces them likewise.
+            Type::Text => match self.1.text() {
+                Ok(text) => visitor.visit_borrowed_str(text),
+                Err(_) => visitor.visit_str(&String::from_utf8_lossy(self.1.bytes()?)),
+            },
             Type::Int => visitor.visit_i64(self.1.number()?.cast_signed()),
             Type::Bool => visitor.visit_bool(self.1.number()? != 0),
             Type::Time if self.1.is_zero() => visitor.visit_unit(),

@@ -41,10 +41,6 @@ impl<'a> Object<'a> {
         Ok((event.text(1)?, Self::open(Fields(event.bytes(2)?).bytes(1)?)?))
     }
 
-    pub fn kind(self) -> &'a str {
-        self.kind
-    }
-
     /// It works for any kind that has metadata, and reads nothing else.
     pub fn identity(self) -> Result<Identity<'a>, Error> {
         let metadata = Fields(Fields(self.bytes).bytes(1)?);

@@ -98,6 +98,14 @@ fn a_typed_reader_gets_the_fields_that_it_names() {
     assert_eq!(Object::open(&document("Cat", &[])).unwrap().decode::<Value>(), Err(Error::UnknownKind));
 }
 
+#[test]
+fn bytes_that_are_not_text_do_not_hide_an_object() {
+    let annotation = message(12, &[text(1, "note"), message(2, &[vec![b'a', 0xff]])]);
+    let document = document("Pod", &[message(1, &[annotation])]);
+    let expected = json!({"metadata": {"annotations": {"note": "a\u{fffd}"}}});
+    assert_eq!(Object::open(&document).unwrap().decode(), Ok(expected));
+}
+
 fn list() -> Vec<u8> {
     document("PodList", &[message(1, &[text(2, "7")]), message(2, &pod("a")), message(2, &pod("b"))])
 }
@@ -139,7 +147,7 @@ fn events_are_split_at_their_lengths() {
     }
     assert_eq!(events, [framed.clone(), framed]);
     let (what, object) = Object::in_event(&events[1]).unwrap();
-    assert_eq!((what, object.kind()), ("ADDED", "Pod"));
+    assert_eq!((what, object.identity().unwrap().name), ("ADDED", "web"));
     assert_eq!(take_event(&mut BytesMut::from(&b"{\"type\""[..])), Err(Error::TooLarge));
 }
 

@@ -1,6 +1,7 @@
 //! The state that the runtime's tasks share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use bytes::Bytes;
 use parking_lot::RwLock;
@@ -97,17 +98,14 @@ pub struct Core {
     pub contact: Contact,
     pub api_changed: Notify,
     pub held: watch::Sender<Held>,
+    /// The most objects that a kind had when it was first listed.
+    pub largest_kind: AtomicUsize,
     pub warmth: watch::Sender<()>,
 }
 
 impl Core {
     pub fn discovered(&self) -> Arc<Discovered> {
         self.discovery.read().clone()
-    }
-
-    /// Whether a feed is wanted, and has nothing yet.
-    pub fn is_unlisted(&self, feed: &Feed) -> bool {
-        feed.synced.read().is_empty() && !self.held.borrow().wanted_by(feed).is_empty()
     }
 
     /// Reads one object live, and lets the cache learn from the answer.

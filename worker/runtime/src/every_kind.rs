@@ -33,7 +33,9 @@ impl<'a> World<'a> {
     /// `None` if the kind is not listed yet, cannot be, or is namespaced while this world is not.
     pub fn metadata(&self, kind: Kind) -> Option<Metadata<'a>> {
         self.glimpse(kind)?;
-        Some(Metadata(self.table_of(self.discovered.feeds.get(&kind)?)))
+        let feed =
+            self.discovered.feeds.get(&kind).filter(|feed| !self.context.unlistable.contains(&feed.id))?;
+        Some(Metadata(self.table_of(feed)))
     }
 
     /// Like [`World::metadata`], but the table is never listed again before the plan's writes. For a plan that

@@ -29,6 +29,8 @@ pub(crate) struct Context {
     pub late_writes_until: Option<Timestamp>,
     pub memory: Option<Memory>,
     pub hints: Hints,
+    /// The discovered kinds that this pass has failed to list.
+    pub unlistable: BTreeSet<FeedId>,
     pub answers: BTreeMap<Query, Result<Bytes, ApiError>>,
     pub grant: crate::Grant,
     /// Those of outside calls.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bulkhead_testbed::Cluster;
 use serde_json::{Value, json};
 

@@ -1,5 +1,4 @@
 //! Everything a scenario needs: `use crate::harness::*`.
-#![allow(dead_code, unused_imports, reason = "a toolbox for scenarios, not all of it in use at all times")]
 
 mod accounts;
 mod builders;
@@ -15,7 +14,7 @@ pub use std::time::Duration;
 
 pub use anyhow::{Context as _, Result, bail, ensure};
 pub use bulkhead_testbed::api::Action;
-pub use bulkhead_testbed::proxy::{Calls, Effect, Fault, Verb, Write};
+pub use bulkhead_testbed::proxy::{Calls, Effect, Verb, Write};
 pub use bulkhead_testbed::{
     Cluster, ClusterOptions, Engine, Fleet, FleetOptions, Mock, NodeSpec, Steer, Stock, StockOptions,
 };

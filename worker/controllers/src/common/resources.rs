@@ -68,6 +68,11 @@ pub fn held(
     }
 }
 
+/// Whether a device plugin or an operator defines it, and not Kubernetes.
+pub fn is_extended(resource: &str) -> bool {
+    resource.contains('/') && !resource.contains("kubernetes.io/")
+}
+
 pub enum InitDemand {
     /// Keeps running beside all that starts after it.
     Sidecar(Quantity),

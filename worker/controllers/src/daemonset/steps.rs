@@ -26,7 +26,10 @@ pub fn next(daemon: &Daemon<'_>, memory: &mut Memory, world: &World<'_>) -> Resu
 }
 
 fn do_chores(daemon: &Daemon<'_>, memory: &mut Memory, world: &World<'_>) -> Result<Steps, Halt> {
-    let sites = memory.take(&Fact::HasChores, i32::MAX, daemon, world);
+    let mut sites = memory.take(&Fact::HasChores, i32::MAX, daemon, world);
+    // Each try starts elsewhere, so that a refusal for one node does not stop all that follow it.
+    let first = world.now().subsec_microsecond().unsigned_abs() as usize % sites.len().max(1);
+    sites.rotate_left(first);
     let confirmations: Vec<_> = sites.iter().map(|site| is_confirmed(site, daemon, world)).collect();
     let mut steps = Steps::default();
     for (site, is_confirmed) in sites.iter().zip(confirmations) {

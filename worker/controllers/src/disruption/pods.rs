@@ -1,28 +1,15 @@
 //! What this controller does to single pods.
 
-use bulkhead_runtime::{Event, Outcome, Plan, Query, View, World, Write};
+use bulkhead_runtime::{Event, Outcome, Plan, World, Write};
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::views::Budget;
-use crate::common::conditions::{Conditions, Truth};
+use crate::common::conditions::Truth;
 use crate::views::Pod;
 
 const DISRUPTION_TARGET: &str = "DisruptionTarget";
 const TARGET_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
-
-/// The cache keeps no reasons of pods' conditions.
-#[derive(Deserialize)]
-struct LivePod {
-    status: LiveStatus,
-}
-
-#[derive(Deserialize)]
-struct LiveStatus {
-    #[serde(default)]
-    conditions: Conditions,
-}
 
 /// When a pod that was marked for disruption, and lives on, stops counting as a target.
 pub fn target_lapses_at(pod: &Pod) -> Option<Timestamp> {
@@ -39,10 +26,9 @@ pub fn reset_stale_target(name: &str, world: &World<'_>) -> Outcome {
         plan.wake_at(lapse);
         return Ok(plan);
     }
-    let live: LivePod = world.ask(Query::object(Pod::KIND, world.namespace(), name))??;
+
     // A kubelet may take any time to end a pod that it has marked.
-    if live.status.conditions.get(DISRUPTION_TARGET).is_some_and(|mark| mark.reason != "TerminationByKubelet")
-    {
+    if pod.condition(DISRUPTION_TARGET).is_some_and(|mark| mark.reason != "TerminationByKubelet") {
         let reset = json!({
             "type": DISRUPTION_TARGET,
             "status": "False",

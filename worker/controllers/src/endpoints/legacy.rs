@@ -56,7 +56,10 @@ fn update(service: &Service, pods: &[&Pod], stored: Option<&Endpoints>) -> Optio
 
     let (meta, listed) = (stored.map(View::meta), stored.map_or(&[][..], |stored| &stored.subsets));
     // Other versions of stock have other orders.
-    let lists_the_same = listed == wanted || subsets::repack(listed) == subsets::repack(&wanted);
+    let size = |subsets: &[Subset]| subsets.iter().map(|it| it.addresses.len()).sum::<usize>();
+    let may_be_same = listed.len() != 1 || wanted.len() != 1 || size(listed) == size(&wanted);
+    let lists_the_same =
+        listed == wanted || (may_be_same && subsets::repack(listed) == subsets::repack(&wanted));
     let is_marked =
         |meta: &Meta| meta.labels == labels && meta.annotations.get(OVER_CAPACITY) == capacity_mark;
     if lists_the_same && meta.is_some_and(is_marked) {

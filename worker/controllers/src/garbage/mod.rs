@@ -10,8 +10,9 @@ mod release;
 #[cfg(test)]
 mod tests;
 
-use bulkhead_runtime::{Change, Controller, Keys, Kind, Meta, Outcome, Scope, Uid, World};
+use bulkhead_runtime::{Change, Controller, Keys, Kind, Meta, Outcome, Plan, Scope, Uid, World};
 use bulkhead_shared::flags;
+use jiff::{SignedDuration, Timestamp};
 
 use owners::Standing;
 
@@ -56,9 +57,25 @@ fn collector(scope: Scope, matters: fn(Kind, &Change<'_, Meta>) -> bool) -> Cont
 
 fn reconcile(key: &str, world: &World<'_>) -> Outcome {
     match key.strip_prefix(OWNER_KEY) {
-        Some(owner) => dependents::collect(&owner.into(), world),
+        Some(owner) => match left_to_namespace_until(&owner.into(), world) {
+            Some(time) => {
+                let mut plan = Plan::new();
+                plan.wake_at(time);
+                Ok(plan)
+            }
+            None => dependents::collect(&owner.into(), world),
+        },
         None => release::release_owners(world),
     }
+}
+
+/// A namespace that is being deleted is emptied a kind at a time, which is cheaper. If that gets stuck, we go on.
+fn left_to_namespace_until(owner: &Uid, world: &World<'_>) -> Option<Timestamp> {
+    let since = world.glimpse(Kind::NAMESPACE)?.get(world.namespace())?.deleted?;
+    since
+        .checked_add(SignedDuration::from_mins(1))
+        .ok()
+        .filter(|due| world.saw_deletion_of(owner) && *due > world.now())
 }
 
 /// The object has gone, or it waits for its dependents, or did.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::taint_times::{self, FIRST_SEEN, FirstSeen};
-use super::{after, disruption_target, wake_if_pods_here};
+use super::{after, disruption_target, go_on_with, wake_if_pods_here};
 use crate::common::conditions::Truth;
 use crate::common::taints::{NO_EXECUTE, Taint};
 use crate::views::{Node, Pod};
@@ -73,9 +73,9 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     }
     plan.in_parallel(due.iter().filter_map(|pod| mark(pod, now)));
     // The version guards against a toleration that was added a moment ago.
-    plan.in_parallel(
-        due.iter().map(|pod| Write::delete_if_unchanged(*pod).announce(notice(pod, "Marking for deletion"))),
-    );
+    let delete = |pod: &&Pod| Write::delete_if_unchanged(*pod).announce(notice(pod, "Marking for deletion"));
+    plan.in_parallel(due.iter().map(delete));
+    go_on_with(due.iter().filter(|pod| mark(pod, now).is_none()).map(delete).collect(), due.len(), &mut plan);
     Ok(plan)
 }
 
@@ -174,5 +174,14 @@ mod tests {
         fixture.reconcile("node-1").assert_does_nothing();
         let planned = fixture.add::<Node>(node("node-1", "True", 0)).reconcile("node-1");
         assert_eq!(planned.events, ["Normal TaintManagerEviction Cancelling deletion of Pod shop/a"]);
+    }
+
+    #[test]
+    fn a_pod_that_cannot_be_marked_keeps_no_other_on_the_node() {
+        let marked = json!({"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}});
+        let mut fixture = fixture(ready_pod("a", "web"));
+        let planned = fixture.add::<Pod>(ready_pod("b", "web").with(marked)).reconcile("node-1");
+        let refusal = bulkhead_runtime::ApiError::new(403, "Forbidden", "");
+        assert_eq!(fixture.after_failure(&planned, &refusal).actions(), ["delete pods b"]);
     }
 }

@@ -5,7 +5,7 @@ use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, Wor
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::{disruption_target, wake_if_pods_here};
+use super::{disruption_target, go_on_with, wake_if_pods_here};
 use crate::views::pod::NODE_MISSING_SINCE;
 use crate::views::{Node, Pod};
 
@@ -115,7 +115,9 @@ fn remove(pods: &[&Pod], node_went: Option<Timestamp>, plan: &mut Plan) {
         Write::strategic_patch(*pod, json!({"status": status})).subresource("status")
     }));
     let undeleted = pods.iter().filter(|pod| pod.meta.deletion_grace_period_seconds != Some(0));
-    plan.in_parallel(undeleted.map(|pod| Write::delete(*pod).grace_period(0)));
+    let delete = |pod: &&Pod| Write::delete(*pod).grace_period(0);
+    plan.in_parallel(undeleted.clone().map(delete));
+    go_on_with(undeleted.filter(|pod| pod.is_finished()).map(delete).collect(), pods.len(), plan);
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ mod zones;
 
 use std::time::Duration;
 
-use bulkhead_runtime::{Change, Controller, Keys, World};
+use bulkhead_runtime::{Change, Controller, Keys, Plan, World, Write};
 use bulkhead_shared::flags;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -109,6 +109,18 @@ fn disruption_target(pod: &Pod, reason: &str, message: &str, now: Timestamp) -> 
         "lastTransitionTime": now,
         "observedGeneration": pod.meta.generation,
     })
+}
+
+/// Has these deletions made even if the apiserver refuses to mark another of the `all` pods, which would otherwise
+/// keep its neighbours on a dead node for ever.
+fn go_on_with(deletions: Vec<Write>, all: usize, plan: &mut Plan) {
+    if deletions.len() < all {
+        plan.on_failure(move |_| {
+            let mut instead = Plan::new();
+            instead.in_parallel(deletions.clone());
+            instead
+        });
+    }
 }
 
 /// `None` beyond the end of time, which a flag or a toleration can ask for.

@@ -26,9 +26,28 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     Ok(is_outdated.then(|| set_taints(node, &node.spec.taints, world.now())).into())
 }
 
-/// A record that cannot be read counts as empty, which starts the waits again.
+/// A record that cannot be read counts as empty, which starts the waits again. So does an entry that was made for an
+/// earlier taint with the same key: nobody keeps the record while stock is at work.
 pub fn stored(node: &Node) -> FirstSeen {
-    node.meta.annotations.get(FIRST_SEEN).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    let text = node.meta.annotations.get(FIRST_SEEN);
+    let record: FirstSeen = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let first_seen = |taint: &Taint| {
+        let seen = *record.get(&taint.key)?;
+        let is_same =
+            added_after(taint, seen).is_none_or(|added| record.get(&added_key(taint)) == Some(&added));
+        is_same.then(|| (taint.key.clone(), seen))
+    };
+    node.spec.taints.iter().filter(|taint| taint.effect == NO_EXECUTE).filter_map(first_seen).collect()
+}
+
+/// Its `timeAdded`, to the second as the apiserver stores it, if that is later than `seen`.
+fn added_after(taint: &Taint, seen: Timestamp) -> Option<Timestamp> {
+    Timestamp::from_second(taint.time_added?.as_second()).ok().filter(|added| *added > seen)
+}
+
+/// Where the record has a `timeAdded` that lay in the future. No taint's key can look like this.
+fn added_key(taint: &Taint) -> Name {
+    taint.key.clone() + " timeAdded"
 }
 
 /// Replaces a node's taints, and their record with them.
@@ -53,7 +72,11 @@ fn annotation_for(node: &Node, taints: &[Taint], now: Timestamp) -> Option<Strin
         before.get(key).or_else(|| before.get(twin?.1)).copied().unwrap_or(now)
     };
     let evicting = taints.iter().filter(|taint| taint.effect == NO_EXECUTE);
-    let record: FirstSeen = evicting.map(|taint| (taint.key.clone(), first_seen(&taint.key))).collect();
+    let added = evicting
+        .clone()
+        .filter_map(|taint| Some((added_key(taint), added_after(taint, first_seen(&taint.key))?)));
+    let record: FirstSeen =
+        evicting.map(|taint| (taint.key.clone(), first_seen(&taint.key))).chain(added).collect();
     (!record.is_empty()).then(|| json!(record).to_string())
 }
 
@@ -80,5 +103,17 @@ mod tests {
             assert_eq!(plan_for(annotated(unusable)).body("patch nodes n1"), &stamped);
         }
         assert_eq!(plan_for(json!({"spec": {"taints": []}})).body("patch nodes n1"), &annotated(json!(null)));
+    }
+
+    #[test]
+    fn a_taint_that_was_added_again_starts_anew_and_one_from_the_future_does_so_once() {
+        let record = |record: Value| json!({"metadata": {"annotations": {FIRST_SEEN: record.to_string()}}});
+        let added =
+            |time| json!({"spec": {"taints": [{"key": "drain", "effect": NO_EXECUTE, "timeAdded": time}]}});
+        assert_eq!(plan_for(added(ago(5))).body("patch nodes n1"), &record(json!({"drain": NOW})));
+
+        let noted = record(json!({"drain": NOW, "drain timeAdded": ago(-900)}));
+        assert_eq!(plan_for(added(ago(-900))).body("patch nodes n1"), &noted);
+        plan_for(added(ago(-900)).with(noted)).assert_does_nothing();
     }
 }

@@ -3,6 +3,7 @@
 use bulkhead_runtime::{Kind, View};
 
 use super::devices;
+use crate::common::resources::is_extended;
 use crate::views::{Claim, Pod, Service};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +36,7 @@ impl<'a> Meter<'a> {
     pub fn of(name: &'a str) -> Option<Self> {
         let is_limitable = |resource| matches!(resource, "cpu" | "memory" | "ephemeral-storage");
         let is_built_in = |resource: &'a str| is_limitable(resource) || resource.starts_with("hugepages-");
-        let is_extended = |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
+
         let by_class = name.split_once(".storageclass.storage.k8s.io/");
         Some(match (name, by_class) {
             ("pods", _) => Self::Pods(PodMeter::Charged),

@@ -25,6 +25,9 @@ pub fn on_any(kind: Kind, change: &Change<'_, Meta>, world: &World<'_>, keys: &m
 }
 
 pub fn on_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
+    if world.count::<Quota>() == 0 {
+        return;
+    }
     if is_edit(change, |pod| (pod.is_finished(), pods::changeable(pod))) {
         wake(Pod::KIND, true, world, keys);
     } else if is_edit(change, pods::charged_until) {

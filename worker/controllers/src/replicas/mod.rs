@@ -6,7 +6,9 @@ mod views;
 
 use std::cmp::Ordering;
 
-use bulkhead_runtime::{Controller, Event, Outcome, Plan, Scope, Selector, Target, View, World, Write};
+use bulkhead_runtime::{
+    Change, Controller, Event, Outcome, Plan, Scope, Selector, Target, View, World, Write,
+};
 use jiff::{SignedDuration, Timestamp};
 
 pub use views::{ReplicaSet, ReplicationController};
@@ -39,10 +41,26 @@ pub fn replication_controllers() -> Controller {
 fn controller<S: Replicator>(name: &'static str) -> Controller {
     Controller::new(name, Scope::Namespace, reconcile::<S>)
         .reconciles::<S>()
-        .watches::<Pod>(wake_claimants::<S, Pod>)
+        .watches_if::<Pod>(alters_counts, wake_claimants::<S, Pod>)
         .may(&["create", "delete", "patch"], Pod::KIND)
         .may_on(&["patch"], S::KIND, "status")
         .may_on(&["update"], S::KIND, "finalizers")
+}
+
+/// A pass reads all of a set's pods, so it is not spent on one being scheduled or getting its address.
+fn alters_counts(change: &Change<'_, Pod>) -> bool {
+    change.alters(|pod| {
+        let meta = &pod.meta;
+        (
+            &meta.uid,
+            &meta.labels,
+            &meta.owners,
+            meta.is_deleting(),
+            pod.is_finished(),
+            pod.is_ready(),
+            pod.ready_since(),
+        )
+    })
 }
 
 fn reconcile<S: Replicator>(name: &str, world: &World<'_>) -> Outcome {

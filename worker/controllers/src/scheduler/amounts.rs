@@ -59,8 +59,3 @@ impl<'a> FromIterator<(&'a str, Quantity)> for Amounts {
         amounts
     }
 }
-
-/// Whether a device plugin or an operator defines it, and not Kubernetes.
-pub fn is_extended(resource: &str) -> bool {
-    resource.contains('/') && !resource.contains("kubernetes.io/")
-}

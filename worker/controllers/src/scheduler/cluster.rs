@@ -91,6 +91,11 @@ impl Cluster {
         Some(old)
     }
 
+    /// This very version of the pod.
+    pub fn has_placed(&self, pod: &Arc<PodFacts>, node: &Name) -> bool {
+        self.placed.get(&pod.key).is_some_and(|(placed, on)| Arc::ptr_eq(placed, pod) && on == node)
+    }
+
     /// The pod must not be placed already.
     pub fn place(&mut self, pod: &Arc<PodFacts>, node: &Name) {
         self.placed.insert(pod.key.clone(), (pod.clone(), node.clone()));

@@ -99,9 +99,12 @@ impl State {
     }
 
     fn follow_placement(&mut self, key: &str, pod: Option<&Arc<PodFacts>>) {
-        let old = self.cluster.unplace(key);
         let node = self.flights.get(key).map(|flight| &flight.node).or(pod.map(|pod| &pod.node));
         let new = pod.zip(node.filter(|node| !node.is_empty()));
+        if new.is_some_and(|(pod, node)| self.cluster.has_placed(pod, node)) {
+            return;
+        }
+        let old = self.cluster.unplace(key);
         if let Some((pod, node)) = new {
             self.cluster.place(pod, node);
         }

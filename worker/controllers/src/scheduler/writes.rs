@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::filter::Promise;
 use super::views::{Claim, PodFacts, Volume};
-use crate::storage::views::{BOUND_BY_CONTROLLER, SELECTED_NODE};
+use crate::storage::views::SELECTED_NODE;
 
 const SCHEDULED: &str = "PodScheduled";
 
@@ -29,14 +29,7 @@ pub fn promise(promise: &Promise, node: &str, world: &World<'_>) -> Option<Write
         return (claim.selected_node() != Some(node)).then(|| Write::patch(claim, patch));
     };
     let volume = world.get::<Volume>(volume).filter(|volume| !volume.is_meant_for(&claim.meta))?;
-    let reference = json!({
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.meta.namespace,
-        "name": claim.meta.name, "uid": claim.meta.uid, "resourceVersion": claim.meta.version,
-    });
-    Some(Write::patch(
-        volume,
-        json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}, "spec": {"claimRef": reference}}),
-    ))
+    Some(volume.reserve_for(&claim.meta))
 }
 
 pub fn unschedulable(

@@ -1,5 +1,5 @@
-//! The views that several families read. A kind has one view, since each costs a watch; one that a single family
-//! reads lives with that family. The cloud controllers, which are usually off, have their own.
+//! The views that several families read. Each view costs a watch, so controllers of one scope share theirs.
+//! One that a single family reads, or that a duty keeps across namespaces, lives with that family.
 
 pub mod claim;
 pub mod namespace;

@@ -31,7 +31,7 @@ pub struct Status {
 }
 
 impl View for Namespace {
-    const KIND: Kind = Kind::cluster_scoped("", "v1", "Namespace", "namespaces");
+    const KIND: Kind = Kind::NAMESPACE;
     const REACH: Reach = Reach::Namespace;
 
     fn meta(&self) -> &Meta {

@@ -10,6 +10,8 @@ use super::wire::{Encoded, PageHeader, Unreadable};
 pub struct ListReader {
     format: Format,
     header: Option<PageHeader>,
+    /// JSON that proved incomplete is tried again only at this length, or a large item would be read over and over.
+    next_try: usize,
 }
 
 enum Format {
@@ -37,7 +39,7 @@ impl ListReader {
             true => Format::Protobuf(protobuf::ListReader::default()),
             false => Format::Json(BytesMut::new(), Place::Start),
         };
-        Self { format, header: None }
+        Self { format, header: None, next_try: 0 }
     }
 
     /// Visits the items that these bytes complete.
@@ -58,6 +60,9 @@ impl ListReader {
             }
             Format::Json(unread, place) => {
                 unread.extend_from_slice(bytes);
+                if unread.len() < self.next_try {
+                    return Ok(());
+                }
                 while let Some((part, next, rest)) = step(unread, *place)? {
                     match part {
                         Part::Header(header) => self.header = Some(serde_json::from_str(header.get())?),
@@ -67,13 +72,19 @@ impl ListReader {
                     *place = next;
                     unread.advance(unread.len() - rest.len());
                 }
+                self.next_try = 2 * unread.len();
             }
         }
         Ok(())
     }
 
     /// Fails if the list was cut short, which must never pass for a shorter list.
-    pub fn finish(self) -> Result<PageHeader, Unreadable> {
+    pub fn finish(
+        mut self,
+        visit: impl FnMut(Encoded<'_>) -> Result<(), Unreadable>,
+    ) -> Result<PageHeader, Unreadable> {
+        self.next_try = 0;
+        self.push(&[], visit)?;
         match self.format {
             Format::Protobuf(reader) => reader.finish()?,
             Format::Json(_, Place::End) => {}
@@ -134,10 +145,11 @@ mod tests {
 
     fn read(json: &[u8], chunk_size: usize) -> Option<(u64, Vec<Value>)> {
         let (mut reader, mut items) = (ListReader::new(false), Vec::new());
+        let mut keep = |item: Encoded<'_>| item.decode().map(|item| items.push(item));
         for chunk in json.chunks(chunk_size) {
-            reader.push(chunk, |item| item.decode().map(|item| items.push(item))).ok()?;
+            reader.push(chunk, &mut keep).ok()?;
         }
-        Some((reader.finish().ok()?.version.0, items))
+        Some((reader.finish(keep).ok()?.version.0, items))
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! Requests to the apiserver. `kube` supplies credentials and transport; bodies stay bytes until the cache
 //! knows that it wants them.
 
-mod census;
 mod encode;
 mod error;
 mod list_reader;
+mod naps;
 mod rate;
+mod sieve;
 mod skim;
 mod stream;
 mod watch;
@@ -18,11 +19,11 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, Response, header};
 use kube::client::Body;
 
-pub use census::Sieve;
 pub use encode::go_json;
 pub use error::ApiError;
 pub use rate::RateLimit;
 pub(crate) use rate::RateLimiter;
+pub use sieve::Sieve;
 pub(crate) use stream::{Age, Collection, Detail, Subset};
 pub(crate) use watch::{Sighting, Watch};
 
@@ -126,7 +127,7 @@ impl Api {
 
     pub async fn query(&self, query: &Query) -> Result<Bytes, ApiError> {
         match &query.sieve {
-            Some(sieve) => self.census(query, sieve).await,
+            Some(sieve) => self.sifted_list(query, sieve).await,
             None => self.call(query.request()?).await,
         }
     }

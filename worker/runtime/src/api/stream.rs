@@ -1,5 +1,7 @@
 //! Lists and watches. Every one of them is built here, with its selectors.
 
+use std::time::Duration;
+
 use http_body_util::BodyExt;
 
 use super::list_reader::ListReader;
@@ -127,13 +129,13 @@ impl Api {
     ) -> Result<PageHeader, ApiError> {
         let (head, mut body) = self.open(query.request()?).await?.into_parts();
         let mut reader = ListReader::new(is_protobuf(&head.headers));
+        let mut take = |item: Encoded<'_>| item.header().map(|header| visit(&header, item));
         while let Some(frame) = body.frame().await {
             if let Some(data) = frame.map_err(|error| ApiError::transport(&error))?.data_ref() {
-                let read = reader.push(data, |item| item.header().map(|header| visit(&header, item)));
-                read.map_err(ApiError::unreadable)?;
+                reader.push(data, &mut take).map_err(ApiError::unreadable)?;
             }
         }
-        reader.finish().map_err(ApiError::unreadable)
+        reader.finish(take).map_err(ApiError::unreadable)
     }
 
     pub async fn watch(
@@ -148,7 +150,9 @@ impl Api {
             .parameter("watch", "true")
             .parameter("allowWatchBookmarks", "true")
             .parameter("resourceVersion", &after.to_string());
-        Ok(Watch::new(in_time(self.open(query.request()?)).await?, self.metrics.watch_bytes.clone()))
+        // Bare metadata serves heartbeats, quota and the garbage collector, none of which is in a hurry.
+        let nap = Duration::from_millis(if collection.detail == Detail::Metadata { 400 } else { 40 });
+        Ok(Watch::new(in_time(self.open(query.request()?)).await?, self.metrics.watch_bytes.clone(), nap))
     }
 
     /// JSON is always acceptable, since an aggregated API or a proxy may speak nothing else.

@@ -10,8 +10,10 @@ use kube::client::Body;
 use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
 use serde::de::value::StrDeserializer;
+use tokio::time::Instant;
 
 use super::error::Status;
+use super::naps::Naps;
 use super::wire::{Encoded, EventType, Glance, Header, Unreadable, WatchEvent};
 use super::{ApiError, is_protobuf, skim};
 
@@ -26,6 +28,8 @@ pub struct Watch {
     /// How much of `unread` is known to hold no line end.
     searched: usize,
     received: Counter,
+    naps: Naps,
+    napping_until: Option<Instant>,
 }
 
 pub struct Sighting {
@@ -72,27 +76,42 @@ fn glance(event: &[u8], is_protobuf: bool) -> Result<(EventType, Header), Unread
 }
 
 impl Watch {
-    pub(super) fn new(response: Response<Body>, received: Counter) -> Self {
+    pub(super) fn new(response: Response<Body>, received: Counter, nap: Duration) -> Self {
         let is_protobuf = is_protobuf(response.headers());
-        Self { body: response.into_body(), is_protobuf, unread: BytesMut::new(), searched: 0, received }
+        Self {
+            body: response.into_body(),
+            is_protobuf,
+            unread: BytesMut::new(),
+            searched: 0,
+            received,
+            naps: Naps::new(nap),
+            napping_until: None,
+        }
     }
 
     /// The next event, or `None` once the watch should be resumed. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Option<Sighting>, ApiError> {
         loop {
+            if let Some(end) = self.napping_until {
+                tokio::time::sleep_until(end).await;
+                self.napping_until = None;
+            }
             let event = match self.is_protobuf {
                 true => protobuf::take_event(&mut self.unread).map_err(ApiError::unreadable)?,
                 false => self.take_line(),
             };
             if let Some(event) = event {
+                self.naps.count_event();
                 return Sighting::of(event, self.is_protobuf).map(Some);
             }
+            let since = Instant::now();
             let Ok(Some(frame)) = tokio::time::timeout(LONGEST_SILENCE, self.body.frame()).await else {
                 return Ok(None);
             };
             if let Some(data) = frame.map_err(|error| ApiError::transport(&error))?.data_ref() {
                 self.received.inc_by(data.len() as u64);
                 self.unread.extend_from_slice(data);
+                self.napping_until = self.naps.after_wait(since);
             }
         }
     }

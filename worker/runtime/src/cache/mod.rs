@@ -117,6 +117,19 @@ impl Cache {
         }
     }
 
+    /// Whether a reply has brought this version before the watch, which then need not decode it.
+    pub fn has_already(&self, feed: &Feed, home: Option<&Home>, header: &Header) -> bool {
+        let partition = self.partition(home);
+        let (tables, key) = (partition.tables.read(), feed.key_of(&header.namespace, &header.name));
+        let cached = tables.get(&feed.id).and_then(|table| table.get(&key));
+        let is_known = cached.is_some_and(|cached| cached.metadata().version >= header.version);
+        // It still counts as load, as it does for the standby.
+        if is_known {
+            partition.activity(1);
+        }
+        is_known
+    }
+
     /// Takes in the watch's next event.
     pub fn observe(
         &self,

@@ -1,18 +1,18 @@
 //! How a feed is listed. A small kind takes one consistent list. For a large one the apiserver's time matters, so it is
-//! read from the apiserver's cache, and what the worker owns comes before what it stands by for.
+//! first read from the apiserver's cache, and what the fleet owns comes before what it stands by for.
 //!
-//! Lists from the cache may be old. They confirm no table, so a write never rests on one.
+//! Lists from that cache may be old. They confirm no table, so a write never rests on one.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bulkhead_shared::shard::{HashRange, Space, hash_name};
-use tokio::time::Instant;
 
 use crate::api::{Age, ApiError, Subset};
 use crate::cache::{Feed, Snapshot, Source, is_worth_listing_singly, list_singly, take_snapshot};
 use crate::core::Core;
-use crate::object::{Kind, Name};
+use crate::object::{Kind, Name, Version};
 use crate::ranges::RangeSet;
 
 /// Up to here a kind fits in one page.
@@ -21,13 +21,28 @@ const SMALL: usize = 500;
 /// A new worker's shards come in several steps, and each would start a long list again.
 const NEXT_STEP: Duration = Duration::from_millis(300);
 
-const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
+/// About what the owners' lists take. Others that ran beside them would only share the apiserver's time.
+const DEFERRAL_PER_OBJECT: Duration = Duration::from_micros(120);
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(15);
 
 pub enum Listing {
     Whole(Snapshot),
-    /// Only these hashes, which are those of owned namespaces, and how long to leave the apiserver to other workers'
-    /// head starts.
-    HeadStart(Snapshot, RangeSet, Duration),
+    /// Only these hashes, which are those of owned namespaces.
+    HeadStart(Snapshot, RangeSet),
+}
+
+/// Why a feed needs a list.
+pub enum Occasion {
+    /// It has never had anything.
+    First,
+    /// It has had a head start, and its watch has come this far.
+    Rest(Version),
+    /// It has gained these namespaces, and its watch has come this far from a list that was sent then.
+    FewGained(Vec<Name>, Version, Option<tokio::time::Instant>),
+    /// Any other gain, or a watch that cannot be resumed.
+    Other,
+    /// The last one failed, perhaps on its selector or its version.
+    Retry,
 }
 
 pub struct Lister {
@@ -37,82 +52,91 @@ pub struct Lister {
 }
 
 impl Lister {
-    pub async fn whole(&self, age: Age) -> Result<Listing, ApiError> {
-        take_snapshot(&self.core.api, &self.feed, self.subset(), age, &self.ranges).await.map(Listing::Whole)
-    }
-
-    /// Without a shard selector, which may be what the apiserver failed on.
-    pub async fn plainly(&self) -> Result<Listing, ApiError> {
-        take_snapshot(&self.core.api, &self.feed, Subset::All, Age::Newest, &self.ranges)
-            .await
-            .map(Listing::Whole)
-    }
-
-    /// For a feed that has never had anything.
-    pub async fn first(&self) -> Result<Listing, ApiError> {
-        let (Self { core, feed, .. }, began) = (self, Instant::now());
-        // What every worker keeps is not listed again before a namespace's writes, so it must not start out old.
-        if feed.space().is_none() {
-            return self.whole(Age::Newest).await;
-        }
-        // Of the whole kind: to apply a field selector, etcd must be read through.
-        let total = core.api.count(feed.kind()).await?;
-        if total <= SMALL {
-            return self.whole(Age::Newest).await;
-        }
-        tokio::time::sleep(NEXT_STEP).await;
-        if feed.space() == Some(Space::Cluster) {
-            self.until_namespaces_are_served().await;
-            if core.held.borrow().owned_by(feed).is_empty() {
-                tokio::time::sleep(began.elapsed().min(LONGEST_DEFERRAL)).await;
+    pub async fn list(&self, occasion: Occasion) -> Result<Listing, ApiError> {
+        match occasion {
+            Occasion::First => self.first().await,
+            Occasion::Rest(position) => {
+                self.defer(1).await;
+                // The gaps that a head start leaves are too many for a selector.
+                let wanted = self.core.held.borrow().wanted_by(&self.feed);
+                self.whole(Subset::Hashes(&wanted), Age::AtLeast(position)).await
             }
-        } else if let Some((snapshot, listed)) = self.head_start(total).await {
-            return Ok(Listing::HeadStart(snapshot, listed, began.elapsed().min(LONGEST_DEFERRAL)));
+            Occasion::FewGained(namespaces, position, sent) => {
+                match list_singly(&self.core.api, &self.feed, namespaces, Age::Exactly(position)).await {
+                    Some(snapshot) => Ok(Listing::Whole(Snapshot { sent, ..snapshot })),
+                    None => self.whole(self.subset(), Age::Newest).await,
+                }
+            }
+            Occasion::Other => self.whole(self.subset(), Age::Newest).await,
+            Occasion::Retry => self.whole(Subset::All, Age::Newest).await,
         }
-        self.whole(Age::Any).await
     }
 
     fn subset(&self) -> Subset<'_> {
         if self.feed.is_split_by_namespace() { Subset::Hashes(&self.ranges) } else { Subset::All }
     }
 
+    async fn whole(&self, subset: Subset<'_>, age: Age) -> Result<Listing, ApiError> {
+        take_snapshot(&self.core.api, &self.feed, subset, age, &self.ranges).await.map(Listing::Whole)
+    }
+
+    async fn first(&self) -> Result<Listing, ApiError> {
+        let Self { core, feed, .. } = self;
+        // What every worker keeps is not listed again before a namespace's writes, so it must not start out old.
+        // The count is of the whole kind, since etcd must be read through to apply a field selector.
+        let total = if feed.space().is_some() { core.api.count(feed.kind()).await? } else { 0 };
+        if total <= SMALL {
+            return self.whole(self.subset(), Age::Newest).await;
+        }
+        core.largest_kind.fetch_max(total, Ordering::Relaxed);
+        tokio::time::sleep(NEXT_STEP).await;
+        let serves_namespaces =
+            |other: &Arc<Feed>| other.kind() == feed.kind() && other.is_split_by_namespace();
+        if feed.space() == Some(Space::Cluster) && core.declared_feeds.iter().any(serves_namespaces) {
+            self.defer(if self.owned().is_empty() { 2 } else { 1 }).await;
+        } else if feed.is_split_by_namespace()
+            && let Some(head_start) = self.head_start(total).await
+        {
+            return Ok(head_start);
+        }
+        self.whole(self.subset(), Age::Any).await
+    }
+
     /// Lists the owned namespaces one by one, so that the fleet needs each object once before it can work, and not
     /// once for each worker. It cannot stand for the whole list, since objects can outlive their Namespace.
-    async fn head_start(&self, total: usize) -> Option<(Snapshot, RangeSet)> {
-        let Self { core, feed, .. } = self;
-        let owned = core.held.borrow().owned_by(feed);
-        if owned.is_empty()
-            || !feed.is_split_by_namespace()
-            || feed.source.collection.field_selector.is_some()
-        {
-            return None;
-        }
+    async fn head_start(&self, total: usize) -> Option<Listing> {
         let (mut names, namespaces) = (Vec::<Name>::new(), Source::metadata_of(Kind::NAMESPACE).collection);
-        core.api
+        self.core
+            .api
             .list(namespaces, Subset::All, Age::Any, |header, _| names.push(header.name.clone()))
             .await
             .ok()?;
-        let each = total / names.len().max(1);
+        let owns_any = |owned: RangeSet| names.iter().any(|name| owned.contains(hash_name(name)));
+        if !owns_any(self.owned()) {
+            self.defer(1).await;
+        }
+        let (each, owned) = (total / names.len().max(1), self.owned());
         names.retain(|name| owned.contains(hash_name(name)));
-        if !is_worth_listing_singly(names.len(), names.len() * each, total * 2 / 3) {
+        // With half as much again, since the whole list must still follow.
+        let weighted = names.len() * 3 / 2;
+        if !is_worth_listing_singly(weighted, weighted * each, total) {
             return None;
         }
         let listed =
             names.iter().filter_map(|name| HashRange::new(hash_name(name), hash_name(name))).collect();
-        Some((list_singly(&core.api, feed, names, Age::Any).await?, listed))
+        Some(Listing::HeadStart(list_singly(&self.core.api, &self.feed, names, Age::Any).await?, listed))
     }
 
-    /// Side by side, the lists for namespaces and for a duty would both take twice as long.
-    async fn until_namespaces_are_served(&self) {
-        let is_due = |other: &Arc<Feed>| {
-            other.kind() == self.feed.kind()
-                && other.is_split_by_namespace()
-                && self.core.is_unlisted(other)
-                && other.problem.lock().is_none()
-        };
-        let mut changes = self.core.warmth.subscribe();
-        while self.core.declared_feeds.iter().any(is_due) {
-            let _ = changes.changed().await;
-        }
+    fn owned(&self) -> RangeSet {
+        self.core.held.borrow().owned_by(&self.feed)
+    }
+
+    /// Leaves the apiserver to more urgent lists, unless this one becomes urgent by a grant.
+    async fn defer(&self, turns: u32) {
+        let objects = u32::try_from(self.core.largest_kind.load(Ordering::Relaxed)).unwrap_or(u32::MAX);
+        let (before, mut held) = (self.owned(), self.core.held.subscribe());
+        let grant = held.wait_for(|held| !held.owned_by(&self.feed).without(&before).is_empty());
+        let _ =
+            tokio::time::timeout((DEFERRAL_PER_OBJECT * objects).min(LONGEST_DEFERRAL) * turns, grant).await;
     }
 }

@@ -12,10 +12,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
-use self::listing::{Lister, Listing};
+use self::listing::{Lister, Listing, Occasion};
 use crate::api::wire::EventType;
-use crate::api::{Age, ApiError, Sighting, Subset, Watch};
-use crate::cache::{Census, Feed, News, Observation, Snapshot, hash_of, list_singly};
+use crate::api::{ApiError, Sighting, Subset, Watch};
+use crate::cache::{Census, Feed, News, Observation, hash_of};
 use crate::core::Core;
 use crate::home::Home;
 use crate::object::{MetaOnly, Name, Version};
@@ -68,8 +68,7 @@ pub struct Feeder {
     /// The hashes that the watch is narrowed to, if the apiserver has shown that it can do that.
     watched: Option<RangeSet>,
     census: Option<Census>,
-    /// After a head start, when to list the rest.
-    rest_due: Option<Instant>,
+    has_only_head_start: bool,
     /// When the feed was last wanted after not being so.
     wanted_since: Instant,
     fill: Option<Fill>,
@@ -89,7 +88,7 @@ impl Feeder {
             stream: Stream::Lost,
             watched: None,
             census: None,
-            rest_due: None,
+            has_only_head_start: false,
             owned: RangeSet::default(),
             wanted_since: Instant::now(),
             fill: None,
@@ -132,6 +131,8 @@ impl Feeder {
         if !self.wanted.without(&wanted).is_empty() {
             self.core.cache.narrow(&self.feed, &wanted);
         }
+        // A range that comes back may be listed at an older version than it was before.
+        self.floors.iter_mut().for_each(|(ranges, _)| *ranges = ranges.intersection(&wanted));
         if let Some(fill) = &mut self.fill {
             fill.ranges = fill.ranges.intersection(&wanted);
         }
@@ -165,30 +166,28 @@ impl Feeder {
             if is_lost { self.wanted.clone() } else { self.wanted.without(&self.feed.synced.read()) };
         let lister = Lister { core: self.core.clone(), feed: self.feed.clone(), ranges: ranges.clone() };
         let (mut retry, position) = (self.list_retry.clone(), self.feed.position());
-        let rest_due = self.rest_due.filter(|_| !is_lost);
-        let census = self.census.as_ref().filter(|census| !is_lost && census.version <= position);
-        let singly =
-            census.and_then(|census| Some((census.population.worth_listing_singly(&ranges)?, census.sent)));
+        let census = self.census.as_ref().filter(|census| census.version <= position);
+        let few = || {
+            census.and_then(|it| {
+                Some(Occasion::FewGained(it.population.worth_listing_singly(&ranges)?, position, it.sent))
+            })
+        };
+        let occasion = if retry.failures() > 0 {
+            Occasion::Retry
+        } else if position == Version::default() {
+            Occasion::First
+        } else if is_lost {
+            Occasion::Other
+        } else if self.has_only_head_start {
+            Occasion::Rest(position)
+        } else {
+            few().unwrap_or(Occasion::Other)
+        };
         let listing = async move {
             if retry.failures() > 0 {
                 retry.wait().await;
-                return lister.plainly().await;
             }
-            if position == Version::default() {
-                return lister.first().await;
-            }
-            if let Some(due) = rest_due {
-                tokio::time::sleep_until(due).await;
-                return lister.whole(Age::AtLeast(position)).await;
-            }
-            // As they were at the watch's position, which is no older than the list that the watch follows.
-            if let Some((namespaces, sent)) = singly
-                && let Some(snapshot) =
-                    list_singly(&lister.core.api, &lister.feed, namespaces, Age::Exactly(position)).await
-            {
-                return Ok(Listing::Whole(Snapshot { sent, ..snapshot }));
-            }
-            lister.whole(Age::Newest).await
+            lister.list(occasion).await
         };
         self.fill =
             Some(Fill { ranges, missed: Vec::new(), uncounted: Vec::new(), listing: listing.boxed() });
@@ -196,18 +195,16 @@ impl Feeder {
 
     fn finish_fill(&mut self, listing: Result<Listing, ApiError>) {
         let Some(Fill { ranges, missed, uncounted, .. }) = self.fill.take() else { return };
-        let (mut snapshot, ranges, deferral) = match listing {
-            Ok(Listing::Whole(snapshot)) => (snapshot, ranges, None),
-            Ok(Listing::HeadStart(snapshot, listed, deferral)) => {
-                (snapshot, ranges.intersection(&listed), Some(deferral))
-            }
+        let (mut snapshot, ranges, is_head_start) = match listing {
+            Ok(Listing::Whole(snapshot)) => (snapshot, ranges, false),
+            Ok(Listing::HeadStart(snapshot, listed)) => (snapshot, ranges.intersection(&listed), true),
             Err(error) => {
                 self.list_retry.next_pause();
                 return self.report(Some(error));
             }
         };
         self.list_retry.reset();
-        self.rest_due = deferral.map(|deferral| Instant::now() + deferral);
+        let follows_head_start = std::mem::replace(&mut self.has_only_head_start, is_head_start);
         let (cache, version, sent) = (&self.core.cache, snapshot.version, snapshot.sent);
         let census = snapshot.population.take().map(|population| Census { population, version, sent });
         if matches!(self.stream, Stream::Lost) && version < self.feed.position() {
@@ -228,11 +225,15 @@ impl Feeder {
         if matches!(self.stream, Stream::Lost) {
             self.feed.advance(version);
             self.floors.clear();
-            self.watched = (census.is_none() && deferral.is_none()).then(RangeSet::default);
+            self.watched = (census.is_none() && !is_head_start).then(RangeSet::default);
             self.census = census;
             self.open();
         } else {
             self.floors.push((ranges.clone(), version));
+            if follows_head_start && census.is_none() {
+                self.watched = Some(RangeSet::default());
+                self.open();
+            }
             if let Some(mut census) = census.filter(|_| self.census.is_none() && self.watched.is_none()) {
                 uncounted
                     .iter()
@@ -261,7 +262,9 @@ impl Feeder {
         let is_news = sighting.what != EventType::Bookmark
             && !self.floors.iter().any(|(ranges, _)| ranges.contains(hash));
         if is_news && self.feed.is_synced(home.as_ref()) {
-            let seen = decode(&self.feed, home, sighting);
+            let is_echo = sighting.what != EventType::Deleted
+                && self.core.cache.has_already(&self.feed, home.as_ref(), &sighting.header);
+            let seen = if is_echo { None } else { decode(&self.feed, home, sighting) };
             self.core.route(seen.and_then(|seen| self.core.cache.observe(&self.feed, seen)));
         } else if is_news && let Some(fill) = self.fill.as_mut().filter(|fill| fill.ranges.contains(hash)) {
             fill.missed.extend(decode(&self.feed, home, sighting));

@@ -21,7 +21,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub(crate) const NAMESPACE: Self = Self::cluster_scoped("", "v1", "Namespace", "namespaces");
+    pub const NAMESPACE: Self = Self::cluster_scoped("", "v1", "Namespace", "namespaces");
 
     pub const fn namespaced(
         group: &'static str,

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
 use rand::seq::IndexedRandom;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{End, Pass};
+use super::{End, Pass, to_instant};
 use crate::api::ApiError;
-use crate::object::{Name, Uid, Version};
-use crate::plan::{Errand, Fate, Plan, Step, Write};
+use crate::controller::Scope;
+use crate::object::{Kind, Name, Uid, Version};
+use crate::plan::{Action, Errand, Fate, Plan, Step, Write};
 use crate::queue::{Hints, Key};
 use crate::writer::Sent;
 
@@ -22,6 +24,8 @@ const LARGEST_BATCH: usize = 64;
 
 /// A plan that has run this long gives way if another home waits for its place.
 const FAIR_SHARE: Duration = Duration::from_millis(250);
+
+const NAMESPACE_PATIENCE: SignedDuration = SignedDuration::from_secs(15);
 
 /// Why the remaining steps are dropped. Where a batch gives several reasons, the last in this order counts.
 enum Stop {
@@ -71,6 +75,15 @@ impl Pass<'_> {
                 Step::Event(event) => self.core.record(self.runner, &self.ticket, event),
                 Step::Errand(errand) => self.dispatch(errand),
                 Step::Writes { mut writes, slow_start } => {
+                    if slow_start && let Some(since) = self.namespace_going_since() {
+                        // Mostly the owner is about to go too. If it stays, its status must tell the truth.
+                        let due = since + NAMESPACE_PATIENCE;
+                        let creates = writes.extract_if(.., |write| write.action == Action::Create).count();
+                        if creates > 0 && Timestamp::now() < due {
+                            self.wake = self.wake.into_iter().chain([to_instant(due)]).min();
+                            return Ok(());
+                        }
+                    }
                     if writes.iter().any(|write| write.may_wait) && self.holds_progress(held_before) {
                         writes.retain(|write| !write.may_wait);
                     }
@@ -79,6 +92,11 @@ impl Pass<'_> {
             }
         }
         Ok(())
+    }
+
+    fn namespace_going_since(&self) -> Option<Timestamp> {
+        let namespace = self.core.cache.newest(Kind::NAMESPACE, "", &self.ticket.home.name)?;
+        namespace.metadata().deleted.filter(|_| self.runner.controller.scope == Scope::Namespace)
     }
 
     fn dispatch(&self, errand: Arc<Errand>) {

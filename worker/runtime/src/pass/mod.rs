@@ -29,6 +29,7 @@ const LONGEST_SPACING: Duration = Duration::from_millis(500);
 pub struct Notes {
     term: Option<(Term, Instant)>,
     memory: Option<Memory>,
+    sources_of_memory: Vec<Arc<crate::cache::Feed>>,
     has_lost_hints: bool,
     last_write: Option<Instant>,
     /// Since when a report of progress has been left out.

@@ -51,17 +51,18 @@ impl Pass<'_> {
             context.in_touch_since = self.core.contact.since().0 + context.clock_step;
             context.hints.merge(self.runner.queue.take_hints(&key));
             let began = Instant::now();
-            let Some(Thought { outcome, asked, calls, unconfirmed }) =
+            let Some(Thought { outcome, asked, calls, unconfirmed, read }) =
                 self.think(&partition, &context, &confirmed)
             else {
                 return Ok(None);
             };
             self.cost = began.elapsed();
+            self.notes.sources_of_memory = read;
             if !asked.is_empty() {
                 self.fetch(asked, &mut context).await;
             } else if !unconfirmed.is_empty() {
                 confirmed.extend(unconfirmed.iter().map(|table| table.feed.id));
-                self.confirm(unconfirmed).await?;
+                context.unlistable.extend(self.confirm(unconfirmed).await?);
             } else if calls.is_empty() {
                 return outcome.map(Some);
             } else if !self.call_out(calls, &mut context).await? {
@@ -86,7 +87,12 @@ impl Pass<'_> {
             }
             let mut outcome = catch_unwind(AssertUnwindSafe(|| (controller.reconcile)(self.key, &world)))
                 .unwrap_or_else(|_| Err(Halt::Failed("the reconcile panicked".to_owned())));
-            let Trail { read, wants_fresh, asked, calls, undecodable } = world.trail.take();
+            let Trail { mut read, wants_fresh, asked, calls, undecodable } = world.trail.take();
+            // A plan also rests on what earlier passes have put into its memory.
+            let earlier = self.notes.sources_of_memory.iter().filter(|_| context.memory.is_some());
+            read.extend(earlier.map(|feed| (feed.id, feed.clone())));
+            let declared =
+                self.runner.feeds.iter().filter(|feed| read.contains_key(&feed.id)).cloned().collect();
             if let Some(object) = undecodable {
                 outcome = Err(Halt::Failed(format!("{object} cannot be decoded")));
             }
@@ -107,6 +113,7 @@ impl Pass<'_> {
                 outcome,
                 asked,
                 calls,
+                read: declared,
                 unconfirmed: read.into_values().filter(|_| acts).filter_map(unconfirmed).collect(),
             })
         })
@@ -157,12 +164,13 @@ impl Pass<'_> {
         Ok(true)
     }
 
-    async fn confirm(&self, tables: Vec<Unconfirmed>) -> Result<(), ApiError> {
+    /// Returns the discovered kinds that could not be listed.
+    async fn confirm(&self, tables: Vec<Unconfirmed>) -> Result<Vec<FeedId>, ApiError> {
         let confirm_one = async |Unconfirmed { feed, partition, since }| {
             // Concurrent passes share one list.
             let _turn = feed.listing.lock(partition.home.clone()).await;
             if partition.tables.read().get(&feed.id).is_some_and(|table| table.is_confirmed(since)) {
-                return Ok(());
+                return Ok(None);
             }
             self.runner.limiter.admit().await;
             let subset = feed.subset_for(&self.ticket.home);
@@ -173,13 +181,18 @@ impl Pass<'_> {
                 }
                 // A discovered kind may be broken for good, and must not stop work on the others.
                 Err(error) => {
-                    tracing::debug!(kind = %feed.kind(), %error, "planning from the cache as it is")
+                    tracing::debug!(kind = %feed.kind(), %error, "planning without a kind");
+                    return Ok(Some(feed.id));
                 }
             }
-            Ok(())
+            Ok(None)
         };
         let lists: Vec<_> = tables.into_iter().map(confirm_one).collect();
-        stream::iter(lists).buffer_unordered(READS_AT_ONCE).try_collect().await
+        stream::iter(lists)
+            .buffer_unordered(READS_AT_ONCE)
+            .try_filter_map(async |id| Ok(id))
+            .try_collect()
+            .await
     }
 }
 
@@ -189,6 +202,8 @@ struct Thought {
     asked: Questions,
     calls: BTreeMap<String, Call>,
     unconfirmed: Vec<Unconfirmed>,
+    /// Of the declared feeds.
+    read: Vec<Arc<Feed>>,
 }
 
 type Questions = BTreeMap<Query, Option<Subject>>;

@@ -25,17 +25,23 @@ pub enum Fault {
     Hang,
 }
 
+type Objects = BTreeMap<(String, String), Value>;
+
 #[derive(Default)]
 pub struct Stored {
-    pub objects: BTreeMap<(String, String), Value>,
+    pub objects: Objects,
     version: u64,
     watchers: Vec<mpsc::UnboundedSender<String>>,
     pub is_watch_held: bool,
     pub faults: VecDeque<Fault>,
     /// Each create's name and headers.
     pub creates: Vec<(String, HeaderMap)>,
-    /// The path of each list.
+    /// The path of each list, other than those that only count.
     pub lists: Vec<String>,
+    /// The Namespaces that exist. Objects may be in others.
+    pub namespaces: Vec<String>,
+    /// What lists of any age get, if not the present.
+    pub stale: Option<(u64, Objects)>,
 }
 
 #[derive(Clone, Default)]
@@ -54,6 +60,10 @@ impl Stored {
             self.send(json!({"type": "MODIFIED", "object": object}));
         }
         object
+    }
+
+    pub fn freeze_cache(&mut self) {
+        self.stale = Some((self.version, self.objects.clone()));
     }
 
     /// As the apiserver does when a watch has fallen too far behind.
@@ -100,15 +110,26 @@ async fn serve(
         stored.watchers.push(sender);
         return Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response();
     }
-    stored.lists.extend(uri.path().ends_with("things").then(|| uri.path().to_owned()));
-    let items: Vec<_> = stored
-        .objects
-        .iter()
-        .filter(|((home, _), _)| ["", home].contains(&namespace))
-        .map(|(_, object)| object)
-        .collect();
-    axum::Json(json!({"metadata": {"resourceVersion": stored.version.to_string()}, "items": items}))
-        .into_response()
+    let has = |parameter| uri.query().unwrap_or_default().split('&').any(|given| given == parameter);
+    let (version, objects) = match stored.stale.clone().filter(|_| has("resourceVersion=0")) {
+        Some(stale) => stale,
+        None => (stored.version, stored.objects.clone()),
+    };
+    let mut metadata = json!({"resourceVersion": version.to_string()});
+    let items: Vec<_> = if has("limit=1") {
+        metadata["remainingItemCount"] = objects.len().into();
+        Vec::new()
+    } else if uri.path().ends_with("things") {
+        stored.lists.push(uri.path().to_owned());
+        objects
+            .into_iter()
+            .filter(|((home, _), _)| ["", home].contains(&namespace))
+            .map(|(_, object)| object)
+            .collect()
+    } else {
+        stored.namespaces.iter().map(|name| json!({"metadata": {"name": name}})).collect()
+    };
+    axum::Json(json!({"metadata": metadata, "items": items})).into_response()
 }
 
 fn create(stored: &mut Stored, namespace: &str, headers: HeaderMap, object: Value) -> Option<Response> {

@@ -82,6 +82,7 @@ impl Runtime {
             api_changed: Default::default(),
             held: Default::default(),
             warmth: Default::default(),
+            largest_kind: Default::default(),
         };
         Self { core: core.into(), apiserver: readiness.check("apiserver"), caches: readiness.check("caches") }
     }
@@ -269,7 +270,7 @@ async fn check_caches(core: Arc<Core>, check: Check) {
     let mut changes = core.warmth.subscribe();
     loop {
         let problem = core.declared_feeds.iter().find_map(|feed| {
-            let is_unlisted = core.is_unlisted(feed);
+            let is_unlisted = feed.synced.read().is_empty() && !core.held.borrow().wanted_by(feed).is_empty();
             let problem = feed.problem.lock().clone();
             // An older apiserver lacks some kinds. Their controllers have nothing to do, and wait.
             let is_served = problem.as_ref().is_none_or(|problem| problem.code != Some(404));

@@ -47,6 +47,8 @@ struct Outbox {
 pub struct Outboxes {
     outboxes: Mutex<HashMap<Address, Outbox>>,
     slots: Slots,
+    /// Taken first while the apiserver is busy, so that changes do not queue there behind Events.
+    busy_slots: Slots,
     hurry: Notify,
     emptied: Notify,
 }
@@ -56,6 +58,7 @@ impl Default for Outboxes {
         Self {
             outboxes: Mutex::default(),
             slots: Slots::new(16, true),
+            busy_slots: Slots::new(2, false),
             hurry: Notify::new(),
             emptied: Notify::new(),
         }
@@ -161,7 +164,16 @@ impl Core {
 
     /// The error is `None` if the shard is no longer ours.
     async fn store(&self, runner: &Runner, ticket: &Ticket, series: &Series) -> Result<(), Option<ApiError>> {
-        let _slot = self.writer.events.slots.take(&ticket.home).await;
+        let events = &self.writer.events;
+        let hurry = events.hurry.notified();
+        let _busy_slot = match self.writer.hold() > BUSY && self.ownership.owns(&ticket.home) {
+            true => tokio::select! {
+                slot = events.busy_slots.take(&ticket.home) => slot,
+                () = hurry => None,
+            },
+            false => None,
+        };
+        let _slot = events.slots.take(&ticket.home).await;
         let Series { name, event, count, last, .. } = series;
         let namespace = if event.about.kind.namespaced { &event.about.namespace } else { "default" };
         let send = async |action, path, body: Value| {

@@ -4,7 +4,8 @@ use bulkhead_runtime::Name;
 use serde::Deserialize;
 
 use super::within;
-use crate::scheduler::amounts::{CPU, MEMORY, is_extended};
+use crate::common::resources::is_extended;
+use crate::scheduler::amounts::{CPU, MEMORY};
 use crate::scheduler::views::{NodeRules, SpreadConstraint};
 
 #[derive(Clone, Debug, Deserialize)]

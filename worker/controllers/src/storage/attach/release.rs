@@ -105,10 +105,14 @@ impl<'a, 'w> Release<'a, 'w> {
         let stored = attachment.and_then(|it| it.meta.annotations.get(UNWANTED_SINCE)?.parse().ok());
         let since = stored.or(self.earlier.unwanted_since.get(device).copied()).unwrap_or(self.world.now());
         self.unwanted_since.insert(device.clone(), since);
+        // The stored time may be from an earlier outage, if stock was at work when that ended.
+        let unready_since = self.node.and_then(|node| node.condition("Ready")?.last_transition_time);
+        let start =
+            unready_since.filter(|time| *time <= self.world.now()).map_or(since, |time| time.max(since));
         plan.write(
             attachment.filter(|_| stored.is_none()).map(|it| annotate(it, json!({UNWANTED_SINCE: since}))),
         );
-        let due = since.checked_add(PATIENCE).unwrap_or(Timestamp::MAX);
+        let due = start.checked_add(PATIENCE).unwrap_or(Timestamp::MAX);
         plan.wake_at(Some(due).filter(|due| *due > self.world.now()));
         due <= self.world.now()
     }

@@ -94,24 +94,12 @@ fn bind(claim: &AnyClaim, volume: &Volume, world: &World<'_>) -> Outcome {
         if live.is_none_or(|live| live.meta.version != claim.meta.version) {
             return Ok(plan);
         }
-        plan.write(point_to_claim(volume, claim));
+        plan.write(volume.reserve_for(&claim.meta));
     }
     plan.write(set_phase(volume, Phase::Bound, None));
     plan.write(point_to_volume(claim, volume));
     plan.write(report_binding(claim, volume));
     Ok(plan)
-}
-
-fn point_to_claim(volume: &Volume, claim: &AnyClaim) -> Write {
-    let meta = &claim.meta;
-    let mut patch = json!({"spec": {"claimRef": {
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-        "namespace": meta.namespace, "name": meta.name, "uid": meta.uid, "resourceVersion": meta.version,
-    }}});
-    if !volume.is_meant_for(meta) {
-        patch["metadata"]["annotations"][BOUND_BY_CONTROLLER] = "yes".into();
-    }
-    Write::patch(volume, patch)
 }
 
 fn point_to_volume(claim: &AnyClaim, volume: &Volume) -> Option<Write> {

@@ -1,7 +1,8 @@
 //! PersistentVolumes.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View, qualified};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View, Write, qualified};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{BOUND_BY_CONTROLLER, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONED_BY, Source};
 use crate::common::quantity::Quantity;
@@ -91,6 +92,18 @@ impl View for Volume {
 }
 
 impl Volume {
+    /// Points it to a claim.
+    pub fn reserve_for(&self, claim: &Meta) -> Write {
+        let mut patch = json!({"spec": {"claimRef": {
+            "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+            "namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": claim.version,
+        }}});
+        if !self.is_meant_for(claim) {
+            patch["metadata"]["annotations"][super::BOUND_BY_CONTROLLER] = "yes".into();
+        }
+        Write::patch(self, patch)
+    }
+
     /// The index of the volumes that are bound to, or reserved for, `namespace/name`.
     pub fn for_claim(claim: &str) -> IndexKey {
         IndexKey::new("claim", claim)

@@ -1,5 +1,8 @@
 //! The whole runtime against a fake apiserver. Time is paused, so a sleep ends once all work has come to rest.
 
+mod errands;
+mod large_kinds;
+
 use bulkhead_shared::ids::Epoch;
 use serde::Deserialize;
 use serde_json::json;
@@ -57,6 +60,10 @@ async fn rest() {
 
 impl Worker {
     fn start() -> Self {
+        Self::with(reconcile)
+    }
+
+    fn with(reconcile: impl Fn(&str, &World<'_>) -> Outcome + Send + Sync + 'static) -> Self {
         let server = FakeApiserver::default();
         let controller = Controller::new("thing-controller", Scope::Namespace, reconcile)
             .reconciles::<Thing>()
@@ -217,22 +224,6 @@ async fn what_an_expired_watch_missed_is_found_by_listing_again() {
     worker.server.0.lock().expire_watches();
     rest().await;
     assert_eq!((worker.children("shop"), worker.created_names().len()), (2, 3));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_gained_part_of_a_large_kind_is_listed_alone_and_confirmed_before_a_write() {
-    let worker = Worker::start();
-    for serial in 0..1001 {
-        worker.server.0.lock().put("large", json!({"metadata": {"name": format!("thing-{serial}")}}));
-    }
-    worker.hold(&[("first", OWNER)]).await;
-    worker.want("late", "parent", 2).await;
-    worker.hold(&[("first", OWNER), ("late", OWNER), ("empty", OWNER)]).await;
-
-    let late = "/api/v1/namespaces/late/things";
-    assert_eq!(worker.server.0.lock().lists, ["/api/v1/things", late, late]);
-    worker.want("empty", "parent", 1).await;
-    assert_eq!((worker.children("late"), worker.children("empty")), (2, 1));
 }
 
 #[tokio::test(start_paused = true)]

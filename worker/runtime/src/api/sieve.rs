@@ -65,7 +65,7 @@ impl Sieve {
 
 impl Api {
     /// Reads every page, and returns what passes the sieve as one JSON array.
-    pub(super) async fn census(&self, list: &Query, sieve: &Sieve) -> Result<Bytes, ApiError> {
+    pub(super) async fn sifted_list(&self, list: &Query, sieve: &Sieve) -> Result<Bytes, ApiError> {
         let first = list.clone().parameter("limit", PAGE_SIZE);
         let (mut query, mut kept) = (first.clone(), Vec::new());
         loop {
