@@ -73,9 +73,16 @@ fn is_stuck(pod: &Pod) -> bool {
 
 async fn settled_workloads_get_no_writes_for_a_minute(cx: &Cx) -> Result<()> {
     settle_workloads(cx).await?;
-    let before = cx.writes().len();
+    let (before, settled) = (cx.writes().len(), jiff::Timestamp::now());
+    // While the apiserver is busy, Events are stored some seconds after what they tell of.
+    let tells_of_earlier = |write: &Write| {
+        let time =
+            write.body()["lastTimestamp"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
+        write.resource == "events" && time.is_some_and(|time| time < settled)
+    };
     cx.holds_for(Duration::from_secs(60), "the engine writes nothing", async || {
-        let news = cx.writes().split_off(before);
+        let mut news = cx.writes().split_off(before);
+        news.retain(|write| !tells_of_earlier(write));
         ensure!(news.is_empty(), "{news:#?}");
         Ok(())
     })
@@ -148,7 +155,12 @@ async fn no_pod_restarts_and_nothing_is_made_twice_in_either_direction(lab: &Lab
     let (before, writes_before) = (inventory(&first).await?, first.writes().len());
     let fleet = Fleet::start(&cluster, lab.fleet_options()).await?;
     let second = succeed(lab, &first, &before, "second").await?;
-    let news = first.writes().split_off(writes_before);
+    let mut news = first.writes().split_off(writes_before);
+    // Stock labels its Endpoints only from 1.33.
+    let label = json!({"endpoints.kubernetes.io/managed-by": "endpoint-controller"});
+    let only_labels =
+        |write: &Write| write.body()["metadata"]["labels"] == label && write.body().get("subsets").is_none();
+    news.retain(|write| kubernetes_minor() > 32 || !only_labels(write));
     ensure!(news.is_empty(), "Bulkhead rewrote stock's work: {news:#?}");
     finish_rollouts(&first).await?;
     fleet.stop().await?;

@@ -71,8 +71,13 @@ impl ByApp {
     }
 }
 
+/// Stock may be sitting out a back-off for a slice, long after its last write.
 pub async fn check_end_state(cluster: &Cluster, apps: &[App]) -> Result<()> {
-    check_apps(cluster.client(), apps).await
+    let limit = std::time::Duration::from_secs(120);
+    bulkhead_testbed::wait::until_within(limit, "the apps have settled", || {
+        check_apps(cluster.client(), apps)
+    })
+    .await
 }
 
 /// Requires of each app one ReplicaSet, exactly its pods, and exactly those ready in Endpoints and slices.

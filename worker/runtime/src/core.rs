@@ -30,7 +30,7 @@ pub struct Runner {
     pub queue: WorkQueue<Notes>,
     /// Each controller has its own, so none waits behind another's bulk work or hanging webhook.
     pub slots: Slots,
-    /// As many as keep those slots busy, since a slow start has about four writes in flight.
+    /// As many as keep half of those slots busy, since a slow start has about four writes in flight.
     pub bulk_turns: Slots,
     pub limiter: RateLimiter,
     pub permit: crate::permit::Permit,
@@ -46,7 +46,7 @@ impl Runner {
                 metrics.queue(controller.name),
             ),
             slots: Slots::new(options.writes_in_flight.get(), keep_room),
-            bulk_turns: Slots::new(options.writes_in_flight.get().div_ceil(4), keep_room),
+            bulk_turns: Slots::new(options.writes_in_flight.get().div_ceil(8), keep_room),
             limiter: RateLimiter::new(options.rate_limit),
             permit: crate::permit::Permit::new(controller.lease.is_some()),
             controller,

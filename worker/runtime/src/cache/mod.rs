@@ -210,8 +210,9 @@ impl Cache {
         self.edit(kind, namespace, name, |feed, table, key| {
             let is_partial =
                 glance.kind == "PartialObjectMetadata" && feed.source.collection.detail == Detail::Metadata;
-            // Behind the watch's position, the reply is old news: the object may have been deleted since.
-            if !(glance.kind == kind.name || is_partial) || *version <= feed.position() {
+            // Behind the watch's position, the object may have been deleted since, unless an older version is still here.
+            let is_newer = table.get(key).is_some_and(|cached| cached.metadata().version < *version);
+            if !(glance.kind == kind.name || is_partial) || (*version <= feed.position() && !is_newer) {
                 return None;
             }
             match feed.decode(Encoded::Bare(json)) {
