@@ -73,16 +73,16 @@ fn is_stuck(pod: &Pod) -> bool {
 
 async fn settled_workloads_get_no_writes_for_a_minute(cx: &Cx) -> Result<()> {
     settle_workloads(cx).await?;
-    let (before, settled) = (cx.writes().len(), jiff::Timestamp::now());
-    // While the apiserver is busy, Events are stored some seconds after what they tell of.
-    let tells_of_earlier = |write: &Write| {
-        let time =
-            write.body()["lastTimestamp"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
-        write.resource == "events" && time.is_some_and(|time| time < settled)
-    };
+    // While the apiserver is busy, reports of progress and Events are held back for up to 5 s.
+    eventually("what was held back has been written", async || {
+        let last = cx.writes().iter().map(|write| write.finished).max().unwrap_or_default();
+        ensure!(jiff::Timestamp::now().duration_since(last).as_secs() >= 7, "the last write was at {last}");
+        Ok(())
+    })
+    .await?;
+    let before = cx.writes().len();
     cx.holds_for(Duration::from_secs(60), "the engine writes nothing", async || {
-        let mut news = cx.writes().split_off(before);
-        news.retain(|write| !tells_of_earlier(write));
+        let news = cx.writes().split_off(before);
         ensure!(news.is_empty(), "{news:#?}");
         Ok(())
     })
