@@ -87,14 +87,19 @@ async fn behaves_like_kube_scheduler(lab: &Lab) -> Result<()> {
 
     let checks: Vec<Check> =
         [filters::checks(), scores::checks(), volumes::checks(), preemption::checks()].concat();
-    let runs = checks.iter().flat_map(|check| SCHEDULERS.map(|scheduler| (check, scheduler))).map(
-        async |(check, scheduler)| {
-            let outcome = async { (check.run)(&trial(scheduler, check.name).await?).await }.await;
-            outcome.err().map(|error| format!("{} on {scheduler}: {error:#}", check.name))
-        },
-    );
-    let failures: Vec<_> =
-        stream::iter(runs).buffer_unordered(CHECKS_AT_ONCE).filter_map(std::future::ready).collect().await;
+    let run = async |check: &Check, scheduler| {
+        let outcome = async { (check.run)(&trial(scheduler, check.name).await?).await }.await;
+        outcome.err().map(|error| format!("{} on {scheduler}: {error:#}", check.name))
+    };
+    // Each node that another check adds or edits wakes the waiting pods and starts their back-off again.
+    let (alone, together): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.name == "queue_order");
+    let mut failures = Vec::new();
+    for (batch, at_once) in [(alone, 1), (together, CHECKS_AT_ONCE)] {
+        let runs = batch.into_iter().flat_map(|check| SCHEDULERS.map(|scheduler| run(check, scheduler)));
+        failures.extend(
+            stream::iter(runs).buffer_unordered(at_once).collect::<Vec<_>>().await.into_iter().flatten(),
+        );
+    }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     engine.check()
 }
