@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bulkhead_shared::fleet::FleetName;
 use bulkhead_testbed::api::{self, Action};
 use bulkhead_testbed::audit::{AuditLog, Entry};
 use bulkhead_testbed::wait::until_within;
@@ -195,12 +196,13 @@ impl Trial<'_> {
 
     /// The next fleet has a fresh etcd, and would take this one's Lease and fence as signs that its table was lost.
     async fn forget_fleet(&self) -> Result<()> {
+        let fleet = FleetName::default();
         for path in [
-            "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager",
-            "/apis/rbac.authorization.k8s.io/v1/clusterroles/bulkhead:fence",
+            format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{}", fleet.lease()),
+            format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{}", fleet.role("fence")),
         ] {
             let remove = || async {
-                match api::write(self.cluster.client(), path, Action::Delete(&json!({}))).await {
+                match api::write(self.cluster.client(), &path, Action::Delete(&json!({}))).await {
                     Err(error) if api::refusal(&error) != Some(404) => Err(error.into()),
                     _ => Ok(()),
                 }

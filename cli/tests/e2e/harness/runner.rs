@@ -119,9 +119,9 @@ impl Runner {
 
     async fn run(&self, case: Case) -> Result<Completion> {
         self.finished.subscribe().wait_for(|&finished| finished >= case.batch_start).await?;
-        // Even a panic in the harness must let the next batch start.
         let Scenario { since, stock_since, .. } = case.scenario;
         let since = if case.mode == Mode::Stock { since.max(stock_since) } else { since };
+        // Even a panic in the harness must let the next batch start.
         let outcome = match kubernetes_minor() < since {
             true => Ok(Completion::ignored_with(format!("needs Kubernetes 1.{since}"))),
             false => guarded(Duration::MAX, self.run_now(&case)).await.map(|()| Completion::Completed),

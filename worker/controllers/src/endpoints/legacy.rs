@@ -55,9 +55,9 @@ fn update(service: &Service, pods: &[&Pod], stored: Option<&Endpoints>) -> Optio
     labels.insert(MANAGER, CONTROLLER);
 
     let (meta, listed) = (stored.map(View::meta), stored.map_or(&[][..], |stored| &stored.subsets));
-    // Other versions of stock have other orders.
     let size = |subsets: &[Subset]| subsets.iter().map(|it| it.addresses.len()).sum::<usize>();
     let may_be_same = listed.len() != 1 || wanted.len() != 1 || size(listed) == size(&wanted);
+    // Other versions of stock have other orders.
     let lists_the_same =
         listed == wanted || (may_be_same && subsets::repack(listed) == subsets::repack(&wanted));
     let is_marked =

@@ -75,7 +75,7 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     // The version guards against a toleration that was added a moment ago.
     let delete = |pod: &&Pod| Write::delete_if_unchanged(*pod).announce(notice(pod, "Marking for deletion"));
     plan.in_parallel(due.iter().map(delete));
-    go_on_with(due.iter().filter(|pod| mark(pod, now).is_none()).map(delete).collect(), due.len(), &mut plan);
+    go_on_with(due.iter().filter(|pod| is_marked(pod)).map(delete).collect(), due.len(), &mut plan);
     Ok(plan)
 }
 
@@ -102,10 +102,13 @@ fn deadline(pod: &Pod, taint: &Taint, first_seen: &FirstSeen) -> Option<Timestam
     after(start, Duration::from_secs(seconds))
 }
 
+fn is_marked(pod: &Pod) -> bool {
+    pod.condition("DisruptionTarget").is_some_and(|marked| marked.status == Truth::True)
+}
+
 fn mark(pod: &Pod, now: Timestamp) -> Option<Write> {
     let condition = disruption_target(pod, REASON, "Taint manager: deleting due to NoExecute taint", now);
-    let is_marked = pod.condition("DisruptionTarget").is_some_and(|marked| marked.status == Truth::True);
-    (!is_marked).then(|| {
+    (!is_marked(pod)).then(|| {
         Write::strategic_patch(pod, json!({"status": {"conditions": [condition]}})).subresource("status")
     })
 }

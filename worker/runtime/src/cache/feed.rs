@@ -12,7 +12,7 @@ use super::table::Stored;
 use crate::api::wire::{Encoded, Unreadable};
 use crate::api::{ApiError, Collection, Detail, Subset};
 use crate::home::Home;
-use crate::object::{Kind, MetaOnly, Reach, Version, View};
+use crate::object::{Kind, MetaOnly, Reach, Version, View, qualified};
 use crate::ranges::RangeSet;
 use crate::turns::Turns;
 
@@ -136,7 +136,7 @@ impl Feed {
     pub fn key_of<'a>(&self, namespace: &str, name: &'a str) -> Cow<'a, str> {
         match self.source.reach {
             Reach::Duty(_) | Reach::Everywhere if self.kind().namespaced => {
-                format!("{namespace}/{name}").into()
+                qualified(namespace, name).into_string().into()
             }
             _ => name.into(),
         }

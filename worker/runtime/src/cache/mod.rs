@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bulkhead_shared::shard::{HashRange, Space};
+use jiff::Timestamp;
 use parking_lot::RwLock;
 
 pub use departures::Departures;
@@ -241,6 +242,11 @@ impl Cache {
             partition.tables.read().get(&feed.id)?.get(&feed.key_of(namespace, name)).cloned()
         });
         cached.max_by_key(|object| object.metadata().version)
+    }
+
+    /// Since when a namespace is being deleted, if it is.
+    pub fn namespace_going_since(&self, namespace: &str) -> Option<Timestamp> {
+        self.newest(Kind::NAMESPACE, "", namespace)?.metadata().deleted
     }
 
     /// Drops what deleted namespaces and nodes have left behind.

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::{End, Pass, to_instant};
 use crate::api::ApiError;
 use crate::controller::Scope;
-use crate::object::{Kind, Name, Uid, Version};
+use crate::object::{Name, Uid, Version};
 use crate::plan::{Action, Errand, Fate, Plan, Step, Write};
 use crate::queue::{Hints, Key};
 use crate::writer::Sent;
@@ -75,12 +75,15 @@ impl Pass<'_> {
                 Step::Event(event) => self.core.record(self.runner, &self.ticket, event),
                 Step::Errand(errand) => self.dispatch(errand),
                 Step::Writes { mut writes, slow_start } => {
-                    if slow_start && let Some(since) = self.namespace_going_since() {
+                    if slow_start
+                        && self.runner.controller.scope == Scope::Namespace
+                        && let Some(since) = self.core.cache.namespace_going_since(&self.ticket.home.name)
+                    {
                         // Mostly the owner is about to go too. If it stays, its status must tell the truth.
                         let due = since + NAMESPACE_PATIENCE;
                         let creates = writes.extract_if(.., |write| write.action == Action::Create).count();
                         if creates > 0 && Timestamp::now() < due {
-                            self.wake = self.wake.into_iter().chain([to_instant(due)]).min();
+                            self.wake_by(to_instant(due));
                             return Ok(());
                         }
                     }
@@ -94,9 +97,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn namespace_going_since(&self) -> Option<Timestamp> {
-        let namespace = self.core.cache.newest(Kind::NAMESPACE, "", &self.ticket.home.name)?;
-        namespace.metadata().deleted.filter(|_| self.runner.controller.scope == Scope::Namespace)
+    fn wake_by(&mut self, time: Instant) {
+        self.wake = self.wake.into_iter().chain([time]).min();
     }
 
     fn dispatch(&self, errand: Arc<Errand>) {
@@ -126,7 +128,7 @@ impl Pass<'_> {
         let holds = Instant::now() < due;
         if holds {
             self.notes.held_since = held_before.or(Some(Instant::now()));
-            self.wake = self.wake.into_iter().chain([due]).min();
+            self.wake_by(due);
         }
         holds
     }

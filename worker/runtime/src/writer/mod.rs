@@ -82,10 +82,9 @@ impl Core {
         let wanted = Instant::now();
         let Target { kind, namespace, name, uid, version } = &write.target;
         // Owners see their pods go before they go themselves, and the apiserver would refuse each replacement.
-        let is_going = |namespace: crate::cache::Stored| namespace.metadata().is_deleting();
         if write.action == Action::Create
             && kind.namespaced
-            && self.cache.newest(Kind::NAMESPACE, "", namespace).is_some_and(is_going)
+            && self.cache.namespace_going_since(namespace).is_some()
         {
             return Sent::Stale;
         }

@@ -24,7 +24,7 @@ pub fn deadline(job: &Job, now: Timestamp) -> Option<Timestamp> {
 
 pub struct Report {
     write: Option<Write>,
-    /// The same without the new start, for a Job that is resumed. Apiservers before 1.34.2 refuse to move it.
+    /// The same without the new start, for a Job that is resumed. Older apiservers refuse to move it.
     with_old_start: Option<Write>,
     events: Vec<Event>,
     /// It changes a condition, or accounting waits for it.
