@@ -123,6 +123,19 @@ impl ApiServer {
         connect(self.kubeconfig(user, &self.url())).await
     }
 
+    /// A request of the admin's, on a connection of its own. `kube` speaks only HTTP/1.1.
+    pub fn get(&self, path: &str, version: http::Version) -> Result<reqwest::RequestBuilder> {
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([reqwest::Certificate::from_pem(self.ca_pem.as_bytes())?]);
+        let client = if version == http::Version::HTTP_2 {
+            client.http2_prior_knowledge()
+        } else {
+            client.http1_only()
+        };
+        Ok(client.build()?.get(self.url() + path).bearer_auth(self.tokens.of(User::Admin)))
+    }
+
     pub(crate) fn kubeconfig(&self, user: User, server: &str) -> serde_json::Value {
         self.tokens.kubeconfig(user, server, &self.ca_pem)
     }

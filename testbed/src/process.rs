@@ -195,9 +195,14 @@ impl Process {
         format!("{} ends:\n{}", self.log.display(), lines[lines.len().saturating_sub(15)..].join("\n"))
     }
 
-    /// Reads Linux's `/proc`.
     pub fn usage(&self) -> Result<Usage> {
-        let pid = self.pid().with_context(|| format!("{} is not running", self.name))?;
+        Usage::of(self.pid().with_context(|| format!("{} is not running", self.name))?)
+    }
+}
+
+impl Usage {
+    /// Reads Linux's `/proc`.
+    pub fn of(pid: u32) -> Result<Self> {
         let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).context("cannot read /proc");
         parse_usage(&read("stat")?, &read("status")?).context("/proc has an unknown format")
     }

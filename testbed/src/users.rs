@@ -43,11 +43,15 @@ impl Tokens {
         Self(User::ALL.map(|user| (user, format!("{:032x}", rand::random::<u128>()))).into())
     }
 
+    pub fn of(&self, user: User) -> &str {
+        &self.0[&user]
+    }
+
     /// The apiserver's `--token-auth-file`.
     pub fn csv(&self) -> String {
         let line = |user: User| {
             let groups = if matches!(user, User::Admin | User::Kubelet) { ",system:masters" } else { "" };
-            format!("{},{name},{name}{groups}\n", self.0[&user], name = user.name())
+            format!("{},{name},{name}{groups}\n", self.of(user), name = user.name())
         };
         User::ALL.map(line).concat()
     }
@@ -60,7 +64,7 @@ impl Tokens {
                 "server": server,
                 "certificate-authority-data": BASE64_STANDARD.encode(ca_pem),
             }}],
-            "users": [{"name": user.name(), "user": {"token": self.0[&user]}}],
+            "users": [{"name": user.name(), "user": {"token": self.of(user)}}],
             "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": user.name()}}],
             "current-context": CONTEXT,
         })

@@ -44,7 +44,11 @@ async fn a_flag_wins_over_a_variable_and_that_over_the_file(lab: &Lab) -> Result
     std::fs::write(&file, shown)?;
     let mut command = tokio::process::Command::new(lab.binary());
     command.args(["config", "show", "--concurrent-gc-syncs=3"]).env("BULKHEAD_CONFIG", &file);
-    command.envs([("BULKHEAD_CONCURRENT_RC_SYNCS", "2"), ("BULKHEAD_CONCURRENT_GC_SYNCS", "2")]);
+    command.envs([
+        ("BULKHEAD_CONCURRENT_RC_SYNCS", "2"),
+        ("BULKHEAD_CONCURRENT_GC_SYNCS", "2"),
+        ("BULKHEAD_CONCURRENT_JOB_SYNCS", ""),
+    ]);
     let shown = String::from_utf8(command.output().await?.stdout)?;
     ensure!(
         ["job-syncs: 1", "rc-syncs: 2", "gc-syncs: 3"].iter().all(|line| shown.contains(line)),

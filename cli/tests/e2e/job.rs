@@ -23,7 +23,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(suspends_resumes_and_runs_out_of_time).stock_since(34),
         scenario(an_indexed_job_shrinks_and_grows),
         scenario(a_foreign_job_is_left_alone_but_expires),
-        scenario(a_lagging_job_cache_does_not_run_the_job_again),
+        scenario(a_lagging_job_cache_does_not_run_the_job_again).exclusive(),
         scenario(failed_writes_and_lost_replies_count_no_pod_twice),
     ]
 }
@@ -282,7 +282,7 @@ async fn a_lagging_job_cache_does_not_run_the_job_again(cx: &Cx) -> Result<()> {
     cx.create(job("work")).await?;
     let pod = cx.ready_pods("work", 1).await?.remove(0);
     cx.wait_for_status::<Job>("work", json!({"ready": 1})).await?;
-    let hold = cx.hold_events("jobs")?;
+    let hold = cx.hold_watch("jobs")?;
     cx.kubelets().finish(&pod, 0).await?;
     completes(cx, "work", json!({"succeeded": 1})).await?;
     hold.until_hit().await?;

@@ -17,7 +17,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(pods_obey_orders_and_gates).only_in(Mode::Stock),
         scenario(a_stopped_node_does_nothing_until_resumed).only_in(Mode::Stock),
         scenario(writes_can_fail_stall_or_lose_their_reply).only_in(Mode::Stock),
-        scenario(held_events_arrive_on_release).only_in(Mode::Stock),
+        scenario(held_events_arrive_on_release).only_in(Mode::Stock).exclusive(),
         scenario(a_stale_list_is_served_only_to_who_accepts_any_age).only_in(Mode::Stock).exclusive(),
         scenario(a_webhook_mock_edits_objects).only_in(Mode::Stock),
         scenario(a_mock_can_be_an_aggregated_api).only_in(Mode::Stock).exclusive(),
@@ -162,12 +162,11 @@ async fn writes_can_fail_stall_or_lose_their_reply(cx: &Cx) -> Result<()> {
 }
 
 async fn held_events_arrive_on_release(cx: &Cx) -> Result<()> {
-    let neighbour = cx.another_namespace("next-to").await?;
-    let hold = cx.hold_events("replicasets")?;
+    let hold = cx.hold_watch("replicasets")?;
     cx.create(replica_set("web", 1)).await?;
-    neighbour.create(replica_set("web", 1)).await?;
-    neighbour.ready_pods("web", 1).await?;
-    ensure!(hold.hits() > 0 && cx.pods("web").await?.is_empty());
+    hold.until_hit().await?;
+    cx.settle().await?;
+    ensure!(cx.pods("web").await?.is_empty());
     hold.lift();
     cx.ready_pods("web", 1).await.map(drop)
 }

@@ -168,6 +168,7 @@ impl Trial<'_> {
         let began = Instant::now();
         loop {
             engine.check()?;
+            self.cluster.apiserver.process.check()?;
             entries.extend(self.audit.read_new()?);
             let is_new_pod =
                 |it: &&Entry| it.verb == "create" && it.object.resource == "pods" && it.was_accepted();

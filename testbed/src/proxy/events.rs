@@ -5,8 +5,6 @@ use bulkhead_protobuf::{Object, take_event};
 use bytes::{Bytes, BytesMut};
 use serde::Deserialize;
 
-use crate::api::{Slim, Unread};
-
 pub struct Events {
     is_protobuf: bool,
     unread: BytesMut,
@@ -30,17 +28,14 @@ impl Events {
         Ok(memchr::memchr(b'\n', &self.unread).map(|end| self.unread.split_to(end + 1).freeze()))
     }
 
-    /// An event's type and its object's namespace.
-    pub(super) fn describe(&self, event: &[u8]) -> Option<(String, String)> {
+    pub(super) fn is_bookmark(&self, event: &[u8]) -> bool {
         #[derive(Deserialize)]
         struct Line {
             r#type: String,
-            object: Slim<Unread, Unread>,
         }
-        if self.is_protobuf {
-            let (what, object) = Object::in_event(event).ok().filter(|(what, _)| *what != "ERROR")?;
-            return Some((what.into(), object.identity().ok()?.namespace.into()));
+        match self.is_protobuf {
+            true => Object::in_event(event).is_ok_and(|(what, _)| what == "BOOKMARK"),
+            false => serde_json::from_slice::<Line>(event).is_ok_and(|line| line.r#type == "BOOKMARK"),
         }
-        serde_json::from_slice::<Line>(event).ok().map(|line| (line.r#type, line.object.metadata.namespace))
     }
 }

@@ -69,7 +69,7 @@ impl Calls {
     }
 }
 
-pub(super) fn allows(wanted: &Option<String>, actual: &str) -> bool {
+fn allows(wanted: &Option<String>, actual: &str) -> bool {
     wanted.as_ref().is_none_or(|wanted| wanted == actual)
 }
 
@@ -85,8 +85,8 @@ pub enum Effect {
     Stall,
     /// Keeps back the events of watches, open or new, until the fault is lifted.
     ///
-    /// Holding one namespace lets later events of others overtake, which no apiserver does: a client
-    /// that reconnects meanwhile resumes past the held events and never sees them.
+    /// It holds a whole watch, whatever the namespace. If later events overtook held ones, which they do on no
+    /// apiserver, a client would rightly take itself to be up to date.
     HoldEvents,
     /// Answers lists at `resourceVersion=0` with this list. See [`super::Proxy::serve_stale_lists`].
     StaleList(Arc<Value>),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use tokio::sync::watch;
 
 use super::Events;
 use super::call::Call;
-use super::fault::{Effect, Rule, allows};
+use super::fault::{Effect, Rule};
 
 pub(super) struct Relay {
     call: Call,
@@ -16,14 +16,7 @@ pub(super) struct Relay {
     upstream: Option<reqwest::Response>,
     rules: watch::Receiver<Vec<Arc<Rule>>>,
     events: Events,
-    held: Vec<Event>,
-}
-
-struct Event {
-    /// Empty for bookmarks and errors, which must not overtake anything, and for cluster-scoped objects.
-    namespace: String,
-    bytes: Bytes,
-    counted: bool,
+    held: Vec<Bytes>,
 }
 
 impl Relay {
@@ -60,28 +53,11 @@ impl Relay {
         let applies = |rule: &&Arc<Rule>| {
             matches!(rule.effect, Effect::HoldEvents) && rule.calls.matches_in_any_namespace(&self.call)
         };
-        let holds: Vec<_> = self.rules.borrow_and_update().iter().filter(applies).cloned().collect();
-        if holds.is_empty() && self.held.is_empty() {
-            return events.concat().into();
+        let hold = self.rules.borrow_and_update().iter().find(applies).cloned();
+        if let Some(hold) = &hold {
+            events.iter().filter(|event| !self.events.is_bookmark(event)).for_each(|_| _ = hold.hit());
         }
-        self.held.extend(events.into_iter().map(|bytes| {
-            let (what, namespace) = self.events.describe(&bytes).unwrap_or_default();
-            Event { namespace, bytes, counted: what == "BOOKMARK" }
-        }));
-        let mut free = BytesMut::new();
-        self.held.retain_mut(|event| {
-            let covers = |rule: &&Arc<Rule>| {
-                event.namespace.is_empty() || allows(&rule.calls.namespace, &event.namespace)
-            };
-            let Some(hold) = holds.iter().find(covers) else {
-                free.extend_from_slice(&event.bytes);
-                return false;
-            };
-            if !std::mem::replace(&mut event.counted, true) {
-                hold.hit();
-            }
-            true
-        });
-        free.freeze()
+        self.held.extend(events);
+        if hold.is_some() { Bytes::new() } else { std::mem::take(&mut self.held).concat().into() }
     }
 }

@@ -33,11 +33,6 @@ impl Cx {
         Ok(self.cluster().proxy()?.inject(Calls::watches(resource), Effect::HoldEvents))
     }
 
-    /// Holds only this namespace's events, which later ones from other namespaces then overtake.
-    pub fn hold_events(&self, resource: &str) -> Result<Fault> {
-        self.inject(Calls::watches(resource), Effect::HoldEvents)
-    }
-
     /// Hands the namespace to controllers that remember nothing: Bulkhead moves its shard, and stock
     /// restarts, which needs `exclusive`.
     pub async fn move_shard(&self) -> Result<()> {

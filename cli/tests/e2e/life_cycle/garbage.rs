@@ -12,7 +12,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_ring_goes_when_one_member_is_deleted),
         scenario(cluster_scoped_owners_wait_for_dependents_in_every_shard),
         scenario(wrong_references_cost_only_the_dependents_of_absent_owners),
-        scenario(a_lagging_cache_costs_no_dependent).ours(),
+        scenario(a_lagging_cache_costs_no_dependent).ours().exclusive(),
     ]
 }
 
@@ -155,7 +155,7 @@ async fn wrong_references_cost_only_the_dependents_of_absent_owners(cx: &Cx) -> 
 }
 
 async fn a_lagging_cache_costs_no_dependent(cx: &Cx) -> Result<()> {
-    let lag = cx.hold_events("pods")?;
+    let lag = cx.hold_watch("pods")?;
     let unseen_owner = cx.create(pod("owner", "owner")).await?;
     cx.create(config_map("dependent").owned_by(&[reference(&unseen_owner)])).await?;
     let owner = cx.create(config_map("owner")).await?;

@@ -13,7 +13,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(each_scope_counts_only_its_own_pods),
         scenario(running_into_quota_is_a_replica_failure),
         scenario(a_recount_undoes_false_charges_and_edits),
-        scenario(a_charge_survives_a_lagging_cache_and_a_move).ours(),
+        scenario(a_charge_survives_a_lagging_cache_and_a_move).ours().exclusive(),
     ]
 }
 
@@ -183,7 +183,7 @@ async fn a_recount_undoes_false_charges_and_edits(cx: &Cx) -> Result<()> {
 
 async fn a_charge_survives_a_lagging_cache_and_a_move(cx: &Cx) -> Result<()> {
     limit(cx, "all", &json!({"pods": "3"}), json!({})).await?;
-    let _lag = cx.hold_events("pods")?;
+    let _lag = cx.hold_watch("pods")?;
     cx.causes_no_writes(async || {
         cx.create(pod("unseen", "unseen")).await?;
         cx.move_shard().await

@@ -73,7 +73,7 @@ async fn a_move_changes_nothing(trial: &Trial) -> Result<()> {
     trial.pod("first", cpus(2)).await?;
     slow.until_hit().await?;
     trial.refuses("second", cpus(2), "Insufficient cpu").await?;
-    let lag = trial.cx.hold_events("pods")?;
+    let lag = trial.cx.hold_watch("pods")?;
     let reports = trial.cx.count(Verb::Patch, "pods/status");
     fleet.admin.move_away(&scheduler_shard(fleet).await?.0, &fleet.admin.status().await?).await?;
     trial.lands("first", "a").await?;

@@ -1,4 +1,6 @@
-//! Single steps: decoding an event, storing it, planning, and what the apiserver spends on listing a pod.
+//! Single steps: decoding an event, storing it, planning, and what the apiserver spends on listing or sending a pod.
+
+mod watchers;
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -37,7 +39,12 @@ pub async fn run(arena: &Arena, args: Args) -> Result<Report<Args, Figures>> {
     let pods = size.namespaces * size.pods_each;
     let mut runs = Vec::new();
     for &engine in arena.contenders().iter().filter(|engine| **engine == Contender::Bulkhead) {
-        let parts = [intake(&cluster, pods).await?, planner(args.fleet)?, listing(&cluster, pods).await?];
+        let parts = [
+            intake(&cluster, pods).await?,
+            planner(args.fleet)?,
+            listing(&cluster, pods).await?,
+            watchers::costs(&cluster).await?,
+        ];
         runs.push(Run { engine, measurements: Figures(parts.into_iter().flatten().collect()) });
     }
     ensure!(!runs.is_empty(), "micro needs bulkhead among --engines");
@@ -61,24 +68,30 @@ async fn first_events(cluster: &Cluster, accept: &str, count: usize) -> Result<V
 async fn intake(cluster: &Cluster, pods: usize) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (format, accept) in FORMATS {
-        let (events, intake) =
-            (first_events(cluster, accept, pods).await?, Intake::of::<Pod>(accept == PROTOBUF));
-        let time = |label: &str, step: fn(&Intake, &Bytes) -> bool| {
+        let is_protobuf = accept == PROTOBUF;
+        let (added, intake) = (first_events(cluster, accept, pods).await?, Intake::of::<Pod>(is_protobuf));
+        let suffix = if is_protobuf { format!(": {format}") } else { String::new() };
+        let time = |label: &str, events: &[Bytes], step: fn(&Intake, &Bytes) -> bool| {
             let began = Instant::now();
             ensure!(events.iter().all(|event| step(&intake, black_box(event))), "{label} failed");
-            Ok(row(
-                format!("{label}: {format} (µs)"),
-                began.elapsed().as_secs_f64() * 1e6 / events.len() as f64,
-                2,
-            ))
+            let each = began.elapsed().as_secs_f64() * 1e6 / events.len() as f64;
+            Ok(row(format!("{label}{suffix} (µs)"), each, 2))
         };
         rows.extend([
-            time("skipping another shard's pod", Intake::skip)?,
-            time("decoding a pod", Intake::decode)?,
-            time("decoding and storing a pod", Intake::store)?,
+            time("skipping another shard's pod", &added, Intake::skip)?,
+            time("decoding a pod", &added, Intake::decode)?,
+            time("decoding and storing a new pod", &added, Intake::store)?,
         ]);
+        if !is_protobuf {
+            let changed: Vec<_> = added.iter().map(|event| with_later_version(event)).collect();
+            rows.push(time("decoding and storing a changed pod", &changed, Intake::store)?);
+        }
     }
     Ok(rows)
+}
+
+fn with_later_version(json: &[u8]) -> Bytes {
+    String::from_utf8_lossy(json).replacen(r#""resourceVersion":""#, r#""resourceVersion":"1"#, 1).into()
 }
 
 fn planner(workers: usize) -> Result<Vec<Row>> {
