@@ -18,7 +18,11 @@ fn complete_flag(flag: Arg) -> Arg {
     // Retired flags get none: a Service called bulkhead makes the kubelet set BULKHEAD_PORT.
     let Some(long) = flag.get_long().filter(|_| !flag.is_hide_set()) else { return flag };
     let variable = format!("BULKHEAD_{}", long.to_uppercase().replace('-', "_"));
-    let flag = flag.env(variable).hide_env_values(true);
+    // Templates often leave a variable empty.
+    let is_empty = std::env::var_os(&variable).is_some_and(|value| value.is_empty());
+    let is_list_to_empty =
+        matches!(flag.get_action(), ArgAction::Append) && !flag.get_default_values().is_empty();
+    let flag = if is_empty && !is_list_to_empty { flag } else { flag.env(variable).hide_env_values(true) };
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
         return flag;
     }

@@ -8,8 +8,6 @@ use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::error::one_line;
-
 /// All that a ConfigMap or Secret can hold.
 const LARGEST_FILE: u64 = 1 << 20;
 const DEEPEST_NESTING: usize = 32;
@@ -34,24 +32,45 @@ pub fn read_pem(path: impl AsRef<Path>) -> Result<(String, Vec<Pem>), String> {
 
 /// Also reads JSON. A key that occurs twice is an error.
 pub fn read_yaml<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T, String> {
-    serde_saphyr::from_str_with_options(&read_text(path)?, yaml_options()).map_err(|error| one_line(&error))
+    serde_saphyr::from_str_with_options(&read_document(path)?, yaml_options()).map_err(describe)
 }
 
 /// The document, and the same with each number and boolean as the text that was written, such as `1.10` or `no`.
 pub fn read_yaml_with_spelling(path: impl AsRef<Path>) -> Result<(Value, Value), String> {
-    let text = read_text(path)?;
-    let document =
-        serde_saphyr::from_str_with_options(&text, yaml_options()).map_err(|error| one_line(&error))?;
+    let text = read_document(path)?;
+    let document = serde_saphyr::from_str_with_options(&text, yaml_options()).map_err(describe)?;
     let spelled = serde_saphyr::with_deserializer_from_str_with_options(&text, yaml_options(), |it| {
         Spelling(&document).deserialize(it)
     });
-    spelled.map(|spelled| (document, spelled)).map_err(|error| one_line(&error))
+    spelled.map(|spelled| (document, spelled)).map_err(describe)
+}
+
+/// Without a last `---` that only comments follow.
+fn read_document(path: impl AsRef<Path>) -> Result<String, String> {
+    let mut text = read_text(path)?;
+    let is_filler = |line: &&str| matches!(line.trim_end(), "" | "---") || line.starts_with('#');
+    let tail: usize = text.split_inclusive('\n').rev().take_while(is_filler).map(str::len).sum();
+    let start = text.len() - tail;
+    let kept: usize =
+        text[start..].split_inclusive('\n').take_while(|line| !line.starts_with("---")).map(str::len).sum();
+    text.truncate(start + kept);
+    Ok(text)
+}
+
+fn describe(error: serde_saphyr::Error) -> String {
+    error
+        .render_with_formatter(&serde_saphyr::UserMessageFormatter)
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn yaml_options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: DEEPEST_NESTING },
         with_snippet: false,
+        non_finite_float_policy: serde_saphyr::options::NonFiniteFloatPolicy::AsString,
     }
 }
 

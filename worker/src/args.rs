@@ -65,7 +65,7 @@ pub struct ProcessFlags {
 
     /// How pods, nodes and bare metadata are listed and watched. All else is JSON, so that unknown fields survive
     #[arg(long, value_name = "TYPE", default_value = "application/vnd.kubernetes.protobuf")]
-    pub kube_api_content_type: String,
+    pub kube_api_content_type: Vec<String>,
 
     #[command(flatten)]
     pub logs: LogFlags,
@@ -84,7 +84,7 @@ impl ProcessFlags {
             worker: self.name.clone(),
             writes_in_flight: self.max_writes_in_flight,
             rate_limit: rate_limit(self.kube_api_qps, self.kube_api_burst),
-            protobuf: self.kube_api_content_type.contains("protobuf"),
+            protobuf: self.kube_api_content_type.last().is_some_and(|wanted| wanted.contains("protobuf")),
         }
     }
 }

@@ -16,6 +16,9 @@ enum Shape {
 }
 
 const COORDINATORS: &str = "the coordinator holds the Lease, and takes this flag";
+const DEPRECATED: &str = "it is deprecated, and does nothing in kube-controller-manager either";
+const NO_ELECTION: &str = "a kube-controller-manager with --leader-elect=false holds no Lease and never gives way: \
+    stop it, or turn its election on, before Bulkhead writes";
 const NO_FRONT_PROXY: &str =
     "requests through a front proxy are not accepted; use a token or a client certificate";
 const UNBUFFERED: &str = "every log line goes to standard error at once";
@@ -26,6 +29,7 @@ const ATTACHMENTS: &str = "VolumeAttachments are watched, so nothing is polled";
 const INERT: &[(&str, Shape, &str)] = &[
     ("allow-metric-labels", Value, FEW_METRICS),
     ("allow-metric-labels-manifest", Value, FEW_METRICS),
+    ("allow-untagged-cloud", Switch, DEPRECATED),
     ("attach-detach-reconcile-sync-period", Value, ATTACHMENTS),
     ("authentication-tolerate-lookup-failure", Switch, "the client CA is looked up when it is needed, so a failure never stops the start"),
     ("cidr-allocator-type", Value, "only RangeAllocator exists; another is an error"),
@@ -54,6 +58,7 @@ const INERT: &[(&str, Shape, &str)] = &[
     ("log-text-info-buffer-size", Value, UNBUFFERED),
     ("log-text-split-stream", Switch, UNBUFFERED),
     ("min-resync-period", Value, "caches are not replayed; a key that needs another look sets a timer"),
+    ("node-sync-period", Value, DEPRECATED),
     ("permit-address-sharing", Switch, "SO_REUSEADDR is always set"),
     ("permit-port-sharing", Switch, "each process needs a port of its own"),
     ("requestheader-allowed-names", Value, NO_FRONT_PROXY),
@@ -125,7 +130,13 @@ impl StockFlags {
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let given = INERT.iter().filter(|(flag, ..)| self.0.iter().any(|(given, _)| given == flag));
-        given.map(|(flag, _, why)| format!("--{flag} has no effect: {why}"))
+        given.map(|(flag, _, why)| format!("--{flag} has no effect: {why}")).chain(self.election_warning())
+    }
+
+    /// The flag was probably pasted from a manager that is still running.
+    pub fn election_warning(&self) -> Option<String> {
+        let (_, on) = self.0.iter().rfind(|(flag, _)| *flag == "leader-elect")?;
+        (!is_true(on)).then(|| NO_ELECTION.to_owned())
     }
 
     /// Leaves out the flags that the coordinator takes.

@@ -22,4 +22,7 @@
 {{- if regexMatch "^--(observe|takeover|insecure|name|listen|http-listen)(=|$)" . }}
 {{- fail (printf "args cannot hold %s: the chart decides that flag" .) }}
 {{- end }}
+{{- if regexMatch "^--anonymous-auth=[0fF]" . }}
+{{- fail (printf "args cannot hold %s: the kubelet's probes have no credentials" .) }}
+{{- end }}
 {{- end }}

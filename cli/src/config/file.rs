@@ -9,7 +9,7 @@ use clap::builder::Resettable::Reset;
 use clap::{Arg, Command};
 use serde_json::Value;
 
-use super::{SECTIONS, key, says_nothing, settings, values, without_opening_files};
+use super::{SECTIONS, key, settings, values, without_opening_files};
 
 pub const API_VERSION: &str = "config.bulkhead.internal/v1";
 pub const KIND: &str = "BulkheadConfiguration";
@@ -29,13 +29,17 @@ impl File {
         self.0.get(&(section.to_owned(), key.to_owned())).map(Vec::as_slice)
     }
 
+    pub fn forget(&mut self, section: &str, key: &str) {
+        self.0.remove(&(section.to_owned(), key.to_owned()));
+    }
+
     /// A section's entries, as flags.
     pub fn flags_of(&self, section: &str) -> impl Iterator<Item = String> {
         let entries = self.0.iter().filter(move |((within, _), _)| within == section);
         entries.flat_map(|((_, key), words)| words.iter().map(move |word| format!("--{key}={word}")))
     }
 
-    fn check(document: Value, spelled: &Value, root: &Command) -> Result<Self, String> {
+    pub fn check(document: Value, spelled: &Value, root: &Command) -> Result<Self, String> {
         let Value::Object(mut document) = document else {
             return Err(format!("it must be a map that starts with `apiVersion: {API_VERSION}`"));
         };
@@ -62,7 +66,14 @@ impl File {
                         format!("{section}.{name}")
                     )
                 })?;
-                if value == "" && says_nothing(&format!("--{name}=").into()) {
+                let is_empty = value == "" || (values::is_list(flag) && value == Value::Array(Vec::new()));
+                if is_empty {
+                    let stays = !values::is_unset_by_empty_value(flag);
+                    let words = stays
+                        .then(|| checked(flag, "".into()))
+                        .transpose()
+                        .map_err(|cause| format!("{section}.{name}: {cause}"))?;
+                    file.0.extend(words.map(|words| ((section.clone(), name), words)));
                     continue;
                 }
                 // `1.10` is a fine name as it was written, while `yes` suits a switch only by its meaning.

@@ -4,6 +4,7 @@
 //! and flags win over variables, which win over the file.
 
 mod file;
+mod line;
 mod reference;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use clap::{Arg, ArgMatches, Command, FromArgMatches};
 use serde::Serialize;
 
 use self::file::File;
+use self::line::Line;
 pub use self::values::configz;
 
 /// The subcommands that have a section in the file.
@@ -77,26 +79,6 @@ pub fn extend(mut root: Command) -> Command {
     })
 }
 
-/// The file must be known before the other flags are read, since it may give those that are required.
-fn path(words: &[OsString]) -> Option<PathBuf> {
-    let mut named =
-        words.iter().zip(words.iter().skip(1).map(Some).chain([None])).filter_map(|(word, next)| match word
-            .to_str()?
-        {
-            "--config" => next.cloned(),
-            word => word.strip_prefix("--config=").map(OsString::from),
-        });
-    let by_flag = named.by_ref().last();
-    by_flag.or_else(|| std::env::var_os("BULKHEAD_CONFIG")).filter(|path| !path.is_empty()).map(PathBuf::from)
-}
-
-/// To stock an empty value is no value, and templates often leave one. For one list, though, it is
-/// the only way to close the paths that are open by default.
-fn says_nothing(word: &OsString) -> bool {
-    let flag = word.to_str().and_then(|word| word.strip_prefix("--")?.strip_suffix('='));
-    flag.is_some_and(|flag| !flag.contains('=') && flag != "authorization-always-allow-paths")
-}
-
 pub struct Parsed {
     pub root: Command,
     pub matches: ArgMatches,
@@ -105,19 +87,30 @@ pub struct Parsed {
 
 pub fn parse(root: Command, words: &[OsString]) -> Result<Parsed, clap::Error> {
     let section = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
-    let is_configured = section == "config" || SECTIONS.contains(&section);
-    let words: Vec<_> = words.iter().filter(|word| !is_configured || !says_nothing(word)).cloned().collect();
-    let path = path(&words).filter(|_| is_configured);
-    let file = path.map(|path| File::read(&path, &root)).transpose();
-    let file = file
+    if section != "config" && !SECTIONS.contains(&section) {
+        return Ok(Parsed {
+            matches: root.clone().try_get_matches_from(words)?,
+            root,
+            file: File::default(),
+        });
+    }
+    let sections = if section == "config" { &["worker", "coordinator"][..] } else { &[section] };
+    let Line { words, emptied } = Line::read(words, |name| {
+        sections.iter().find_map(|section| settings(&root, section).find(|flag| key(flag) == name))
+    });
+    let file = line::config_path(&words).map(|path| File::read(&path, &root)).transpose();
+    let mut file = file
         .map_err(|problem| clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem))?
         .unwrap_or_default();
-    let with_default = |flag: Arg| match file.values(section, key(&flag)) {
+    emptied.iter().for_each(|name| file.forget(sections[0], name));
+
+    let configure = |flag: Arg| match file.values(section, key(&flag)) {
         Some(values) => flag.default_values(values.to_vec()).required(false),
+        None if emptied.iter().any(|name| name == key(&flag)) => flag.env(None::<&str>),
         None => flag,
     };
-    let configured = root.clone().mut_subcommands(|command| {
-        if command.get_name() == section { command.mut_args(with_default) } else { command }
+    let configured = root.clone().mut_subcommand(section, |command| {
+        command.mut_args(configure).mut_subcommands(|show| show.mut_args(configure))
     });
     Ok(Parsed { matches: configured.try_get_matches_from(words)?, root, file })
 }
@@ -145,17 +138,20 @@ fn show(Parsed { root, matches, file }: &Parsed) -> Result<String> {
         .subcommand_matches("config")
         .and_then(|config| config.subcommand_matches("show"))
         .unwrap_or(matches);
-    let mut inert = StockFlags::from_arg_matches(given)?.without_election();
+    let pasted = StockFlags::from_arg_matches(given)?;
+    let mut inert = pasted.clone().without_election();
     let worker = settings(root, "worker")
         .map(|flag| without_opening_files(flag.clone()).required(false).env(None::<&str>));
     let in_file =
         Command::new("").no_binary_name(true).args(worker).try_get_matches_from(file.flags_of("worker"))?;
     inert.update_from_arg_matches(&in_file)?;
     inert.check().map_err(anyhow::Error::msg)?;
-    inert.warnings().for_each(|warning| eprintln!("warning: {warning}"));
+    inert.warnings().chain(pasted.election_warning()).for_each(|warning| eprintln!("warning: {warning}"));
     let sections = SECTIONS.map(|section| (section, values::shown(root, section, given, file)));
     let sections = sections.into_iter().filter(|(_, values)| !values.is_empty()).collect();
-    let text =
-        serde_saphyr::to_string(&Shown { api_version: file::API_VERSION, kind: file::KIND, sections })?;
-    Ok(text)
+    let shown = Shown { api_version: file::API_VERSION, kind: file::KIND, sections };
+    // A worker takes any value for a flag that it ignores, and here that value may have become the coordinator's.
+    let document = serde_json::to_value(&shown)?;
+    File::check(document.clone(), &document, root).map_err(anyhow::Error::msg)?;
+    Ok(serde_saphyr::to_string(&shown)?)
 }

@@ -78,6 +78,7 @@ fn a_bad_file_is_refused_by_the_name_of_its_key() {
         ("worker:\n  node-monitor-period: soon", "worker.node-monitor-period"),
         ("coordinator:\n  observe: [true]", "coordinator.observe"),
         ("worker:\n  port: 10252", "--secure-port"),
+        ("worker:\n  node-eviction-rate: .inf", "worker.node-eviction-rate"),
         (&deep, "cannot use --config"),
         (&large, "larger than 1 MiB"),
     ];
@@ -139,4 +140,47 @@ fn an_unsafe_flag_is_refused_from_the_file_too() {
         let error = shown("", &format!("{HEADER}worker:\n  {entry}\n")).unwrap_err();
         assert!(error.contains(entry.split(':').next().unwrap()), "{error}");
     }
+}
+
+#[test]
+fn the_content_type_may_be_one_value_or_a_list() {
+    for value in ["application/json", "[application/json]"] {
+        let text = shown("", &format!("{HEADER}worker:\n  kube-api-content-type: {value}\n")).unwrap();
+        assert!(text.contains("application/json") && !text.contains("protobuf"), "{text}");
+    }
+}
+
+#[test]
+fn an_empty_value_unsets_a_flag_and_empties_a_list_that_has_a_default() {
+    let worker = |flags: &str, entry: &str| {
+        let text = shown(flags, &format!("{HEADER}worker:\n  {entry}\n")).unwrap();
+        assert_eq!(shown("", &text).as_ref(), Ok(&text));
+        serde_saphyr::from_str::<serde_json::Value>(&text).unwrap()["worker"].take()
+    };
+    assert!(worker("--cluster-cidr=", "cluster-cidr: 10.0.0.0/8")["cluster-cidr"].is_null());
+    for list in ["controllers", "authorization-always-allow-paths"] {
+        assert_eq!(worker("", &format!("{list}: []"))[list], serde_json::json!([""]));
+        assert_eq!(worker(&format!("--{list}="), "name: a")[list], serde_json::json!([""]));
+    }
+    assert!(shown("--bogus=", HEADER).is_err() && shown("--pod-eviction-timeout=", HEADER).is_err());
+}
+
+#[test]
+fn stocks_hidden_flags_and_underscores_are_accepted() {
+    let text = shown("--allow-untagged-cloud --node-sync-period=10s --cluster_name=a_b", HEADER).unwrap();
+    assert!(text.contains("cluster-name: a_b"), "{text}");
+}
+
+#[test]
+fn nothing_is_shown_that_would_not_load() {
+    for flag in ["leader-elect-lease-duration", "leader-elect-resource-lock"] {
+        assert!(shown(&format!("--{flag}=abc"), HEADER).unwrap_err().contains(flag));
+    }
+}
+
+#[test]
+fn a_last_separator_starts_no_second_document() {
+    let file = format!("---\n{HEADER}worker:\n  name: a\n");
+    assert_eq!(shown("", &format!("{file}---\r\n# the end\n\n")).unwrap(), shown("", &file).unwrap());
+    assert!(shown("", &format!("{file}{file}")).is_err());
 }

@@ -78,3 +78,9 @@ fn without_password(word: &str) -> String {
     let parts = word.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
     parts.map_or_else(|| word.to_owned(), |(scheme, rest)| format!("{scheme}://{rest}"))
 }
+
+/// Templates often leave an empty value, and to stock that is none. But it is the only way to empty a list that has a
+/// default, and a retired flag is an error with any value.
+pub fn is_unset_by_empty_value(flag: &Arg) -> bool {
+    !flag.is_hide_set() && (!is_list(flag) || flag.get_default_values().is_empty())
+}

@@ -52,16 +52,19 @@ pub struct Args {
     _without_effect: WithoutEffect,
 }
 
-/// The agent makes one request at a time, in JSON, and watches one object.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Accepted without effect")]
 struct WithoutEffect {
+    /// The agent makes one request at a time
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     kube_api_qps: Option<f64>,
+    /// The agent makes one request at a time
     #[arg(long, value_name = "N")]
     kube_api_burst: Option<u32>,
+    /// Its requests are JSON
     #[arg(long, value_name = "TYPE")]
     kube_api_content_type: Option<String>,
+    /// It watches one object, and replays no cache
     #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
     min_resync_period: Option<Duration>,
 }

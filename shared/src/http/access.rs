@@ -65,6 +65,13 @@ fn user(name: &str, groups: impl IntoIterator<Item = String>) -> UserInfo {
     }
 }
 
+fn holder_of(chain: &[CertificateDer<'static>], roots: Arc<RootCertStore>) -> Option<Subject> {
+    let (own, intermediates) = chain.split_first()?;
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots, tls::provider().into()).build().ok()?;
+    verifier.verify_client_cert(own, intermediates, UnixTime::now()).ok()?;
+    Subject::of(own).filter(|subject| !subject.name.is_empty())
+}
+
 impl Gate {
     pub async fn new(flags: &ServingFlags, client: kube::Client) -> Result<Self, ListenError> {
         let client_ca = flags
@@ -84,29 +91,28 @@ impl Gate {
         PeerChain(chain): &PeerChain,
         headers: &HeaderMap,
     ) -> Result<Option<UserInfo>, Unanswered> {
-        if let Some(Subject { name, groups }) = self.holder_of(chain).await {
+        let authorities = if chain.is_empty() { Ok(None) } else { self.client_authorities().await };
+        let roots = authorities.as_ref().ok().and_then(Clone::clone);
+        if let Some(Subject { name, groups }) = roots.and_then(|roots| holder_of(chain, roots)) {
             return Ok(Some(user(&name, groups.into_iter().chain(["system:authenticated".to_owned()]))));
         }
         let credentials =
             headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
         match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
             Some((_, token)) => self.reviews.holder_of(token).await,
+            // The certificate may be a good one.
+            None if authorities.is_err() => Err(Unanswered),
             None => Ok((chain.is_empty() && self.flags.anonymous_auth)
                 .then(|| user("system:anonymous", ["system:unauthenticated".to_owned()]))),
         }
     }
 
-    async fn holder_of(&self, chain: &[CertificateDer<'static>]) -> Option<Subject> {
-        let (own, intermediates) = chain.split_first()?;
-        let roots = match &self.client_ca {
-            Some(file) => file.current(),
-            None if self.flags.authentication_skip_lookup => return None,
-            None => self.reviews.cluster_client_ca().await.ok()??,
-        };
-        let verifier =
-            WebPkiClientVerifier::builder_with_provider(roots, tls::provider().into()).build().ok()?;
-        verifier.verify_client_cert(own, intermediates, UnixTime::now()).ok()?;
-        Subject::of(own).filter(|subject| !subject.name.is_empty())
+    async fn client_authorities(&self) -> Result<Option<Arc<RootCertStore>>, Unanswered> {
+        match &self.client_ca {
+            Some(file) => Ok(Some(file.current())),
+            None if self.flags.authentication_skip_lookup => Ok(None),
+            None => self.reviews.cluster_client_ca().await,
+        }
     }
 
     async fn authorize(&self, user: &UserInfo, verb: &str, path: &str) -> Result<bool, Unanswered> {

@@ -7,7 +7,7 @@ use std::io::IsTerminal;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::{ExporterBuildError, Protocol, SpanExporter, WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::trace::{Config, SdkTracerProvider};
 use tonic::transport::ClientTlsConfig;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
@@ -106,12 +106,16 @@ fn provider(service: &'static str) -> Result<Option<SdkTracerProvider>, Telemetr
         other => return Err(TelemetryError::Protocol(other.to_owned())),
     };
     let mut resource = Resource::builder();
-    if variable("OTEL_SERVICE_NAME").is_none() {
+    let has_name = variable("OTEL_RESOURCE_ATTRIBUTES")
+        .is_some_and(|pairs| pairs.split(',').any(|pair| pair.trim().starts_with("service.name=")));
+    if variable("OTEL_SERVICE_NAME").is_none() && !has_name {
         resource = resource.with_service_name(service);
     }
     // The exporter has its own thread and a bounded queue, and drops what a dead collector does not take.
-    let builder =
-        SdkTracerProvider::builder().with_resource(resource.build()).with_id_generator(trace::Ids::default());
+    let builder = SdkTracerProvider::builder()
+        .with_resource(resource.build())
+        .with_id_generator(trace::Ids::default())
+        .with_sampler(trace::KeepNamed(Config::default().sampler));
     Ok(Some(builder.with_batch_exporter(exporter).build()))
 }
 

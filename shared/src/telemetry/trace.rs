@@ -3,10 +3,13 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
+use opentelemetry::KeyValue;
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
+use opentelemetry::trace::{
+    Link, SpanContext, SpanId, SpanKind, TraceContextExt, TraceFlags, TraceId, TraceState,
+};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
+use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, Sampler, SamplingResult, ShouldSample};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
@@ -86,5 +89,45 @@ impl IdGenerator for Ids {
 
     fn new_span_id(&self) -> SpanId {
         FORCED.get().map_or_else(|| self.0.new_span_id(), |forced| forced.span)
+    }
+}
+
+/// Always keeps the root of a named trace, since other processes export its children without asking.
+#[derive(Clone, Debug)]
+pub(super) struct KeepNamed(pub Box<dyn ShouldSample>);
+
+impl ShouldSample for KeepNamed {
+    fn should_sample(
+        &self,
+        parent: Option<&opentelemetry::Context>,
+        trace: TraceId,
+        name: &str,
+        kind: &SpanKind,
+        attributes: &[KeyValue],
+        links: &[Link],
+    ) -> SamplingResult {
+        let sampler: &dyn ShouldSample = if FORCED.get().is_some() { &Sampler::AlwaysOn } else { &*self.0 };
+        sampler.should_sample(parent, trace, name, kind, attributes, links)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use opentelemetry::trace::TracerProvider;
+    use opentelemetry_sdk::trace::SdkTracerProvider;
+    use tracing_subscriber::layer::SubscriberExt;
+
+    use super::*;
+
+    #[test]
+    fn a_named_trace_has_its_root_however_little_is_sampled() {
+        let provider = SdkTracerProvider::builder().with_id_generator(Ids::default());
+        let provider = provider.with_sampler(KeepNamed(Box::new(Sampler::AlwaysOff))).build();
+        let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
+        tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
+            let named = Trace::named("a");
+            assert_eq!(Trace::of(&named.root(|| tracing::info_span!("move")).context()), Some(named));
+            assert!(!Trace::of(&tracing::info_span!("other").context()).unwrap().flags.is_sampled());
+        });
     }
 }

@@ -74,8 +74,12 @@ impl Identity {
         let chain = certificates(chain).ok_or("there is no PEM certificate")?;
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
             .map_err(|_| "there is no unencrypted PEM private key")?;
-        let pair = CertifiedKey::from_der(chain, key, &provider())
-            .map_err(|_| "the key is not the certificate's, or is of an unsupported type")?;
+        let pair = CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
+            rustls::Error::InvalidCertificate(_) => {
+                "the certificate is malformed, or is not of X.509 version 3"
+            }
+            _ => "the key is not the certificate's, or is of an unsupported type",
+        })?;
         Ok(Arc::new(pair.into()))
     }
 }

@@ -11,6 +11,8 @@ use crate::settings::Settings;
 /// One item of `--controllers`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Choice {
+    /// The one item of an empty list, with which no controller runs.
+    Nothing,
     Defaults,
     On(&'static str),
     Off(&'static str),
@@ -25,6 +27,7 @@ impl FromStr for Choice {
             entry.map(|entry| entry.name).ok_or_else(|| format!("there is no controller called {name:?}"))
         };
         match item.trim() {
+            "" => Ok(Self::Nothing),
             "*" => Ok(Self::Defaults),
             item => item
                 .strip_prefix('-')
@@ -36,6 +39,7 @@ impl FromStr for Choice {
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Nothing => Ok(()),
             Self::Defaults => f.write_str("*"),
             Self::On(name) => f.write_str(name),
             Self::Off(name) => write!(f, "-{name}"),
@@ -98,7 +102,7 @@ impl Settings {
 
     /// The items of `--controllers`.
     pub fn choices(&self) -> Vec<String> {
-        self.controllers.iter().map(Choice::to_string).collect()
+        self.controllers.iter().filter(|choice| **choice != Choice::Nothing).map(Choice::to_string).collect()
     }
 
     /// As in stock, the first item that names a controller decides.
