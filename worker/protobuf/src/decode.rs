@@ -37,7 +37,10 @@ impl<'a> Deserializer<'a> for Value<'a> {
             Type::Bool => visitor.visit_bool(self.1.number()? != 0),
             Type::Time if self.1.is_zero() => visitor.visit_unit(),
             Type::Time => {
-                let time = Timestamp::from_second(parts()?.signed(1)?).map_err(|_| Error::Unexpected)?;
+                let time = match parts()?.signed(1)? {
+                    seconds @ 0.. => Timestamp::from_second(seconds).unwrap_or(crate::FAR_FUTURE),
+                    seconds => Timestamp::from_second(seconds).map_err(|_| Error::Unexpected)?,
+                };
                 visitor.visit_string(time.to_string())
             }
             Type::Quantity => visitor.visit_borrowed_str(parts()?.text(1)?),

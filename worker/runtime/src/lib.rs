@@ -8,6 +8,7 @@ mod api;
 mod cache;
 mod catalog;
 mod causes;
+mod change;
 mod clock;
 mod controller;
 mod core;
@@ -37,12 +38,13 @@ pub use api::{ApiError, Query, RateLimit, Sieve, go_json};
 #[doc(hidden)]
 pub use cache::bench;
 pub use catalog::{Catalog, Resource};
+pub use change::{Change, Keys};
 pub use clock::Seen;
-pub use controller::{Change, Controller, Keys, Right, Scope};
+pub use controller::{Controller, Right, Scope};
 pub use every_kind::Metadata;
 pub use object::{
     IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid,
-    Version, View, null_as_default, qualified,
+    Version, View, any_time, null_as_default, qualified,
 };
 pub use outside::Grant;
 pub use plan::{Event, Fate, Halt, Outcome, Plan, Receipt, Target, Write, merge_patch};

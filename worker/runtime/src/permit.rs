@@ -1,5 +1,6 @@
 //! The right of a controller that works behind another program's Lease.
 
+use bulkhead_shared::protocol::LATE_WRITES;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -27,6 +28,9 @@ impl Permit {
     pub fn extend(&self, deadline: Instant, late_writes_until: Instant) -> bool {
         let (mut stretch, now) = (self.stretch.lock(), Instant::now());
         let running = stretch.filter(|stretch| stretch.deadline > now);
+        // What was sent in the last stretch is forgotten with it, and may still land.
+        let late_writes_until =
+            stretch.map_or(late_writes_until, |last| late_writes_until.max(last.deadline + LATE_WRITES));
         *stretch = Some(running.map_or(Stretch { since: now, deadline, late_writes_until }, |running| {
             Stretch { deadline: deadline.max(running.deadline), ..running }
         }));
@@ -81,5 +85,9 @@ mod tests {
         assert!(!permit.allows(&ticket));
         assert!(permit.extend(after(5), after(34)) && !permit.allows(&ticket));
         assert_eq!(permit.narrow(&owned).unwrap().late_writes_until, Some(after(34)));
+
+        tokio::time::advance(Duration::from_secs(6)).await;
+        assert!(permit.extend(after(5), after(0)), "nobody else has held the Lease meanwhile");
+        assert_eq!(permit.narrow(&owned).unwrap().late_writes_until, Some(after(33)));
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bulkhead_shared::shard::{HashRange, Space};
 
 use crate::cache::{Changed, Delta, Feed, Partition};
-use crate::controller::{Keys, Scope, Trigger};
+use crate::change::Keys;
+use crate::controller::{Scope, Trigger};
 use crate::core::{Core, Runner};
 use crate::discovery::{Discovered, extends_the_api};
 use crate::home::Home;

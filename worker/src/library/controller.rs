@@ -46,7 +46,7 @@ fn halt(error: Error) -> Halt {
 /// The name by which the cache of `scope` knows an object.
 fn key(scope: Scope, namespace: &str, name: &str) -> String {
     if scope == Scope::Cluster && !namespace.is_empty() {
-        format!("{namespace}/{name}")
+        runtime::qualified(namespace, name).into()
     } else {
         name.to_owned()
     }
@@ -63,7 +63,8 @@ impl Controller {
     }
 
     /// For a reconciler that awaits outside calls. `start` copies what it needs from the cache into a future, and must
-    /// have no effects of its own: the future is run only while the shard is this worker's.
+    /// have no effects of its own: the future is started only while the shard is this worker's. A move does not wait for it,
+    /// so it may overlap with the next owner's, and its plan is then dropped. Give it a time-out of its own.
     pub fn awaiting<K: Object, F>(
         name: &'static str,
         scope: Scope,

@@ -1,8 +1,11 @@
 //! Status conditions. A patch replaces the whole list, so those that others have set are carried along whole.
 
-use bulkhead_runtime::{Name, null_as_default};
+use bulkhead_runtime::{Meta, Name, any_time, null_as_default};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub const DISRUPTION_TARGET: &str = "DisruptionTarget";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Truth {
@@ -31,11 +34,11 @@ pub struct Condition {
     pub reason: Name,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "any_time", skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "any_time", skip_serializing_if = "Option::is_none")]
     pub last_update_time: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "any_time", skip_serializing_if = "Option::is_none")]
     pub last_probe_time: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
@@ -97,6 +100,18 @@ impl Conditions {
     pub fn remove(&mut self, name: &str) {
         self.0.retain(|condition| condition.name != name);
     }
+}
+
+/// The item of a strategic patch that tells a pod's owners why it is about to go.
+pub fn disruption_target(pod: &Meta, reason: &str, message: &str, now: Timestamp) -> Value {
+    json!({
+        "type": DISRUPTION_TARGET,
+        "status": "True",
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": now,
+        "observedGeneration": pod.generation,
+    })
 }
 
 #[cfg(test)]

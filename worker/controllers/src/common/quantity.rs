@@ -53,6 +53,11 @@ impl Quantity {
         Self { billionths: self.billionths.saturating_add(ONE - 1).div_euclid(ONE) * ONE, ..self }
     }
 
+    /// Rounded up.
+    pub fn units(self) -> i128 {
+        self.rounded_up().billionths / ONE
+    }
+
     /// In thousandths, rounded away from zero.
     pub fn millis(self) -> i64 {
         let magnitude = self.billionths.unsigned_abs().div_ceil(ONE as u128 / 1000);

@@ -1,6 +1,6 @@
 //! Nodes' taints, and the tolerations by which pods ignore them.
 
-use bulkhead_runtime::Name;
+use bulkhead_runtime::{Name, any_time};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ pub struct Taint {
     #[serde(skip_serializing_if = "Name::is_empty")]
     pub value: Name,
     pub effect: Name,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "any_time", skip_serializing_if = "Option::is_none")]
     pub time_added: Option<Timestamp>,
 }
 

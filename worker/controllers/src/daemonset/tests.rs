@@ -155,6 +155,14 @@ fn no_schedule_keeps_new_pods_away_and_no_execute_removes_them() {
 }
 
 #[test]
+fn each_try_starts_at_another_node_so_that_one_refusal_does_not_block_the_rest() {
+    let mut fixture = fixture(set(0), 3, []);
+    assert_steps(&mut fixture, &["create on n1", "create on n2", "create on n3"]);
+    fixture.now += jiff::SignedDuration::from_micros(1);
+    assert_steps(&mut fixture, &["create on n2", "create on n3", "create on n1"]);
+}
+
+#[test]
 fn a_pod_is_deleted_for_its_nodes_sake_only_if_the_apiserver_agrees() {
     assert_steps(&mut fixture(set(0), 0, [unscheduled(1), new(2)]), &["delete new-1"]);
     assert_steps(fixture(set(0), 0, [unscheduled(1)]).set_live(Node::KIND, node(1)), &[]);

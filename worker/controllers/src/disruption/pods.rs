@@ -5,10 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::views::Budget;
+use crate::common::conditions::DISRUPTION_TARGET;
 use crate::common::conditions::Truth;
 use crate::views::Pod;
 
-const DISRUPTION_TARGET: &str = "DisruptionTarget";
 const TARGET_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 
 /// When a pod that was marked for disruption, and lives on, stops counting as a target.

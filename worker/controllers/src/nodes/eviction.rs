@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::taint_times::{self, FIRST_SEEN, FirstSeen};
-use super::{after, disruption_target, go_on_with, wake_if_pods_here};
-use crate::common::conditions::Truth;
+use super::{after, go_on_with, wake_if_pods_here};
+use crate::common::conditions::{DISRUPTION_TARGET, Truth, disruption_target};
 use crate::common::taints::{NO_EXECUTE, Taint};
 use crate::views::{Node, Pod};
 
@@ -103,11 +103,12 @@ fn deadline(pod: &Pod, taint: &Taint, first_seen: &FirstSeen) -> Option<Timestam
 }
 
 fn is_marked(pod: &Pod) -> bool {
-    pod.condition("DisruptionTarget").is_some_and(|marked| marked.status == Truth::True)
+    pod.condition(DISRUPTION_TARGET).is_some_and(|marked| marked.status == Truth::True)
 }
 
 fn mark(pod: &Pod, now: Timestamp) -> Option<Write> {
-    let condition = disruption_target(pod, REASON, "Taint manager: deleting due to NoExecute taint", now);
+    let condition =
+        disruption_target(&pod.meta, REASON, "Taint manager: deleting due to NoExecute taint", now);
     (!is_marked(pod)).then(|| {
         Write::strategic_patch(pod, json!({"status": {"conditions": [condition]}})).subresource("status")
     })

@@ -5,7 +5,8 @@ use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, Wor
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::{disruption_target, go_on_with, wake_if_pods_here};
+use super::{go_on_with, wake_if_pods_here};
+use crate::common::conditions::disruption_target;
 use crate::views::pod::NODE_MISSING_SINCE;
 use crate::views::{Node, Pod};
 
@@ -110,7 +111,7 @@ fn remove(pods: &[&Pod], node_went: Option<Timestamp>, plan: &mut Plan) {
         let mut status = json!({"phase": "Failed", "observedGeneration": pod.meta.generation});
         if let Some(now) = node_went {
             status["conditions"] =
-                json!([disruption_target(pod, "DeletionByPodGC", "PodGC: node no longer exists", now)]);
+                json!([disruption_target(&pod.meta, "DeletionByPodGC", "PodGC: node no longer exists", now)]);
         }
         Write::strategic_patch(*pod, json!({"status": status})).subresource("status")
     }));

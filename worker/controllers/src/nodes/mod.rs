@@ -21,7 +21,6 @@ use std::time::Duration;
 use bulkhead_runtime::{Change, Controller, Keys, Plan, World, Write};
 use bulkhead_shared::flags;
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use crate::views::{Node, Pod};
 
@@ -97,18 +96,6 @@ fn wake_if_pods_here(change: &Change<'_, Node>, world: &World<'_>, keys: &mut Ke
     keys.add_all(
         change.sides().take(1).filter(|node| !world.indexed::<Pod>(Pod::on_node(&node.meta.name)).is_empty()),
     );
-}
-
-/// The item of a strategic patch that tells a pod's owners why it is about to go.
-fn disruption_target(pod: &Pod, reason: &str, message: &str, now: Timestamp) -> Value {
-    json!({
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": reason,
-        "message": message,
-        "lastTransitionTime": now,
-        "observedGeneration": pod.meta.generation,
-    })
 }
 
 /// Has these deletions made even if the apiserver refuses to mark another of the `all` pods, which would otherwise

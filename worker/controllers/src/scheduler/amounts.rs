@@ -52,9 +52,12 @@ impl<'a> FromIterator<(&'a str, Quantity)> for Amounts {
     fn from_iter<I: IntoIterator<Item = (&'a str, Quantity)>>(quantities: I) -> Self {
         let mut amounts = Self::default();
         for (resource, quantity) in quantities {
-            let amount =
-                if resource == CPU { quantity.millis() } else { quantity.rounded_up().millis() / 1000 };
-            amounts.add_to(resource, amount.into());
+            let amount = if resource == CPU {
+                quantity.millis().into()
+            } else {
+                quantity.units().min(i64::MAX.into())
+            };
+            amounts.add_to(resource, amount);
         }
         amounts
     }

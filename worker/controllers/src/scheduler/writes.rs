@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::filter::Promise;
 use super::views::{Claim, PodFacts, Volume};
+use crate::common::conditions::disruption_target;
 use crate::storage::views::SELECTED_NODE;
 
 const SCHEDULED: &str = "PodScheduled";
@@ -70,11 +71,8 @@ pub fn touch(pod: &PodFacts, error: Option<&str>, now: Timestamp) -> Write {
 
 /// Marks a victim, so that Jobs know why it ended, and deletes it.
 pub fn preempt(victim: &PodFacts, by: &PodFacts, node: &str, now: Timestamp) -> [Write; 2] {
-    let condition = json!({
-        "type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "lastTransitionTime": now,
-        "message": format!("{}: preempting to accommodate a higher priority pod", by.wishes().scheduler),
-        "observedGeneration": victim.meta.generation,
-    });
+    let message = format!("{}: preempting to accommodate a higher priority pod", by.wishes().scheduler);
+    let condition = disruption_target(&victim.meta, "PreemptionByScheduler", &message, now);
     let event = Event::normal(
         victim.target(),
         "Preempted",

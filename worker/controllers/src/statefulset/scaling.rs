@@ -20,6 +20,8 @@ const SHORTEST_LIFE: SignedDuration = SignedDuration::from_secs(1);
 struct Work {
     claim_owners: Vec<Write>,
     pod_edits: Vec<Write>,
+    /// Of finished pods, whose ordinals are wanted.
+    clearances: Vec<Write>,
     new_pods: Vec<Write>,
     new_claims: Vec<Write>,
     deletions: Vec<Write>,
@@ -53,7 +55,9 @@ pub fn advance(
     let is_busy = work.writes() > 0;
     work.obstacles.into_iter().for_each(|event| plan.event(event.once()));
     plan.wake_at(work.wake_at);
-    for writes in [work.claim_owners, work.pod_edits, work.deletions, work.new_pods, work.new_claims] {
+    for writes in
+        [work.claim_owners, work.pod_edits, work.clearances, work.new_pods, work.new_claims, work.deletions]
+    {
         plan.slow_start(writes);
     }
     Ok(is_busy)
@@ -71,7 +75,14 @@ fn confirm(set: &StatefulSet, world: &World<'_>) -> Result<(), Halt> {
 
 impl Work {
     fn writes(&self) -> usize {
-        let lists = [&self.claim_owners, &self.pod_edits, &self.new_pods, &self.new_claims, &self.deletions];
+        let lists = [
+            &self.claim_owners,
+            &self.pod_edits,
+            &self.clearances,
+            &self.new_pods,
+            &self.new_claims,
+            &self.deletions,
+        ];
         lists.iter().map(|writes| writes.len()).sum()
     }
 }
@@ -102,7 +113,7 @@ impl Pass<'_, '_> {
         if due > self.world.now() {
             self.work.wake_at = self.work.wake_at.into_iter().chain([due]).min();
         } else if !pod.meta.is_deleting() {
-            self.work.deletions.push(pods::delete(self.set, pod));
+            self.work.clearances.push(pods::delete(self.set, pod));
         }
     }
 

@@ -144,7 +144,7 @@ fn an_ordered_set_shrinks_from_the_top_and_pauses_for_unhealthy_pods() {
 
 #[test]
 fn a_parallel_set_does_not_wait_but_paces_its_claims() {
-    let expected = ["delete pods web-4", "delete pods web-3", "create pods web-1", "create pods web-2"];
+    let expected = ["create pods web-1", "create pods web-2", "delete pods web-4", "delete pods web-3"];
     assert_steps(parallel(3), [unready(pod(0)), unready(pod(3)), unready(pod(4))], &expected);
     assert_eq!(steps(&fixture(parallel(i32::MAX), []).reconcile("web")).len(), 500);
     assert_steps(

@@ -1,6 +1,6 @@
 //! Nodes. Every worker caches all of them.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, View};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, View, any_time};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -63,7 +63,9 @@ pub struct Condition {
     #[serde(rename = "type")]
     name: Name,
     pub status: Truth,
+    #[serde(default, deserialize_with = "any_time")]
     pub last_heartbeat_time: Option<Timestamp>,
+    #[serde(default, deserialize_with = "any_time")]
     pub last_transition_time: Option<Timestamp>,
 }
 

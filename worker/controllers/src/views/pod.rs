@@ -1,6 +1,6 @@
 //! Pods. They outnumber everything else, so each field here must earn its memory.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Shared, View};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Shared, View, any_time};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
@@ -87,6 +87,7 @@ pub enum RestartPolicy {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: Phase,
+    #[serde(default, deserialize_with = "any_time")]
     pub start_time: Option<Timestamp>,
     #[serde(rename = "podIPs")]
     pub pod_ips: Box<[PodIp]>,
@@ -131,6 +132,7 @@ pub struct Condition {
     pub name: Name,
     pub status: Truth,
     pub reason: Name,
+    #[serde(default, deserialize_with = "any_time")]
     pub last_transition_time: Option<Timestamp>,
 }
 
@@ -154,6 +156,7 @@ pub struct ContainerState {
 #[serde(default, rename_all = "camelCase")]
 pub struct Exit {
     pub exit_code: i32,
+    #[serde(default, deserialize_with = "any_time")]
     pub finished_at: Option<Timestamp>,
 }
 

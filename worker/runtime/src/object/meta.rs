@@ -69,7 +69,7 @@ pub struct Meta {
     #[serde(rename = "creationTimestamp", deserialize_with = "null_as_default")]
     pub created: Timestamp,
     /// When the grace period ends, once deletion has been asked for.
-    #[serde(rename = "deletionTimestamp")]
+    #[serde(rename = "deletionTimestamp", deserialize_with = "super::any_time")]
     pub deleted: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
     #[serde(deserialize_with = "Labels::shared")]

@@ -5,6 +5,7 @@ mod labels;
 mod meta;
 mod selector;
 mod shared;
+mod time;
 mod view;
 
 pub use kind::Kind;
@@ -13,6 +14,7 @@ pub use labels::Labels;
 pub use meta::{Meta, OwnerRef, Uid, Version, qualified};
 pub use selector::{Operator, Requirement, Selector};
 pub use shared::Shared;
+pub use time::any_time;
 pub use view::{IndexKey, Reach, View, null_as_default};
 pub(crate) use view::{MetaOnly, Object};
 

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod fake_apiserver;
+mod load;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 use bulkhead_shared::health::{Check, Readiness};
 use bulkhead_shared::host::{Holding, KeyLoad, Released, Role, ShardHost};
 use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::shard::{HashRange, Shard, Space, hash_name};
+use bulkhead_shared::shard::{HashRange, Shard, Space};
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
@@ -32,10 +33,6 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(10);
 /// How long a release waits for Events that have yet to be sent. The shard is paused meanwhile.
 const EVENT_GRACE: Duration = Duration::from_millis(100);
 
-/// Load, in units of one empty namespace.
-const LOAD_PER_OBJECT: f64 = 0.02;
-const LOAD_PER_CHANGE_A_SECOND: f64 = 0.5;
-
 #[derive(Clone, Debug)]
 pub struct Options {
     /// For traces.
@@ -49,6 +46,7 @@ pub struct Options {
 
 pub struct Runtime {
     core: Arc<Core>,
+    scales: load::Scales,
     apiserver: Check,
     caches: Check,
 }
@@ -84,7 +82,12 @@ impl Runtime {
             warmth: Default::default(),
             largest_kind: Default::default(),
         };
-        Self { core: core.into(), apiserver: readiness.check("apiserver"), caches: readiness.check("caches") }
+        Self {
+            core: core.into(),
+            scales: Default::default(),
+            apiserver: readiness.check("apiserver"),
+            caches: readiness.check("caches"),
+        }
     }
 
     /// Works until it is dropped. It returns only if one of its own tasks has died, which is a bug; the process
@@ -174,31 +177,7 @@ impl ShardHost for Runtime {
     }
 
     fn loads(&self, shard: &Shard) -> Vec<KeyLoad> {
-        let key_load = |name: &str, load| KeyLoad { name: name.to_owned(), hash: hash_name(name), load };
-        let cache = &self.core.cache;
-        if shard.space() == Space::Node {
-            let nodes = self
-                .core
-                .declared_feeds
-                .iter()
-                .find(|feed| feed.kind().plural == "nodes" && feed.space().is_none());
-            let tables = cache.shared.tables.read();
-            let nodes =
-                nodes.and_then(|feed| tables.get(&feed.id)).into_iter().flat_map(|table| table.objects());
-            let names =
-                nodes.map(|node| &node.metadata().name).filter(|name| shard.covers(Space::Node, name));
-            let mut loads: Vec<_> = names.map(|name| key_load(name, 1.0)).collect();
-            loads.sort_by_key(|key| key.hash);
-            return loads;
-        }
-        let partitions = cache.partitions(shard.space(), shard.range());
-        let loads = partitions.iter().filter_map(|partition| {
-            let objects = Some(partition.object_count()).filter(|count| *count > 0)?;
-            let load =
-                1.0 + objects as f64 * LOAD_PER_OBJECT + partition.activity(0) * LOAD_PER_CHANGE_A_SECOND;
-            Some(key_load(&partition.home.as_ref()?.name, load))
-        });
-        loads.collect()
+        self.scales.loads(&self.core, shard)
     }
 }
 

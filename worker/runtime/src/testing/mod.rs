@@ -2,6 +2,9 @@
 //!
 //! Everything here panics on misuse, as test code should.
 
+mod answers;
+mod planned;
+
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,21 +14,23 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use self::planned::{Planned, PlannedWrite};
+use crate::api::ApiError;
 use crate::api::wire::{Encoded, Glance};
-use crate::api::{ApiError, Query};
 use crate::cache::{Cache, Changed, Delta, Feed, Source, Stored};
 use crate::catalog::{Catalog, Resource};
-use crate::controller::{Controller, Keys, Scope};
+use crate::change::Keys;
+use crate::controller::{Controller, Scope};
 use crate::core::Runner;
 use crate::discovery::Discovered;
 use crate::home::Home;
 use crate::metrics::Metrics;
 use crate::object::{Kind, View};
-use crate::plan::{Action, Event, Halt, Plan, Step, Write};
+use crate::plan::Halt;
 use crate::queue::Hints;
 use crate::ranges::RangeSet;
 use crate::runtime::Options;
-use crate::world::{Context, Subject, World};
+use crate::world::{Context, World};
 
 /// The namespace of objects that name none.
 pub const NAMESPACE: &str = "shop";
@@ -241,45 +246,6 @@ impl Fixture {
         self.runner.in_world(&self.cache, &self.cache.partition(Some(&home)), &self.discovered, context, look)
     }
 
-    fn respond(&self, query: &Query, subject: Option<Subject>) -> Result<Bytes, ApiError> {
-        match (self.answers.get(query.path()), self.live.get(query.path()), subject) {
-            (Some(answer), ..) => answer.clone(),
-            (None, Some(object), _) => Ok(object.to_string().into()),
-            (None, None, Some(Subject { name, .. })) => {
-                Err(ApiError::new(404, "NotFound", &format!("{name:?} not found")))
-            }
-            (None, None, None) => match self.list(query).or_else(|| self.discovery_document(query)) {
-                Some(answer) => Ok(answer.to_string().into()),
-                None => panic!("the fixture has no answer for {}", query.path()),
-            },
-        }
-    }
-
-    fn list(&self, query: &Query) -> Option<Value> {
-        let sieve = query.sieve.as_ref()?;
-        let is_listed = |path: &str, object: &Value| {
-            let collection = path.rsplit_once('/').map_or("", |(collection, _)| collection);
-            let within =
-                format!("/namespaces/{}/", object["metadata"]["namespace"].as_str().unwrap_or_default());
-            collection == query.path() || collection.replace(&within, "/") == query.path()
-        };
-        let objects = self.live.iter().filter(|(path, object)| is_listed(path, object));
-        Some(objects.filter_map(|(_, object)| sieve.sift(&object.to_string()).expect("metadata")).collect())
-    }
-
-    /// The first of the two documents holds the whole catalog.
-    fn discovery_document(&self, query: &Query) -> Option<Value> {
-        let is_first = Catalog::queries().iter().position(|known| known == query)? == 0;
-        let resources = self.discovered.catalog.iter().flat_map(|catalog| &catalog.resources);
-        let groups = resources.filter(|_| is_first).map(|Resource { kind, verbs, .. }| {
-            let scope = if kind.namespaced { "Namespaced" } else { "Cluster" };
-            let served =
-                json!({"resource": kind.plural, "responseKind": {"kind": kind.name}, "scope": scope, "verbs": verbs});
-            json!({"metadata": {"name": kind.group}, "versions": [{"version": kind.version, "resources": [served]}]})
-        });
-        Some(json!({"items": groups.collect::<Value>()}))
-    }
-
     fn store_live(&mut self, kind: Kind, object: Value) -> Value {
         let object = self.complete(kind, object);
         let [namespace, name] =
@@ -299,110 +265,5 @@ impl Fixture {
         meta.entry("creationTimestamp").or_insert(json!(ago(3600)));
         meta.entry("namespace").or_insert(if kind.namespaced { NAMESPACE } else { "" }.into());
         object
-    }
-
-    fn inspect(&self, plan: Plan, live_reads: Vec<String>, insists_on_fresh_lists: bool) -> Planned {
-        let (mut writes, mut events) = (Vec::new(), Vec::new());
-        for step in &plan.steps {
-            let batch = match step {
-                Step::Event(event) => {
-                    events.push(describe(event));
-                    continue;
-                }
-                Step::Errand(errand) => &errand.writes,
-                Step::Writes { writes, .. } => writes,
-            };
-            events.extend(batch.iter().filter_map(|write| write.on_success.as_deref().map(describe)));
-            writes.extend(batch.iter().map(|write| self.show(write)));
-        }
-        Planned {
-            writes,
-            events,
-            wake_at: plan.wake_at,
-            failure: plan.unfinished.clone(),
-            live_reads,
-            insists_on_fresh_lists,
-            readings: plan.readings.clone(),
-            plan,
-        }
-    }
-
-    /// Also checks that the controller has declared the right to make the write.
-    fn show(&self, write: &Write) -> PlannedWrite {
-        let (kind, verb) = (write.target.kind, write.action.verb());
-        let suffix = write.subresource.map(|name| format!("/{name}")).unwrap_or_default();
-        let resource = format!("{}{suffix}", kind.plural);
-        let is_allowed = self.runner.controller.rights().any(|right| {
-            let names = [resource.clone(), "*".to_owned(), format!("*{suffix}")];
-            right.verb == verb && [kind.group, "*"].contains(&right.group) && names.contains(&right.resource)
-        });
-        assert!(is_allowed, "the controller has not declared the right to {verb} {resource}");
-        let name =
-            write.name_prefix().map_or_else(|| write.target.name.to_string(), |prefix| format!("{prefix}*"));
-        let mut body = write.planned_body().clone();
-        if let (Action::Create, Some(fields)) = (write.action, body.as_object_mut()) {
-            fields.retain(|field, _| field != "apiVersion" && field != "kind");
-        }
-        PlannedWrite {
-            action: format!("{verb} {resource} {name}").trim_end().to_owned(),
-            body,
-            may_wait: write.may_wait,
-            complaint: write.on_refusal.as_deref().map(describe),
-        }
-    }
-}
-
-fn describe(event: &Event) -> String {
-    format!("{} {} {}", event.type_name(), event.reason, event.message)
-}
-
-pub struct Planned {
-    pub writes: Vec<PlannedWrite>,
-    /// As `Normal Reason message`, if every write succeeds.
-    pub events: Vec<String>,
-    pub wake_at: Option<Timestamp>,
-    /// The reason given to [`Plan::fail_afterwards`].
-    pub failure: Option<String>,
-    /// The paths that were read live.
-    pub live_reads: Vec<String>,
-    pub insists_on_fresh_lists: bool,
-    pub readings: Vec<crate::Reading>,
-    plan: Plan,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct PlannedWrite {
-    /// Such as `create pods web-*`, `delete pods web-1` or `patch replicasets/status web`.
-    pub action: String,
-    /// Without the preconditions, apiVersion and kind, which the runtime adds.
-    pub body: Value,
-    pub may_wait: bool,
-    pub complaint: Option<String>,
-}
-
-impl Planned {
-    pub fn actions(&self) -> Vec<&str> {
-        self.writes.iter().map(|write| write.action.as_str()).collect()
-    }
-
-    /// Otherwise they end as unsent, when this is dropped.
-    pub fn end_errands(&self, fate: &crate::Fate) {
-        for step in &self.plan.steps {
-            if let Step::Errand(errand) = step {
-                errand.end(fate.clone());
-            }
-        }
-    }
-
-    /// The body of the first write with this action.
-    #[track_caller]
-    pub fn body(&self, action: &str) -> &Value {
-        let found = self.writes.iter().find(|write| write.action == action);
-        &found.unwrap_or_else(|| panic!("no {action:?} among {:?}", self.actions())).body
-    }
-
-    #[track_caller]
-    pub fn assert_does_nothing(&self) {
-        assert_eq!((&self.writes, &self.events), (&Vec::new(), &Vec::new()));
     }
 }

@@ -2,8 +2,9 @@
 
 use bulkhead_runtime::Name;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::within;
+use super::{spelling, within};
 use crate::common::resources::is_extended;
 use crate::scheduler::amounts::{CPU, MEMORY};
 use crate::scheduler::views::{NodeRules, SpreadConstraint};
@@ -154,22 +155,12 @@ impl Default for AffinityArgs {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct NodeAffinityArgs {
-    added_affinity: serde_json::Map<String, serde_json::Value>,
+    added_affinity: Value,
 }
 
 impl NodeAffinityArgs {
-    /// A pod's affinity may hold fields that we do not know. Here one is a typing error, which would lift a rule.
     pub fn checked(self) -> Result<NodeRules, String> {
-        let is_known = |key: &str| {
-            matches!(
-                key.strip_suffix("DuringSchedulingIgnoredDuringExecution"),
-                Some("required" | "preferred")
-            )
-        };
-        match self.added_affinity.keys().find(|key| !is_known(key)) {
-            Some(key) => Err(format!("addedAffinity has no field {key:?}")),
-            None => serde_json::from_value(self.added_affinity.into()).map_err(|error| error.to_string()),
-        }
+        spelling::read("addedAffinity", self.added_affinity)
     }
 }
 
@@ -198,7 +189,7 @@ impl Default for DefaultSpread {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct SpreadArgs {
-    default_constraints: Vec<SpreadConstraint>,
+    default_constraints: Value,
     defaulting_type: Defaulting,
 }
 
@@ -211,7 +202,9 @@ enum Defaulting {
 
 impl SpreadArgs {
     pub fn checked(self) -> Result<DefaultSpread, String> {
-        for constraint in &self.default_constraints {
+        let constraints: Vec<SpreadConstraint> =
+            spelling::read("defaultConstraints", self.default_constraints)?;
+        for constraint in &constraints {
             within("maxSkew", constraint.max_skew, 1..=i32::MAX.into())?;
             let is_of_a_kind = [SpreadConstraint::HARD, SpreadConstraint::SOFT]
                 .contains(&constraint.when_unsatisfiable.as_str());
@@ -220,10 +213,8 @@ impl SpreadArgs {
             }
         }
         match self.defaulting_type {
-            Defaulting::List => {
-                Ok(DefaultSpread { constraints: self.default_constraints, is_built_in: false })
-            }
-            Defaulting::System if self.default_constraints.is_empty() => Ok(DefaultSpread::default()),
+            Defaulting::List => Ok(DefaultSpread { constraints, is_built_in: false }),
+            Defaulting::System if constraints.is_empty() => Ok(DefaultSpread::default()),
             Defaulting::System => Err("defaultConstraints need defaultingType: List".into()),
         }
     }
@@ -249,6 +240,9 @@ impl PreemptionArgs {
             self.min_candidate_nodes_percentage.try_into().unwrap_or(i64::MAX),
             0..=100,
         )?;
+        if self.min_candidate_nodes_percentage == 0 && self.min_candidate_nodes_absolute == 0 {
+            return Err("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0".into());
+        }
         Ok(self)
     }
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod points;
 mod profile;
+mod spelling;
 #[cfg(test)]
 mod tests;
 

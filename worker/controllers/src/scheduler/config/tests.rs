@@ -66,6 +66,8 @@ fn stocks_lease_goes_with_stocks_name_unless_the_file_names_one() {
 
 #[test]
 fn what_is_unsupported_or_wrong_is_refused_in_one_line() {
+    let required =
+        |rule| format!("addedAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{{rule}}}}}");
     let args = |plugin: &str, args: &str| {
         format!("profiles: [{{pluginConfig: [{{name: {plugin}, args: {{{args}}}}}]}}]")
     };
@@ -88,6 +90,16 @@ fn what_is_unsupported_or_wrong_is_refused_in_one_line() {
         (args("InterPodAffinity", "hardPodAffinityWeight: 101"), "hardPodAffinityWeight is 101"),
         (args("NodeResourcesFit", "scoringStrategy: {type: Random}"), "Random"),
         (args("NodeAffinity", "addedAffinity: {required: {}}"), "no field \"required\""),
+        (args("NodeAffinity", &required("nodeSelectorTerm: []")), "no field \"nodeSelectorTerm\""),
+        (
+            args("NodeAffinity", &required("nodeSelectorTerms: [{matchFields: [{key: a, operator: in}]}]")),
+            "operator \"in\"",
+        ),
+        (args("PodTopologySpread", "defaultConstraints: [{maxskew: 1}]"), "no field \"maxskew\""),
+        (
+            args("DefaultPreemption", "minCandidateNodesPercentage: 0, minCandidateNodesAbsolute: 0"),
+            "both be 0",
+        ),
         (args("VolumeBinding", "shape: []"), "unknown field `shape`"),
     ] {
         let error = read(&body).unwrap_err();

@@ -55,12 +55,12 @@ impl<'a> Unbound<'a> {
             let mut reserved = world.indexed::<Volume>(SharedVolume::for_claim(key)).into_iter();
             let decided = match promised {
                 Some((Some(volume), _)) => world.get::<Volume>(volume),
-                _ => reserved.find(|volume| volume.is_meant_for(&claim.meta) && can_hold(volume, claim)),
+                _ => reserved.find(|volume| volume.is_meant_for(&claim.meta) && volume.can_hold(claim)),
             };
             let mut offers = decided.map_or_else(
                 || {
                     let free = world.indexed::<Volume>(SharedVolume::free_in(&class.meta.name)).into_iter();
-                    free.filter(|volume| suits(volume, claim) && !taken.contains(&volume.meta.name)).collect()
+                    free.filter(|volume| volume.suits(claim) && !taken.contains(&volume.meta.name)).collect()
                 },
                 |volume| vec![volume],
             );
@@ -113,17 +113,4 @@ impl Need<'_> {
             self.capacities.as_ref().is_none_or(|all| all.iter().any(|it| it.holds(self.claim.size(), node)));
         if has_room { Ok(()) } else { Err("node(s) did not have enough free storage") }
     }
-}
-
-fn can_hold(volume: &Volume, claim: &Claim) -> bool {
-    !volume.meta.is_deleting()
-        && volume.size() >= claim.size()
-        && (volume.spec.volume_mode == "Block") == (claim.spec.volume_mode == "Block")
-        && volume.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
-}
-
-fn suits(volume: &Volume, claim: &Claim) -> bool {
-    can_hold(volume, claim)
-        && claim.spec.selector.matches(&volume.meta.labels)
-        && claim.spec.access_modes.iter().all(|mode| volume.spec.access_modes.contains(mode))
 }

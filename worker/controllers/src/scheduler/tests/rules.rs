@@ -85,3 +85,33 @@ fn in_a_large_cluster_the_only_fitting_node_is_found() {
         );
     }
 }
+
+#[test]
+fn a_time_at_the_end_of_the_calendar_stops_nothing() {
+    let never = "9999-12-31T23:59:59Z";
+    let taint = json!({"spec": {"taints": [{"key": "old", "effect": "NoExecute", "timeAdded": never}]}});
+    let status = json!({"startTime": never, "conditions": [{"type": "Ready", "lastTransitionTime": never}]});
+    let mut fixture = cluster([node("a", 2).with(taint), node("b", 2)]);
+    let leaving = json!({"metadata": {"deletionTimestamp": never}, "status": status});
+    fixture.add::<Pod>(pod("leaving", 1, json!({"nodeName": "b"})).with(leaving));
+    assert_eq!(schedule(&mut fixture, pod("web", 1, json!({}))), "b");
+}
+
+#[test]
+fn room_that_the_kubelet_has_set_aside_for_a_resize_is_taken() {
+    let status = asking(1).with(json!({"allocatedResources": {"cpu": "2"}}));
+    let mut fixture = cluster([node("a", 2)]);
+    let resizing = pod("resizing", 1, json!({"nodeName": "a"}));
+    fixture.add::<Pod>(resizing.with(json!({"status": {"containerStatuses": [status]}})));
+    assert_ne!(schedule(&mut fixture, pod("web", 1, json!({}))), "a");
+}
+
+#[test]
+fn amounts_of_petabytes_are_told_apart() {
+    for (asked, fits) in [("10Pi", true), ("11Pi", false)] {
+        let room = json!({"status": {"allocatable": {"ephemeral-storage": "10Pi"}}});
+        let spec =
+            json!({"containers": [{"name": "app", "resources": {"requests": {"ephemeral-storage": asked}}}]});
+        assert_eq!(schedule(&mut cluster([node("a", 2).with(room)]), pod("web", 0, spec)) == "a", fits);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bulkhead_runtime::{Labels, Meta, Name, Target, View, qualified};
+use bulkhead_runtime::{Labels, Meta, Name, Target, View, any_time, qualified};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use super::mounts::{Mount, StoredVolume};
 use super::requests::{Container, ContainerStatus, HostPort, Sizing};
 use super::rules::{Affinity, NodeRules, Rule, SpreadConstraint};
+use crate::common::conditions::DISRUPTION_TARGET;
 use crate::common::conditions::{Condition, Conditions};
 use crate::common::resources::{ResourceList, Resources};
 use crate::common::taints::Toleration;
@@ -140,6 +141,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Phase,
+    #[serde(default, deserialize_with = "any_time")]
     start_time: Option<Timestamp>,
     nominated_node_name: Name,
     conditions: Conditions,
@@ -189,7 +191,7 @@ impl From<Stored> for PodFacts {
             host_ports: sizing.host_ports(),
             mounts: spec.volumes.into_iter().filter_map(|volume| volume.into_mount(&meta)).collect(),
             rules,
-            is_preempted: meta.is_deleting() && has_reason("DisruptionTarget", "PreemptionByScheduler"),
+            is_preempted: meta.is_deleting() && has_reason(DISRUPTION_TARGET, "PreemptionByScheduler"),
             is_finished: matches!(status.phase, Phase::Succeeded | Phase::Failed),
             wishes: wishes.map(Box::new),
             meta,

@@ -32,10 +32,12 @@ impl Container {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     name: Name,
     resources: Option<Resources>,
+    /// What the kubelet has agreed to, and may not have applied yet.
+    allocated_resources: ResourceList,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -91,9 +93,16 @@ impl Sizing<'_> {
         let asked = |container: &Container| container.resources.requests.get(resource);
         let held = |container: &Container| {
             let status = self.statuses.into_iter().flatten().find(|status| status.name == container.name);
-            let granted = status
-                .and_then(|status| status.resources.as_ref())
-                .map(|granted| granted.requests.get(resource));
+            let granted = status.and_then(|status| {
+                Some(
+                    status
+                        .resources
+                        .as_ref()?
+                        .requests
+                        .get(resource)
+                        .max(status.allocated_resources.get(resource)),
+                )
+            });
             resources::held(asked(container), granted, self.is_resize_infeasible).unwrap_or(unstated)
         };
         let init = self.init_containers.iter().map(|container| match container.is_sidecar() {

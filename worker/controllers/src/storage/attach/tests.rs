@@ -147,6 +147,20 @@ fn a_mounted_volume_is_taken_only_from_a_node_that_is_out_of_service_or_long_unr
 }
 
 #[test]
+fn a_time_stored_in_an_earlier_outage_does_not_shorten_the_wait() {
+    let stamped = attached().with(json!({"metadata": {"annotations": {UNWANTED_SINCE: ago(3600)}}}));
+    let unready_since = |time| {
+        let ready = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": time});
+        node("n1", true, true).with(json!({"status": {"conditions": [ready]}}))
+    };
+    let mut fixture = by_node();
+    let planned = fixture.add::<Attachment>(stamped).add::<Node>(unready_since(ago(60))).reconcile("n1");
+    planned.assert_does_nothing();
+    assert_eq!(planned.wake_at, Some(ago(-300)));
+    assert_detaches(&fixture.add::<Node>(unready_since(ago(360))).reconcile("n1"));
+}
+
+#[test]
 fn an_attachment_that_the_node_no_longer_lists_is_still_removed() {
     let mut fixture = by_node();
     assert_eq!(

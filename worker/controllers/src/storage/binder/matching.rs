@@ -16,9 +16,9 @@ pub fn objection(volume: &Volume, claim: &AnyClaim) -> Option<String> {
         "storageClassName does not match"
     } else if volume.spec.volume_attributes_class_name != claim.spec.volume_attributes_class_name {
         "volumeAttributesClassName does not match"
-    } else if !modes_agree(volume, claim) {
+    } else if !volume.has_mode_of(claim) {
         "incompatible volumeMode"
-    } else if !grants_access(volume, claim) {
+    } else if !volume.grants_access_for(claim) {
         "incompatible accessMode"
     } else {
         return None;
@@ -26,27 +26,13 @@ pub fn objection(volume: &Volume, claim: &AnyClaim) -> Option<String> {
     Some(reason.to_owned())
 }
 
-pub fn modes_agree(volume: &Volume, claim: &AnyClaim) -> bool {
-    (volume.spec.volume_mode == "Block") == (claim.spec.volume_mode == "Block")
-}
-
-fn grants_access(volume: &Volume, claim: &AnyClaim) -> bool {
-    claim.spec.access_modes.iter().all(|mode| volume.spec.access_modes.contains(mode))
-}
-
-fn suits(volume: &Volume, claim: &AnyClaim) -> bool {
-    !volume.meta.is_deleting()
-        && volume.size() >= claim.size()
-        && volume.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
-        && modes_agree(volume, claim)
-        && grants_access(volume, claim)
-}
-
 /// A volume that already points to the claim, whatever its class and labels.
 pub fn reserved_for<'a>(claim: &AnyClaim, world: &World<'a>) -> Option<&'a Volume> {
     let volumes = world.indexed::<Volume>(Volume::for_claim(&claim.key())).into_iter();
     volumes
-        .filter(|volume| volume.is_meant_for(&claim.meta) && suits(volume, claim))
+        .filter(|volume| {
+            volume.is_meant_for(&claim.meta) && volume.can_hold(claim) && volume.grants_access_for(claim)
+        })
         .min_by_key(|volume| volume.spec.access_modes.len())
 }
 
@@ -55,6 +41,6 @@ pub fn best_free<'a>(claim: &AnyClaim, world: &World<'a>) -> Option<&'a Volume> 
     // Each claim ranks equal volumes in an order of its own, so that a burst of claims seldom collides.
     let lot = |volume: &Volume| fnv::FnvBuildHasher::default().hash_one((&volume.meta.name, &claim.meta.uid));
     let free = world.indexed::<Volume>(Volume::free_in(claim.class())).into_iter();
-    free.filter(|volume| suits(volume, claim) && claim.spec.selector.matches(&volume.meta.labels))
+    free.filter(|volume| volume.suits(claim))
         .min_by_key(|volume| (volume.spec.access_modes.len(), volume.size(), lot(volume)))
 }

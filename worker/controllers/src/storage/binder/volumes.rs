@@ -2,7 +2,7 @@
 
 use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
 
-use super::{mark_migration, matching, recycling, set_phase, unbind};
+use super::{mark_migration, recycling, set_phase, unbind};
 use crate::common::finalizers;
 use crate::storage::StorageFlags;
 use crate::storage::views::{AnyClaim, ClaimRef, MIGRATED_TO, PROVISIONED_BY, Phase, Policy, Volume};
@@ -48,7 +48,7 @@ pub fn reconcile(volume: &Volume, flags: &StorageFlags, world: &World<'_>) -> Ou
 
 fn warn_of_mismatch(volume: &Volume, claim: &AnyClaim) -> Plan {
     let mut plan = Plan::new();
-    if claim.spec.volume_name.is_empty() && !matching::modes_agree(volume, claim) {
+    if claim.spec.volume_name.is_empty() && !volume.has_mode_of(claim) {
         let to_claim = format!(
             "Cannot bind PersistentVolume to requested PersistentVolumeClaim {:?} due to incompatible volumeMode.",
             claim.meta.name

@@ -8,7 +8,7 @@ use super::{BOUND_BY_CONTROLLER, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONED_B
 use crate::common::quantity::Quantity;
 use crate::common::resources::ResourceList;
 use crate::storage::attach::Device;
-use crate::views::claim::CLASS_ANNOTATION;
+use crate::views::claim::{CLASS_ANNOTATION, Claim};
 
 const KEPT_ANNOTATIONS: [&str; 5] =
     [BOUND_BY_CONTROLLER, CLASS_ANNOTATION, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONED_BY];
@@ -92,6 +92,29 @@ impl View for Volume {
 }
 
 impl Volume {
+    /// Whether it is what the claim asks for, apart from class, labels and access modes.
+    pub fn can_hold(&self, claim: &Claim) -> bool {
+        !self.meta.is_deleting()
+            && self.size() >= claim.size()
+            && self.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
+            && self.has_mode_of(claim)
+    }
+
+    /// Whether the claim may have it if it is free and of the claim's class.
+    pub fn suits(&self, claim: &Claim) -> bool {
+        self.can_hold(claim)
+            && self.grants_access_for(claim)
+            && claim.spec.selector.matches(&self.meta.labels)
+    }
+
+    pub fn has_mode_of(&self, claim: &Claim) -> bool {
+        (self.spec.volume_mode == "Block") == (claim.spec.volume_mode == "Block")
+    }
+
+    pub fn grants_access_for(&self, claim: &Claim) -> bool {
+        claim.spec.access_modes.iter().all(|mode| self.spec.access_modes.contains(mode))
+    }
+
     /// Points it to a claim.
     pub fn reserve_for(&self, claim: &Meta) -> Write {
         let mut patch = json!({"spec": {"claimRef": {

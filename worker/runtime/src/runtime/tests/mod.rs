@@ -2,8 +2,10 @@
 
 mod errands;
 mod large_kinds;
+mod namespace_deletion;
 
 use bulkhead_shared::ids::Epoch;
+use bulkhead_shared::shard::hash_name;
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;

@@ -1,0 +1,119 @@
+//! A plan, in the form that tests compare.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Fixture;
+use crate::plan::{Action, Event, Plan, Step, Write};
+
+impl Fixture {
+    pub(super) fn inspect(
+        &self,
+        plan: Plan,
+        live_reads: Vec<String>,
+        insists_on_fresh_lists: bool,
+    ) -> Planned {
+        let (mut writes, mut events) = (Vec::new(), Vec::new());
+        for step in &plan.steps {
+            let batch = match step {
+                Step::Event(event) => {
+                    events.push(describe(event));
+                    continue;
+                }
+                Step::Errand(errand) => &errand.writes,
+                Step::Writes { writes, .. } => writes,
+            };
+            events.extend(batch.iter().filter_map(|write| write.on_success.as_deref().map(describe)));
+            writes.extend(batch.iter().map(|write| self.show(write)));
+        }
+        Planned {
+            writes,
+            events,
+            wake_at: plan.wake_at,
+            failure: plan.unfinished.clone(),
+            live_reads,
+            insists_on_fresh_lists,
+            readings: plan.readings.clone(),
+            plan,
+        }
+    }
+
+    /// Also checks that the controller has declared the right to make the write.
+    fn show(&self, write: &Write) -> PlannedWrite {
+        let (kind, verb) = (write.target.kind, write.action.verb());
+        let suffix = write.subresource.map(|name| format!("/{name}")).unwrap_or_default();
+        let resource = format!("{}{suffix}", kind.plural);
+        let is_allowed = self.runner.controller.rights().any(|right| {
+            let names = [resource.clone(), "*".to_owned(), format!("*{suffix}")];
+            right.verb == verb && [kind.group, "*"].contains(&right.group) && names.contains(&right.resource)
+        });
+        assert!(is_allowed, "the controller has not declared the right to {verb} {resource}");
+        let name =
+            write.name_prefix().map_or_else(|| write.target.name.to_string(), |prefix| format!("{prefix}*"));
+        let mut body = write.planned_body().clone();
+        if let (Action::Create, Some(fields)) = (write.action, body.as_object_mut()) {
+            fields.retain(|field, _| field != "apiVersion" && field != "kind");
+        }
+        PlannedWrite {
+            action: format!("{verb} {resource} {name}").trim_end().to_owned(),
+            body,
+            may_wait: write.may_wait,
+            complaint: write.on_refusal.as_deref().map(describe),
+        }
+    }
+}
+
+fn describe(event: &Event) -> String {
+    format!("{} {} {}", event.type_name(), event.reason, event.message)
+}
+
+pub struct Planned {
+    pub writes: Vec<PlannedWrite>,
+    /// As `Normal Reason message`, if every write succeeds.
+    pub events: Vec<String>,
+    pub wake_at: Option<Timestamp>,
+    /// The reason given to [`Plan::fail_afterwards`].
+    pub failure: Option<String>,
+    /// The paths that were read live.
+    pub live_reads: Vec<String>,
+    pub insists_on_fresh_lists: bool,
+    pub readings: Vec<crate::Reading>,
+    pub(super) plan: Plan,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedWrite {
+    /// Such as `create pods web-*`, `delete pods web-1` or `patch replicasets/status web`.
+    pub action: String,
+    /// Without the preconditions, apiVersion and kind, which the runtime adds.
+    pub body: Value,
+    pub may_wait: bool,
+    pub complaint: Option<String>,
+}
+
+impl Planned {
+    pub fn actions(&self) -> Vec<&str> {
+        self.writes.iter().map(|write| write.action.as_str()).collect()
+    }
+
+    /// Otherwise they end as unsent, when this is dropped.
+    pub fn end_errands(&self, fate: &crate::Fate) {
+        for step in &self.plan.steps {
+            if let Step::Errand(errand) = step {
+                errand.end(fate.clone());
+            }
+        }
+    }
+
+    /// The body of the first write with this action.
+    #[track_caller]
+    pub fn body(&self, action: &str) -> &Value {
+        let found = self.writes.iter().find(|write| write.action == action);
+        &found.unwrap_or_else(|| panic!("no {action:?} among {:?}", self.actions())).body
+    }
+
+    #[track_caller]
+    pub fn assert_does_nothing(&self) {
+        assert_eq!((&self.writes, &self.events), (&Vec::new(), &Vec::new()));
+    }
+}
