@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use bulkhead_runtime::{Controller, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
 use serde_json::json;
 
 use crate::views::Node;
@@ -13,10 +13,21 @@ const STEPS: [(&str, RangeInclusive<usize>); 5] =
     [("0", 0..=100), ("15", 90..=500), ("30", 450..=1000), ("60", 900..=2000), ("300", 1800..=usize::MAX)];
 
 pub fn controller() -> Controller {
-    Controller::new("ttl-controller", Scope::Node, reconcile).reconciles::<Node>().may(&["patch"], Node::KIND)
+    Controller::new("ttl-controller", Scope::Node, reconcile)
+        .reconciles::<Node>()
+        .watches::<Node>(wake_all_at_a_step)
+        .may(&["patch"], Node::KIND)
 }
 
-/// As in stock, a node follows a change in the cluster's size at its own next change.
+/// Stock leaves each node until its own next change. Here a move would then find work in a cluster that looked settled.
+fn wake_all_at_a_step(change: &Change<'_, Node>, world: &World<'_>, keys: &mut Keys) {
+    let size = world.count::<Node>();
+    let before = (size + usize::from(change.old.is_some())).saturating_sub(change.new.is_some().into());
+    if STEPS.iter().any(|(_, sizes)| sizes.contains(&before) && !sizes.contains(&size)) {
+        keys.add_all(world.all::<Node>());
+    }
+}
+
 fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let Some(node) = world.get::<Node>(name) else { return Ok(Plan::new()) };
     let size = world.count::<Node>();
@@ -33,6 +44,21 @@ mod tests {
     use bulkhead_runtime::testing::Fixture;
 
     use super::*;
+
+    #[test]
+    fn only_the_node_that_takes_the_size_out_of_a_step_wakes_the_others() {
+        let node = |n: usize| Some(json!({"metadata": {"name": format!("n{n}")}}));
+        for (size, old, new, woken) in [
+            (100, None, node(0), 1),
+            (101, None, node(0), 101),
+            (101, node(0), node(0), 1),
+            (89, node(89), None, 90),
+        ] {
+            let mut fixture = Fixture::new(controller());
+            (0..size).filter_map(node).for_each(|node| _ = fixture.add::<Node>(node));
+            assert_eq!(fixture.woken_by(Node::KIND, old, new).len(), woken, "{size}");
+        }
+    }
 
     #[test]
     fn the_time_follows_the_size_with_hysteresis() {
