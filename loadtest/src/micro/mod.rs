@@ -53,8 +53,8 @@ pub async fn run(arena: &Arena, args: Args) -> Result<Report<Args, Figures>> {
 
 /// The events with which a watch of all pods begins.
 async fn first_events(cluster: &Cluster, accept: &str, count: usize) -> Result<Vec<Bytes>> {
-    let request =
-        http::Request::get("/api/v1/pods?watch=true&timeoutSeconds=60").header(http::header::ACCEPT, accept);
+    let request = http::Request::get("/api/v1/pods?watch=true&resourceVersion=0&timeoutSeconds=60")
+        .header(http::header::ACCEPT, accept);
     let mut body = cluster.client().send(request.body(Vec::new().into())?).await?.into_body();
     let mut events = Events::new(accept == PROTOBUF);
     let mut first = Vec::new();

@@ -15,7 +15,7 @@ use crate::ranges::RangeSet;
 /// Up to here one list of everything is cheap, and it has the merit of being the newest state.
 const FEW: usize = 1000;
 /// What a request costs the apiserver, in objects listed.
-const REQUEST_COST: usize = 8;
+const REQUEST_COST: usize = 24;
 
 /// Whether listing `objects` namespace by namespace is cheaper than one list of `total`.
 pub fn is_worth_listing_singly(namespaces: usize, objects: usize, total: usize) -> bool {

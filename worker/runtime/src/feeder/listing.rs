@@ -41,7 +41,7 @@ pub enum Occasion {
     FewGained(Vec<Name>, Version, Option<tokio::time::Instant>),
     /// Any other gain, or a watch that cannot be resumed.
     Other,
-    /// The last one failed, perhaps on its selector or its version.
+    /// The last one failed, perhaps on its selector, its version or its size.
     Retry,
 }
 

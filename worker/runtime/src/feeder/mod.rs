@@ -172,7 +172,9 @@ impl Feeder {
                 Some(Occasion::FewGained(it.population.worth_listing_singly(&ranges)?, position, it.sent))
             })
         };
-        let occasion = if retry.failures() > 0 {
+        // A list that was merely cut off gets every other try as it was, since pages of the newest state cost far more.
+        let was_refused = self.feed.problem.lock().as_ref().is_some_and(|problem| problem.code >= Some(400));
+        let occasion = if retry.failures() > 0 && (was_refused || retry.failures().is_multiple_of(2)) {
             Occasion::Retry
         } else if position == Version::default() {
             Occasion::First

@@ -38,6 +38,8 @@ pub struct Stored {
     pub creates: Vec<(String, HeaderMap)>,
     /// The path of each list, other than those that only count.
     pub lists: Vec<String>,
+    /// How many of the next lists of any age end halfway.
+    pub cut_lists: usize,
     /// The Namespaces that exist. Objects may be in others.
     pub namespaces: Vec<String>,
     /// What lists of any age get, if not the present.
@@ -121,6 +123,10 @@ async fn serve(
         Vec::new()
     } else if uri.path().ends_with("things") {
         stored.lists.push(uri.path().to_owned());
+        if has("resourceVersion=0") && stored.cut_lists > 0 {
+            stored.cut_lists -= 1;
+            return r#"{"metadata": {"resourceVersion": "1"}, "items": ["#.into_response();
+        }
         objects
             .into_iter()
             .filter(|((home, _), _)| ["", home].contains(&namespace))

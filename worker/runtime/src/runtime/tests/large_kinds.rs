@@ -80,3 +80,14 @@ async fn a_table_that_only_went_into_memory_is_confirmed_before_a_write_too() {
     assert_eq!(worker.children("shop"), 1);
     assert_eq!(worker.server.0.lock().lists, [ALL, &within("shop")]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_is_cut_off_is_tried_once_more_and_then_in_pages() {
+    let worker = in_large_cluster(&[]);
+    worker.want("shop", "parent", 1).await;
+    worker.server.0.lock().cut_lists = 5;
+    worker.hold(&[("shop", OWNER)]).await;
+    rest().await;
+    assert_eq!(worker.server.0.lock().cut_lists, 3);
+    assert_eq!(worker.children("shop"), 1);
+}
