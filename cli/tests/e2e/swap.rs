@@ -80,9 +80,9 @@ async fn settled_workloads_get_no_writes_for_a_minute(cx: &Cx) -> Result<()> {
         Ok(())
     })
     .await?;
-    let before = cx.writes().len();
+    let before = cx.mark();
     cx.holds_for(Duration::from_secs(60), "the engine writes nothing", async || {
-        let news = cx.writes().split_off(before);
+        let news = cx.writes_since(&before);
         ensure!(news.is_empty(), "{news:#?}");
         Ok(())
     })
@@ -152,10 +152,10 @@ async fn no_pod_restarts_and_nothing_is_made_twice_in_either_direction(lab: &Lab
     settle_workloads(&first).await?;
     stock.stop().await?;
 
-    let (before, writes_before) = (inventory(&first).await?, first.writes().len());
+    let (before, writes_before) = (inventory(&first).await?, first.mark());
     let fleet = Fleet::start(&cluster, lab.fleet_options()).await?;
     let second = succeed(lab, &first, &before, "second").await?;
-    let mut news = first.writes().split_off(writes_before);
+    let mut news = first.writes_since(&writes_before);
     // Stock labels its Endpoints only from 1.33.
     let label = json!({"endpoints.kubernetes.io/managed-by": "endpoint-controller"});
     let only_labels =

@@ -4,9 +4,15 @@ use anyhow::Result;
 use bulkhead_testbed::engine::canary;
 use bulkhead_testbed::proxy::{Calls, Effect, Fault, Verb, Write};
 use bulkhead_testbed::{Engine, Mock};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Action, Cx, eventually, refused_with};
+
+pub struct Mark {
+    writes: usize,
+    time: Timestamp,
+}
 
 impl Cx {
     /// Every write that the engine has attempted in the namespace, Events included, oldest first.
@@ -15,6 +21,22 @@ impl Cx {
         let proxy = self.cluster().proxy().expect("writes are only recorded on a cluster with `faults`");
         let is_canary = |write: &Write| write.resource == "configmaps" && write.name == canary::NAME;
         proxy.writes(|write| write.namespace == self.namespace() && !is_canary(write))
+    }
+
+    /// The present point in [`Cx::writes`].
+    pub fn mark(&self) -> Mark {
+        Mark { writes: self.writes().len(), time: Timestamp::now() }
+    }
+
+    /// The writes after `mark`, without Events that tell of the time before it. Under load Bulkhead stores those
+    /// seconds late, which `settle` cannot see.
+    pub fn writes_since(&self, mark: &Mark) -> Vec<Write> {
+        let occurred = |event: &Write| event.body()["lastTimestamp"].as_str()?.parse::<Timestamp>().ok();
+        let mut news = self.writes().split_off(mark.writes);
+        news.retain(|write| {
+            write.resource != "events" || occurred(write).is_none_or(|time| time >= mark.time)
+        });
+        news
     }
 
     /// How many writes with this verb to this resource have succeeded in the namespace.

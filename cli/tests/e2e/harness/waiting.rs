@@ -138,10 +138,10 @@ impl Cx {
     /// Lets the namespace settle, runs `action`, and requires that the engine writes nothing there in answer.
     pub async fn causes_no_writes<T>(&self, action: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
         self.settle().await?;
-        let before = self.writes().len();
+        let before = self.mark();
         let result = action().await?;
         self.stays("the engine writes nothing", async || {
-            let news = self.writes().split_off(before);
+            let news = self.writes_since(&before);
             ensure!(news.is_empty(), "{news:#?}");
             Ok(())
         })

@@ -65,10 +65,10 @@ async fn content_of_a_new_kind_is_not_missed(cx: &Cx) -> Result<()> {
 async fn no_pod_is_asked_for_in_a_namespace_that_is_going(cx: &Cx) -> Result<()> {
     cx.create(replica_set("web", 3)).await?;
     cx.ready_pods("web", 3).await?;
-    let before = cx.writes().len();
+    let before = cx.mark();
     cx.delete::<Namespace>(cx.namespace()).await?;
     cx.wait_until_gone::<Namespace>(cx.namespace()).await?;
-    let mut creates = cx.writes().split_off(before);
+    let mut creates = cx.writes_since(&before);
     creates.retain(|write| write.verb == Verb::Create && write.resource == "pods");
     ensure!(creates.is_empty(), "{creates:#?}");
     Ok(())
