@@ -120,21 +120,3 @@ impl<T: ?Sized> Reloading<T> {
 fn contents(files: &[PathBuf]) -> Vec<Option<String>> {
     files.iter().map(|file| read_text(file).ok()).collect()
 }
-
-/// Who a certificate names, as Kubernetes reads it.
-#[derive(Clone, Debug, Default)]
-pub struct Subject {
-    pub name: String,
-    pub groups: Vec<String>,
-}
-
-impl Subject {
-    pub fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
-        let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
-        let subject = certificate.subject();
-        let groups =
-            subject.iter_organization().filter_map(|group| group.as_str().ok()).map(str::to_owned).collect();
-        let name = subject.iter_common_name().last().and_then(|name| name.as_str().ok()).unwrap_or_default();
-        Some(Self { name: name.to_owned(), groups })
-    }
-}

@@ -4,9 +4,11 @@ mod accept;
 mod dial;
 mod grpc;
 mod material;
+pub mod subject;
 
 pub use accept::{Accepted, accept};
 pub use dial::Dialer;
 pub use grpc::{GrpcFlags, Role};
-pub use material::{Identity, Reloading, Subject, provider, roots, roots_from_pem};
+pub use material::{Identity, Reloading, provider, roots, roots_from_pem};
 pub use rustls::ServerConfig;
+pub use subject::Subject;
