@@ -55,6 +55,16 @@ fn a_true_status_gets_no_write_whatever_its_notation() {
 }
 
 #[test]
+fn limits_reach_the_status_as_written_and_huge_requests_add_up() {
+    let hard =
+        json!({"cpu": "1e30", "memory": "1e4294967296", "pods": "1234567890123456789012345678901234567891"});
+    let pods = ["2e40", "3e40"].map(|cpu| pod(json!({"containers": [container("a", cpu)]})));
+    let planned = fixture(pods).add::<Quota>(quota(&hard)).reconcile("q");
+    let used = json!({"cpu": "50e39", "memory": "0", "pods": "2"});
+    assert_eq!(planned.body(STATUS), &json!({"status": {"hard": hard, "used": used}}));
+}
+
+#[test]
 fn compute_is_charged_under_each_of_its_names() {
     let amounts =
         json!({"memory": "1Gi", "hugepages-2Mi": "4Mi", "example.com/gpu": "2", "ephemeral-storage": "1G"});

@@ -8,6 +8,18 @@ use serde::{Deserialize, Serialize};
 use crate::common::quantity::Quantity;
 
 pub type Amounts = BTreeMap<Name, Quantity>;
+pub type Limits = BTreeMap<Name, Limit>;
+
+/// It reaches the status as it was written. Another spelling of the same amount is no change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Limit(Name);
+
+impl PartialEq for Limit {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 || self.0.parse::<Quantity>().is_ok_and(|amount| other.0.parse() == Ok(amount))
+    }
+}
 
 #[derive(Debug, Deserialize)]
 pub struct Quota {
@@ -22,7 +34,7 @@ pub struct Quota {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    pub hard: Amounts,
+    pub hard: Limits,
     scopes: Vec<Name>,
     scope_selector: ScopeSelector,
 }
@@ -45,7 +57,7 @@ struct ScopeExpression {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
-    pub hard: Amounts,
+    pub hard: Limits,
     pub used: Amounts,
 }
 
