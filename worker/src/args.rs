@@ -85,6 +85,7 @@ impl ProcessFlags {
             writes_in_flight: self.max_writes_in_flight,
             rate_limit: rate_limit(self.kube_api_qps, self.kube_api_burst),
             protobuf: self.kube_api_content_type.last().is_some_and(|wanted| wanted.contains("protobuf")),
+            gates: bulkhead_controllers::GATES,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Kubernetes' built-in controllers, as pure reconcilers. They know nothing of gRPC, etcd or HTTP.
 
 mod accounts;
+mod admission;
 mod autoscaling;
 mod batch;
 mod bootstrap;
@@ -27,6 +28,7 @@ mod storage;
 
 mod views;
 
+pub use admission::GATES;
 pub use selection::Selection;
 pub use settings::Settings;
 #[doc(hidden)]

@@ -1,7 +1,9 @@
 //! Shows a message to serde as its JSON would look.
 
 use jiff::Timestamp;
-use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::value::{
+    BorrowedStrDeserializer, CowStrDeserializer, MapAccessDeserializer, SeqAccessDeserializer,
+};
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::forward_to_deserialize_any;
 
@@ -39,13 +41,15 @@ impl<'a> Deserializer<'a> for Value<'a> {
             Type::Time => {
                 let time = match parts()?.signed(1)? {
                     seconds @ 0.. => Timestamp::from_second(seconds).unwrap_or(crate::FAR_FUTURE),
-                    seconds => Timestamp::from_second(seconds).map_err(|_| Error::Unexpected)?,
+                    seconds => {
+                        Timestamp::from_second(seconds).unwrap_or(crate::FAR_PAST).max(crate::FAR_PAST)
+                    }
                 };
                 visitor.visit_string(time.to_string())
             }
             Type::Quantity => visitor.visit_borrowed_str(parts()?.text(1)?),
             Type::IntOrText if parts()?.signed(1)? == 0 => visitor.visit_i64(parts()?.signed(2)?),
-            Type::IntOrText => visitor.visit_borrowed_str(parts()?.text(3)?),
+            Type::IntOrText => visitor.visit_str(&String::from_utf8_lossy(parts()?.bytes(3)?)),
             Type::Message(message) => visitor.visit_map(self.members(message, None)?),
         }
     }
@@ -81,7 +85,7 @@ impl<'a> Deserializer<'a> for Value<'a> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        visitor.visit_enum(BorrowedStrDeserializer::new(self.1.text()?))
+        visitor.visit_enum(CowStrDeserializer::new(String::from_utf8_lossy(self.1.bytes()?)))
     }
 
     fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -1,5 +1,7 @@
 //! What the apiserver wraps around objects: single replies, watch events and lists.
 
+use std::borrow::Cow;
+
 use bytes::{Buf, Bytes, BytesMut};
 use serde::Deserialize;
 
@@ -23,7 +25,8 @@ pub struct Object<'a> {
 /// The start of an object's metadata.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Identity<'a> {
-    pub name: &'a str,
+    /// Some kinds, such as roles, allow any bytes in it.
+    pub name: Cow<'a, str>,
     pub namespace: &'a str,
     pub version: &'a str,
 }
@@ -44,7 +47,8 @@ impl<'a> Object<'a> {
     /// It works for any kind that has metadata, and reads nothing else.
     pub fn identity(self) -> Result<Identity<'a>, Error> {
         let metadata = Fields(Fields(self.bytes).bytes(1)?);
-        Ok(Identity { name: metadata.text(1)?, namespace: metadata.text(3)?, version: metadata.text(6)? })
+        let name = String::from_utf8_lossy(metadata.bytes(1)?);
+        Ok(Identity { name, namespace: metadata.text(3)?, version: metadata.text(6)? })
     }
 
     pub fn decode<T: Deserialize<'a>>(self) -> Result<T, Error> {

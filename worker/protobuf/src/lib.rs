@@ -18,6 +18,9 @@ pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 /// 9999-01-01. It stands for the times that Kubernetes has and `jiff` lacks, such as the last day of that year.
 pub const FAR_FUTURE: jiff::Timestamp = jiff::Timestamp::constant(253_370_764_800, 0);
 
+/// 0001-01-01. It stands for all earlier times, which only a protobuf client can store.
+pub const FAR_PAST: jiff::Timestamp = jiff::Timestamp::constant(-62_135_596_800, 0);
+
 /// None of them quotes a value, which may be secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

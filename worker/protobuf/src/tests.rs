@@ -57,7 +57,7 @@ fn pod(name: &str) -> Vec<Vec<u8>> {
 fn a_message_reads_as_its_json_would() {
     let document = document("Pod", &pod("web"));
     let object = Object::open(&document).unwrap();
-    assert_eq!(object.identity(), Ok(Identity { name: "web", namespace: "shop", version: "42" }));
+    assert_eq!(object.identity(), Ok(Identity { name: "web".into(), namespace: "shop", version: "42" }));
     let expected = json!({
         "metadata": {
             "name": "web", "namespace": "shop", "resourceVersion": "42", "creationTimestamp": "1970-01-02T00:00:00Z",

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bulkhead_shared::shard::Space;
 
+use crate::api::ApiError;
 use crate::cache::{Delta, Source};
 use crate::change::{Change, Keys};
 use crate::home::Home;
@@ -61,6 +62,14 @@ pub struct Right {
     /// With its subresource, as RBAC writes it: `pods/status`.
     pub resource: String,
     pub verb: &'static str,
+}
+
+/// A kind whose objects decide whether the apiserver admits a write. When one changes, the keys that it may have
+/// refused are tried again: those of its namespace, or all if it has none.
+#[derive(Clone, Copy, Debug)]
+pub struct Gate {
+    pub kind: Kind,
+    pub may_have_caused: fn(&ApiError) -> bool,
 }
 
 /// A pure reconciler and all that the runtime must know to run it.

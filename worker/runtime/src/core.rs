@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 
-use crate::api::wire::Glance;
+use crate::api::wire::{Glance, from_json};
 use crate::api::{Api, ApiError, Query, RateLimiter};
 use crate::cache::{Cache, Feed, Partition};
 use crate::clock::Contact;
@@ -85,6 +85,7 @@ impl Runner {
 
 pub struct Core {
     pub worker: String,
+    pub gates: &'static [crate::Gate],
     pub causes: crate::causes::Causes,
     pub api: Api,
     pub cache: Cache,
@@ -116,16 +117,20 @@ impl Core {
     ) -> Result<Bytes, ApiError> {
         // Taken first: a 404 says nothing about a successor that is cached while the request is under way.
         let cached = self.cache.newest(*kind, namespace, name);
+        let sent = tokio::time::Instant::now();
         let answer = self.api.query(query).await;
         match (&answer, cached) {
             (Ok(json), _) => {
-                let glance: Glance = serde_json::from_slice(json).unwrap_or_default();
+                let glance: Glance = from_json(json).unwrap_or_default();
                 self.route(self.cache.absorb(*kind, &glance, json));
             }
             (Err(error), Some(cached)) if error.is_not_found() => {
                 self.route(self.cache.bury(*kind, namespace, name, &cached.metadata().uid));
             }
             (Err(_), _) => {}
+        }
+        if query.is_for_whole_object() && answer.as_ref().err().is_none_or(ApiError::is_not_found) {
+            self.cache.settle(*kind, namespace, name, sent);
         }
         answer
     }

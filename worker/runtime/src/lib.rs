@@ -40,14 +40,14 @@ pub use cache::bench;
 pub use catalog::{Catalog, Resource};
 pub use change::{Change, Keys};
 pub use clock::Seen;
-pub use controller::{Controller, Right, Scope};
+pub use controller::{Controller, Gate, Right, Scope};
 pub use every_kind::Metadata;
 pub use object::{
     IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid,
     Version, View, any_time, null_as_default, qualified,
 };
 pub use outside::Grant;
-pub use plan::{Event, Fate, Halt, Outcome, Plan, Receipt, Target, Write, merge_patch};
+pub use plan::{Event, Fate, Halt, NewName, Outcome, Plan, Receipt, Target, Write, merge_patch};
 pub use readings::{Metric, Reading};
 pub use runtime::{Options, Runtime};
 pub use world::World;

@@ -11,6 +11,7 @@ use crate::controller::{Scope, Trigger};
 use crate::core::{Core, Runner};
 use crate::discovery::{Discovered, extends_the_api};
 use crate::home::Home;
+use crate::object::Kind;
 use crate::queue::Key;
 use crate::ranges::RangeSet;
 use crate::world::{Context, World};
@@ -40,6 +41,14 @@ impl Core {
             if partition.home.as_ref().is_some_and(|home| !self.ownership.owns(home)) {
                 continue;
             }
+            self.retry_refused(feed.kind(), &delta);
+            // No mapping sees an unreadable object go, and it may have held others up.
+            if delta.old.as_ref().is_some_and(|old| old.is_unreadable())
+                && delta.new.as_ref().is_none_or(|new| !new.is_unreadable())
+            {
+                let hash = partition.home.as_ref().and_then(|home| HashRange::new(home.hash, home.hash));
+                self.seed_after_sync(&feed, &[hash.unwrap_or(HashRange::ALL)].into_iter().collect());
+            }
             for runner in &self.runners {
                 let triggers = runner.controller.triggers.iter();
                 for trigger in triggers.filter(|trigger| trigger.listens_to(&feed, &discovered)) {
@@ -54,6 +63,18 @@ impl Core {
                 }
             }
         }
+    }
+
+    fn retry_refused(&self, kind: Kind, delta: &Delta) {
+        let Some(gate) = self.gates.iter().find(|gate| gate.kind == kind) else { return };
+        let Some(meta) = delta.new.iter().chain(&delta.old).map(|object| object.metadata()).next() else {
+            return;
+        };
+        let namespace = if kind.is_namespace() { &meta.name } else { &meta.namespace };
+        let home = (!namespace.is_empty()).then(|| Home::new(Space::Namespace, namespace));
+        self.runners
+            .iter()
+            .for_each(|runner| runner.queue.retry_refused(home.as_ref(), gate.may_have_caused));
     }
 
     pub fn seed_after_gain(&self, space: Space, range: HashRange) {

@@ -3,19 +3,22 @@
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 
+use crate::api::wire::from_json;
 use crate::api::{ApiError, Query};
 use crate::cache::{Departures, Feed, FeedId, Stored, Table, Tables};
 use crate::clock::Seen;
+use crate::controller::Controller;
 use crate::discovery::Discovered;
 use crate::home::Home;
 use crate::object::{IndexKey, Kind, Labels, Meta, MetaOnly, Name, Selector, Uid, View};
-use crate::plan::{Halt, Memory};
+use crate::plan::{Halt, Memory, Outcome, Target};
 use crate::queue::Hints;
 
 /// All that a reconcile knows beside the cache.
@@ -27,6 +30,8 @@ pub(crate) struct Context {
     pub in_touch_since: Timestamp,
     pub owned_since: Timestamp,
     pub late_writes_until: Option<Timestamp>,
+    /// Our own writes of unknown outcome, and until when each may land.
+    pub doubts: Vec<(Target, Timestamp)>,
     pub memory: Option<Memory>,
     pub hints: Hints,
     /// The discovered kinds that this pass has failed to list.
@@ -52,13 +57,21 @@ pub(crate) struct Trail {
     pub wants_fresh: bool,
     pub asked: BTreeMap<Query, Option<Subject>>,
     pub calls: BTreeMap<String, crate::outside::Call>,
-    pub undecodable: Option<String>,
+    /// An unreadable object that a look-up met.
+    met: Option<String>,
+    /// By view, one that a look-up by index could not judge.
+    unjudged: BTreeMap<TypeId, (Kind, String)>,
+    /// The views whose unreadable objects the reconciler answers for.
+    excused: BTreeSet<TypeId>,
 }
 
 /// One namespace, node or duty, with the cluster-scoped objects that every worker has.
 ///
 /// The cache shows this worker's own writes at once, but may lag behind anyone else's. Before deleting or
 /// adopting because of what it shows or lacks, check with [`World::live`]. Lists are sorted by name.
+///
+/// An object that its view cannot decode is never taken for absent. A look-up that meets one fails the reconcile.
+/// One by index or selector cannot tell whether it would have, so the plan then destroys no object of another kind.
 ///
 /// # Panics
 ///
@@ -102,9 +115,29 @@ impl<'a> World<'a> {
         seen.0 + self.context.clock_step
     }
 
-    /// Set while a write of unknown outcome, ours or an earlier owner's, may still land.
+    /// Set while writes of the shard's last owner may still land. Nothing tells which objects they were for.
     pub fn late_writes_until(&self) -> Option<Timestamp> {
         self.context.late_writes_until
+    }
+
+    /// Set while a write to this object may still land: one of ours of unknown outcome, or any of the last owner's.
+    pub fn late_writes_to(&self, kind: Kind, namespace: &str, name: &str) -> Option<Timestamp> {
+        // A write without a name is for a whole collection.
+        let concerns = |target: &Target| {
+            target.kind == kind && target.namespace == namespace && ["", name].contains(&target.name.as_str())
+        };
+        let own = self.context.doubts.iter().filter(|(target, _)| concerns(target));
+        own.map(|(_, until)| *until).chain(self.late_writes_until()).max()
+    }
+
+    /// The objects of a kind for which a write of ours, of unknown outcome, may still land.
+    pub fn doubted(&self, kind: Kind) -> Vec<&'a Target> {
+        self.context.doubts.iter().map(|(target, _)| target).filter(|target| target.kind == kind).collect()
+    }
+
+    /// Set while any write in this namespace, node or duty may still land.
+    pub fn any_late_write_until(&self) -> Option<Timestamp> {
+        self.context.doubts.iter().map(|(_, until)| *until).chain(self.late_writes_until()).max()
     }
 
     /// What this key's last plan [remembered](crate::Plan::remember).
@@ -119,7 +152,22 @@ impl<'a> World<'a> {
     }
 
     pub fn get<T: View>(&self, name: &str) -> Option<&'a T> {
-        self.views(self.table::<T>().get(name)).pop()
+        let object = self.table::<T>().get(name)?;
+        if object.is_unreadable() {
+            self.trail.borrow_mut().met = Some(describe::<T>(object));
+        }
+        object.view()
+    }
+
+    /// The objects that `T` cannot decode. From here on this pass's look-ups of `T` leave them out, except
+    /// [`World::get`], and the caller answers for keeping whatever they may hold. For a duty, in which one
+    /// object must not stop the work on all others.
+    pub fn unreadable<T: View>(&self) -> Vec<&'a Meta> {
+        let table = self.table::<T>();
+        let mut trail = self.trail.borrow_mut();
+        trail.excused.insert(TypeId::of::<T>());
+        trail.unjudged.remove(&TypeId::of::<T>());
+        table.unreadable().map(|object| object.metadata()).collect()
     }
 
     pub fn all<T: View>(&self) -> Vec<&'a T> {
@@ -132,12 +180,12 @@ impl<'a> World<'a> {
 
     /// The objects that name `owner` in any owner reference.
     pub fn owned_by<T: View>(&self, owner: &Uid) -> Vec<&'a T> {
-        self.indexed(IndexKey::owner(owner))
+        self.views(self.table::<T>().indexed(IndexKey::owner(owner)))
     }
 
     /// The objects whose [`View::index_keys`] hold `key`.
     pub fn indexed<T: View>(&self, key: IndexKey) -> Vec<&'a T> {
-        self.views(self.table::<T>().indexed(key))
+        self.views(self.partly_indexed::<T>().indexed(key))
     }
 
     /// The objects that `selector` matches.
@@ -147,7 +195,7 @@ impl<'a> World<'a> {
 
     /// The objects whose own [`View::selector`] matches `labels`.
     pub fn selecting<T: View>(&self, labels: &Labels) -> Vec<&'a T> {
-        self.views(self.table::<T>().selecting(labels))
+        self.views(self.partly_indexed::<T>().selecting(labels))
     }
 
     /// The object as it is now, read from the apiserver once per pass. Its view need not be declared.
@@ -177,6 +225,40 @@ impl<'a> World<'a> {
         self.trail.borrow_mut().wants_fresh = true;
     }
 
+    /// Calls the reconciler, and holds its outcome to what it could not read.
+    pub(crate) fn reconcile(&self, controller: &Controller, key: &str) -> (Outcome, Trail) {
+        let mut outcome = catch_unwind(AssertUnwindSafe(|| (controller.reconcile)(key, self)))
+            .unwrap_or_else(|_| Err(Halt::Failed("the reconcile panicked".to_owned())));
+        let mut trail = self.trail.take();
+        if let Some(object) = &trail.met {
+            outcome = Err(Halt::Failed(format!("{object} cannot be decoded")));
+            // They were asked for as though the object were absent.
+            trail.calls.clear();
+        }
+        if let Ok(plan) = &mut outcome
+            && !trail.unjudged.is_empty()
+        {
+            // A look-up of the written kind found what to act on. One of another kind found reasons to keep it.
+            plan.withhold(|write| {
+                let (_, object) = trail.unjudged.values().find(|(kind, _)| *kind != write.target.kind)?;
+                Some(format!("{object} cannot be decoded, and may need it"))
+            });
+        }
+        (outcome, trail)
+    }
+
+    /// For a look-up by what only a decoded object can tell.
+    fn partly_indexed<T: View>(&self) -> &'a Table {
+        let table = self.table::<T>();
+        let mut trail = self.trail.borrow_mut();
+        if let Some(object) = table.unreadable().next()
+            && !trail.excused.contains(&TypeId::of::<T>())
+        {
+            trail.unjudged.insert(TypeId::of::<T>(), (T::kind(), describe::<T>(object)));
+        }
+        table
+    }
+
     fn live_object<T: DeserializeOwned>(
         &self,
         query: Query,
@@ -204,7 +286,7 @@ impl<'a> World<'a> {
             self.trail.borrow_mut().asked.insert(query, subject);
             return Err(Halt::Asked);
         };
-        Ok(answer.clone().and_then(|json| serde_json::from_slice(&json).map_err(ApiError::unreadable)))
+        Ok(answer.clone().and_then(|json| from_json(&json).map_err(ApiError::unreadable)))
     }
 
     fn table<T: View>(&self) -> &'a Table {
@@ -228,11 +310,17 @@ impl<'a> World<'a> {
     fn views<T: View>(&self, objects: impl IntoIterator<Item = &'a Stored>) -> Vec<&'a T> {
         let view = |object: &'a Stored| {
             object.view().or_else(|| {
-                self.trail.borrow_mut().undecodable =
-                    Some(format!("{} {}", T::kind().name, object.metadata().name));
+                let mut trail = self.trail.borrow_mut();
+                if !trail.excused.contains(&TypeId::of::<T>()) {
+                    trail.met = Some(describe::<T>(object));
+                }
                 None
             })
         };
         objects.into_iter().filter_map(view).collect()
     }
+}
+
+fn describe<T: View>(object: &Stored) -> String {
+    format!("{} {}", T::kind().name, object.metadata().name)
 }

@@ -42,7 +42,7 @@ impl State {
             queue: Queue::new(config.backoff),
             flights: BTreeMap::new(),
             errands: Errands::default(),
-            fence: world.late_writes_until().map(Fence::new),
+            fence: world.any_late_write_until().map(Fence::new),
             attempts: 0,
             has_storage_news: false,
         }

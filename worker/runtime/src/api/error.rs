@@ -118,7 +118,11 @@ impl ApiError {
 
     /// Whether a write may have been applied, or may still be.
     pub fn outcome_is_unknown(&self) -> bool {
-        self.code.is_none_or(|code| !(400..500).contains(&code) || code == 408)
+        // Admission comes before storage, whatever status its failure is given.
+        let is_from_admission = ["Internal error occurred: failed calling webhook ", "admission webhook "]
+            .iter()
+            .any(|start| self.message.starts_with(start));
+        self.code.is_none_or(|code| (!(400..500).contains(&code) || code == 408) && !is_from_admission)
     }
 
     pub(crate) fn is_throttled(&self) -> bool {
@@ -142,7 +146,9 @@ mod tests {
     }
 
     #[test]
-    fn only_a_client_error_shows_that_nothing_was_written() {
+    fn only_a_client_error_or_a_webhook_shows_that_nothing_was_written() {
+        let dead = r#"{"message":"Internal error occurred: failed calling webhook \"a\": refused"}"#;
+        assert!(!refusal(500, dead).outcome_is_unknown());
         assert!(!refusal(403, "").outcome_is_unknown());
         assert!(refusal(500, "").outcome_is_unknown());
         assert!(refusal(504, "").outcome_is_unknown());

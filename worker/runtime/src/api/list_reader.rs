@@ -3,7 +3,7 @@
 use bulkhead_protobuf::{self as protobuf, ListPart};
 use bytes::{Buf, BytesMut};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::wire::{Encoded, PageHeader, Unreadable};
 
@@ -28,8 +28,8 @@ enum Place {
 }
 
 enum Part<'a> {
-    Header(&'a RawValue),
-    Item(&'a RawValue),
+    Header(&'a [u8]),
+    Item(&'a [u8]),
     Other,
 }
 
@@ -65,8 +65,8 @@ impl ListReader {
                 }
                 while let Some((part, next, rest)) = step(unread, *place)? {
                     match part {
-                        Part::Header(header) => self.header = Some(serde_json::from_str(header.get())?),
-                        Part::Item(item) => visit(Encoded::Bare(item.get().as_bytes()))?,
+                        Part::Header(header) => self.header = Some(Encoded::Bare(header).decode()?),
+                        Part::Item(item) => visit(Encoded::Bare(item))?,
                         Part::Other => {}
                     }
                     *place = next;
@@ -105,7 +105,7 @@ fn step(json: &[u8], place: Place) -> Result<Option<Step<'_>>, Unreadable> {
         (Place::Start, b'{') | (Place::AmongItems, b']') => Some((Part::Other, Place::AmongMembers, rest)),
         (Place::AmongMembers, b'}') => Some((Part::Other, Place::End, rest)),
         (Place::AmongMembers | Place::AmongItems, b',') => Some((Part::Other, place, rest)),
-        (Place::AmongItems, _) => value(json)?.map(|(item, rest)| (Part::Item(item), place, rest)),
+        (Place::AmongItems, _) => raw(json)?.map(|(item, rest)| (Part::Item(item), place, rest)),
         (Place::AmongMembers, _) => member(json)?,
         (Place::Start | Place::End, _) => return Err(Unreadable::List),
     })
@@ -122,7 +122,12 @@ fn member(json: &[u8]) -> Result<Option<Step<'_>>, Unreadable> {
         return Ok(Some((Part::Other, Place::AmongItems, rest)));
     }
     let part = |raw| if name == "metadata" { Part::Header(raw) } else { Part::Other };
-    Ok(value(rest)?.map(|(raw, rest)| (part(raw), Place::AmongMembers, rest)))
+    Ok(raw(rest)?.map(|(raw, rest)| (part(raw), Place::AmongMembers, rest)))
+}
+
+/// The next value's bytes. Only its extent is checked, so what an item holds cannot fail the list.
+fn raw(json: &[u8]) -> Result<Option<(&[u8], &[u8])>, Unreadable> {
+    Ok(value::<IgnoredAny>(json)?.map(|(_, rest)| json.split_at(json.len() - rest.len())))
 }
 
 fn value<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<Option<(T, &'a [u8])>, Unreadable> {
@@ -163,6 +168,22 @@ mod tests {
                 assert_eq!(read(&list, length), Some((7, items.clone())), "{length}");
                 assert_eq!(read(&list[..length], 5), None);
             }
+        }
+    }
+
+    #[test]
+    fn what_an_item_holds_does_not_fail_the_list() {
+        let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
+        let odd: [&[u8]; 4] = [b"\"\xff\"", br#""\ud800""#, b"1e999", deep.as_bytes()];
+        for odd in odd {
+            let item = [br#"{"spec":"#, odd, br#","metadata":{"name":"a","resourceVersion":"3"}}"#].concat();
+            let list =
+                [br#"{"metadata":{"resourceVersion":"7"},"items":["#, &*item, b",", &item, b"]}"].concat();
+            let (mut reader, mut names) = (ListReader::new(false), Vec::new());
+            let mut keep = |item: Encoded<'_>| item.header().map(|header| names.push(header.name));
+            list.chunks(7).try_for_each(|chunk| reader.push(chunk, &mut keep)).unwrap();
+            reader.finish(keep).unwrap();
+            assert_eq!(names, ["a", "a"]);
         }
     }
 

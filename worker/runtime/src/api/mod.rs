@@ -94,6 +94,10 @@ impl Query {
         &self.path
     }
 
+    pub(crate) fn is_for_whole_object(&self) -> bool {
+        self.accept == JSON
+    }
+
     pub(crate) fn accepting(self, accept: &'static str) -> Self {
         Self { accept, ..self }
     }

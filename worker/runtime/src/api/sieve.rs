@@ -1,15 +1,15 @@
 //! Live lists of metadata that bypass the cache. They are sifted page by page, so only what was asked for is kept.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use super::stream::PAGE_SIZE;
 use super::{Api, ApiError, Query};
-use crate::object::{OwnerRef, Uid, null_as_default};
+use crate::object::{OwnerRef, Uid, Version, null_as_default};
 
 /// Which objects of a list are wanted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,13 +53,14 @@ impl Sieve {
                 return Ok(None);
             }
         }
-        let Item::<Map<String, Value>> { mut metadata } = serde_json::from_str(object)?;
+        // The bulky parts stay unparsed: they may be nested deeper, or hold larger numbers, than a `Value` can.
+        let Item::<BTreeMap<String, &RawValue>> { mut metadata } = serde_json::from_str(object)?;
         metadata.retain(|field, value| match field.as_str() {
             "managedFields" | "annotations" | "labels" => false,
-            "resourceVersion" => value.as_str().is_some_and(|version| version.parse::<u64>().is_ok()),
+            "resourceVersion" => serde_json::from_str::<Version>(value.get()).is_ok(),
             _ => true,
         });
-        Ok(Some(metadata.into()))
+        serde_json::to_value(metadata).map(Some)
     }
 }
 
@@ -70,7 +71,8 @@ impl Api {
         let (mut query, mut kept) = (first.clone(), Vec::new());
         loop {
             let body = self.call(query.request()?).await?;
-            let page: Page<'_> = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
+            let body = String::from_utf8_lossy(&body);
+            let page: Page<'_> = serde_json::from_str(&body).map_err(ApiError::unreadable)?;
             for item in page.items.into_iter().flatten() {
                 let metadata = sieve.sift(item.get()).map_err(ApiError::unreadable)?;
                 kept.extend(metadata.map(|metadata| metadata.to_string()));
@@ -97,5 +99,12 @@ mod tests {
         let sift = |uid: &str| Sieve::OwnedByAnyOf([uid.into()].into()).sift(&object.to_string()).unwrap();
         assert_eq!(sift("a"), Some(json!({"ownerReferences": owners})));
         assert_eq!(sift("b"), None);
+    }
+
+    #[test]
+    fn depth_and_huge_numbers_do_not_fail_an_object() {
+        let odd = format!("{}1e999{}", "[".repeat(200), "]".repeat(200));
+        let object = format!(r#"{{"metadata":{{"name":"a","managedFields":{odd}}},"spec":{odd}}}"#);
+        assert_eq!(Sieve::All.sift(&object).unwrap(), Some(json!({"name": "a"})));
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::error::Status;
 use super::naps::Naps;
-use super::wire::{Encoded, EventType, Glance, Header, Unreadable, WatchEvent};
+use super::wire::{Encoded, EventType, Glance, Header, Unreadable, WatchEvent, from_json};
 use super::{ApiError, is_protobuf, skim};
 
 /// The apiserver sends a bookmark about once a minute, so a longer silence is probably a dead connection.
@@ -70,8 +70,7 @@ fn glance(event: &[u8], is_protobuf: bool) -> Result<(EventType, Header), Unread
             if what == EventType::Error { Header::default() } else { Encoded::Protobuf(object).header()? };
         return Ok((what, header));
     }
-    let parse =
-        || serde_json::from_slice::<WatchEvent<Glance>>(event).map(|it| (it.what, it.object.metadata));
+    let parse = || from_json::<WatchEvent<Glance>>(event).map(|it| (it.what, it.object.metadata));
     Ok(skim::event(event).map_or_else(parse, Ok)?)
 }
 

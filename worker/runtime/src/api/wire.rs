@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::skim;
-use crate::object::{Name, Version};
+use crate::object::{Meta, MetaOnly, Name, Uid, Version};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -68,10 +68,28 @@ pub enum Encoded<'a> {
 impl Encoded<'_> {
     pub fn decode<T: DeserializeOwned>(self) -> Result<T, Unreadable> {
         Ok(match self {
-            Self::Bare(json) => serde_json::from_slice(json)?,
-            Self::InEvent(json) => serde_json::from_slice::<WatchEvent<T>>(json)?.object,
+            Self::Bare(json) => from_json(json)?,
+            Self::InEvent(json) => from_json::<WatchEvent<T>>(json)?.object,
             Self::Protobuf(object) => object.decode()?,
         })
+    }
+
+    /// Without annotations. If the rest cannot be decoded, only the identity.
+    pub fn metadata(self) -> Result<Meta, Unreadable> {
+        #[derive(Deserialize)]
+        struct Outer<M> {
+            metadata: M,
+        }
+        #[derive(Deserialize)]
+        struct Inner {
+            uid: Uid,
+        }
+        if let Ok(MetaOnly { meta }) = self.decode() {
+            return Ok(Meta { annotations: Default::default(), ..meta });
+        }
+        let (Header { name, namespace, version, .. }, Outer { metadata: Inner { uid } }) =
+            (self.header()?, self.decode()?);
+        Ok(Meta { name, namespace, version, uid, ..Meta::default() })
     }
 
     pub fn header(self) -> Result<Header, Unreadable> {
@@ -81,7 +99,7 @@ impl Encoded<'_> {
             Self::Protobuf(object) => {
                 let Identity { name, namespace, version } = object.identity()?;
                 let header = |version| Header {
-                    name: name.into(),
+                    name: name.as_ref().into(),
                     namespace: namespace.into(),
                     version,
                     deleted: None,
@@ -91,6 +109,11 @@ impl Encoded<'_> {
         };
         skimmed.map_or_else(|| Ok(self.decode::<Glance>()?.metadata), Ok)
     }
+}
+
+/// Fields that hold raw JSON, such as `managedFields`, come back with whatever bytes were stored in them.
+pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_str(&String::from_utf8_lossy(json))
 }
 
 /// Why bytes could not be decoded. serde's own message may quote a value, which may be secret.

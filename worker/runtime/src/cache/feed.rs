@@ -12,7 +12,7 @@ use super::table::Stored;
 use crate::api::wire::{Encoded, Unreadable};
 use crate::api::{ApiError, Collection, Detail, Subset};
 use crate::home::Home;
-use crate::object::{Kind, MetaOnly, Reach, Version, View, qualified};
+use crate::object::{Kind, MetaOnly, Reach, Undecoded, Version, View, qualified};
 use crate::ranges::RangeSet;
 use crate::turns::Turns;
 
@@ -158,16 +158,15 @@ impl Feed {
     /// An object that the view cannot decode is kept as bare metadata, which blocks only its own readers.
     pub fn decode(&self, encoded: Encoded<'_>) -> Option<Stored> {
         (self.source.decode)(encoded).unwrap_or_else(|error| {
-            let bare = decode_metadata(encoded).ok().flatten();
-            let meta = bare.as_ref().map(|object| object.metadata());
+            let meta = encoded.metadata().ok();
             tracing::warn!(
                 kind = %self.kind(),
-                namespace = meta.map(|meta| meta.namespace.as_str()),
-                name = meta.map(|meta| meta.name.as_str()),
+                namespace = meta.as_ref().map(|meta| meta.namespace.as_str()),
+                name = meta.as_ref().map(|meta| meta.name.as_str()),
                 %error,
                 "cannot decode an object"
             );
-            bare
+            meta.map(|meta| Arc::new(Undecoded(meta)) as Stored)
         })
     }
 }

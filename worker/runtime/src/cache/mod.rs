@@ -19,6 +19,7 @@ use std::sync::Arc;
 use bulkhead_shared::shard::{HashRange, Space};
 use jiff::Timestamp;
 use parking_lot::RwLock;
+use tokio::time::Instant;
 
 pub use departures::Departures;
 pub use feed::{Feed, FeedId, Source, hash_of};
@@ -30,7 +31,7 @@ pub use table::{Delta, Listed, Stored, Table};
 use crate::api::Detail;
 use crate::api::wire::{Encoded, Glance, Header};
 use crate::home::Home;
-use crate::object::{Kind, MetaOnly, Name, Uid};
+use crate::object::{Kind, Name, Uid};
 use crate::ranges::RangeSet;
 
 pub struct Changed {
@@ -219,7 +220,7 @@ impl Cache {
             match feed.decode(Encoded::Bare(json)) {
                 Some(object) => table.observe(key, object),
                 None if table.get(key).is_none() => None,
-                None => table.bury(key, &Encoded::Bare(json).decode::<MetaOnly>().ok()?.meta.uid),
+                None => table.bury(key, &Encoded::Bare(json).metadata().ok()?.uid),
             }
         })
     }
@@ -228,10 +229,18 @@ impl Cache {
         self.edit(kind, namespace, name, |_, table, key| table.bury(key, uid))
     }
 
-    /// Marks the tables that a write of unknown outcome may have changed.
+    /// Marks an object that a write of unknown outcome may have changed; without a name, all in the namespace.
     pub fn doubt(&self, kind: Kind, namespace: &str, name: &str) {
         self.edit(kind, namespace, name, |_, table, _| {
-            table.doubt();
+            table.doubt(namespace, name);
+            None
+        });
+    }
+
+    /// A read of the object that was sent at `sent` has been taken in.
+    pub fn settle(&self, kind: Kind, namespace: &str, name: &str, sent: Instant) {
+        self.edit(kind, namespace, name, |_, table, _| {
+            table.settle(namespace, name, sent);
             None
         });
     }

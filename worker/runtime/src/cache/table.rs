@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::index::{Index, Key};
-use crate::object::{IndexKey, Labels, Object, Selector, Uid, Version};
+use crate::object::{IndexKey, Labels, Name, Object, Selector, Uid, Version};
 
 pub type Stored = Arc<dyn Object>;
 
@@ -27,6 +27,9 @@ struct Tombstone {
     buried: Instant,
 }
 
+/// More objects in doubt are cheaper to list than to read one by one.
+const MOST_READ_SINGLY: usize = 16;
+
 #[derive(Default)]
 pub struct Table {
     objects: BTreeMap<Key, Stored>,
@@ -36,8 +39,8 @@ pub struct Table {
     floor: Version,
     /// When the last list was sent.
     listed: Option<Instant>,
-    /// When a write last ended without a known outcome.
-    doubted: Option<Instant>,
+    /// By namespace and name, when a write ended without a known outcome, unless the object was read since.
+    doubted: BTreeMap<(Name, Name), Instant>,
 }
 
 impl Table {
@@ -69,14 +72,31 @@ impl Table {
         keys.into_iter().filter_map(|key| self.get(key)).filter(selects).collect()
     }
 
-    /// Whether the table was listed after `since`, and after every write of unknown outcome.
-    pub fn is_confirmed(&self, since: Instant) -> bool {
-        self.listed
-            .is_some_and(|listed| listed >= since && self.doubted.is_none_or(|doubted| listed > doubted))
+    pub fn unreadable(&self) -> impl Iterator<Item = &Stored> {
+        self.indexed(IndexKey::unreadable())
     }
 
-    pub fn doubt(&mut self) {
-        self.doubted = Some(Instant::now());
+    /// Whether the table was listed after `since`, and each object read after its last write of unknown outcome.
+    pub fn is_confirmed(&self, since: Instant) -> bool {
+        self.listed >= Some(since) && self.doubted.is_empty()
+    }
+
+    /// The objects whose reading would confirm the table. `None` if that takes a list.
+    pub fn few_doubts(&self, since: Instant) -> Option<Vec<(Name, Name)>> {
+        let are_few =
+            self.doubted.len() <= MOST_READ_SINGLY && self.doubted.keys().all(|(_, name)| !name.is_empty());
+        (self.listed >= Some(since) && are_few).then(|| self.doubted.keys().cloned().collect())
+    }
+
+    pub fn doubt(&mut self, namespace: &str, name: &str) {
+        // From here on only a list will do, so one entry without a name can stand for any number.
+        let object = if self.doubted.len() > MOST_READ_SINGLY { ("", "") } else { (namespace, name) };
+        self.doubted.insert((object.0.into(), object.1.into()), Instant::now());
+    }
+
+    pub fn settle(&mut self, namespace: &str, name: &str, sent: Instant) {
+        self.doubted
+            .retain(|object, doubted| *doubted >= sent || (&*object.0, &*object.1) != (namespace, name));
     }
 
     /// Whether dropping the table would lose nothing, given how far its watch has come.
@@ -139,6 +159,7 @@ impl Table {
 
     pub fn mark_listed(&mut self, sent: Option<Instant>) {
         self.listed = self.listed.max(sent);
+        self.doubted.retain(|_, doubted| Some(*doubted) >= sent);
     }
 
     fn set(&mut self, key: &str, new: Option<Stored>) -> Delta {

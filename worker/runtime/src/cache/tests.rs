@@ -3,8 +3,6 @@ use rand::{RngExt, SeedableRng};
 use serde::Deserialize;
 use serde_json::json;
 
-use tokio::time::Instant;
-
 use super::*;
 use crate::object::Version;
 use crate::object::{Labels, Meta, Selector, View};
@@ -260,9 +258,24 @@ async fn only_a_list_sent_after_a_gain_and_after_a_doubt_confirms() {
     assert!(!table.is_confirmed(gained));
     table.mark_listed(Some(gained));
     assert!(table.is_confirmed(gained));
-    table.doubt();
+    table.doubt("shop", "");
+    assert_eq!(table.few_doubts(gained), None);
     assert!(!table.is_confirmed(gained));
     tick().await;
     table.mark_listed(Some(Instant::now()));
+    assert!(table.is_confirmed(gained));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_about_one_object_ends_when_that_one_is_read() {
+    let (mut table, gained) = (Table::default(), Instant::now());
+    table.mark_listed(Some(gained));
+    table.doubt("shop", "web");
+    table.settle("shop", "web", gained);
+    assert_eq!(table.few_doubts(gained), Some(vec![("shop".into(), "web".into())]));
+    tokio::time::advance(std::time::Duration::from_millis(1)).await;
+    table.settle("shop", "other", Instant::now());
+    assert!(!table.is_confirmed(gained));
+    table.settle("shop", "web", Instant::now());
     assert!(table.is_confirmed(gained));
 }

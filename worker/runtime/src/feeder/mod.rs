@@ -18,7 +18,7 @@ use crate::api::{ApiError, Sighting, Subset, Watch};
 use crate::cache::{Census, Feed, News, Observation, hash_of};
 use crate::core::Core;
 use crate::home::Home;
-use crate::object::{MetaOnly, Name, Version};
+use crate::object::{Name, Version};
 use crate::ranges::RangeSet;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
@@ -331,7 +331,7 @@ pub fn decode(feed: &Feed, home: Option<Home>, sighting: Sighting) -> Option<Obs
     let present = (sighting.what != EventType::Deleted).then(|| feed.decode(object)).flatten();
     let news = match present {
         Some(object) => News::Present(object),
-        None => News::Gone(object.decode::<MetaOnly>().ok()?.meta.uid),
+        None => News::Gone(object.metadata().ok()?.uid),
     };
     Some(Observation { home, header: sighting.header, news })
 }

@@ -16,7 +16,7 @@ pub use selector::{Operator, Requirement, Selector};
 pub use shared::Shared;
 pub use time::any_time;
 pub use view::{IndexKey, Reach, View, null_as_default};
-pub(crate) use view::{MetaOnly, Object};
+pub(crate) use view::{MetaOnly, Object, Undecoded};
 
 /// A short string. Most names, label keys and label values fit without an allocation.
 pub type Name = compact_str::CompactString;

@@ -105,6 +105,11 @@ impl IndexKey {
         Self::of("/waiting")
     }
 
+    pub(crate) fn unreadable() -> Self {
+        static KEY: LazyLock<IndexKey> = LazyLock::new(|| IndexKey::of("/unreadable"));
+        *KEY
+    }
+
     pub(crate) fn label(key: &str, value: &str) -> Self {
         Self::of(("/label", key, value))
     }
@@ -116,6 +121,10 @@ pub(crate) trait Object: Any + Send + Sync {
     fn label_selector(&self) -> Option<&Selector>;
     /// Beside those of its owners, which every object has.
     fn own_index_keys(&self) -> Vec<IndexKey>;
+
+    fn is_unreadable(&self) -> bool {
+        false
+    }
 }
 
 impl dyn Object {
@@ -142,8 +151,7 @@ impl<T: View> Object for T {
     }
 }
 
-/// An object of a discovered kind, or one that its view could not decode. The latter must stay visible:
-/// a controller that took it for absent would replace it without end.
+/// An object of a discovered kind.
 #[derive(Deserialize)]
 pub(crate) struct MetaOnly {
     #[serde(rename = "metadata")]
@@ -161,6 +169,28 @@ impl Object for MetaOnly {
 
     fn own_index_keys(&self) -> Vec<IndexKey> {
         label_keys(&self.meta).collect()
+    }
+}
+
+/// An object that its view could not decode. It must stay visible: a controller that took it for absent would
+/// replace it without end, or let go of what it uses.
+pub(crate) struct Undecoded(pub Meta);
+
+impl Object for Undecoded {
+    fn metadata(&self) -> &Meta {
+        &self.0
+    }
+
+    fn label_selector(&self) -> Option<&Selector> {
+        None
+    }
+
+    fn own_index_keys(&self) -> Vec<IndexKey> {
+        label_keys(&self.0).chain([IndexKey::unreadable()]).collect()
+    }
+
+    fn is_unreadable(&self) -> bool {
+        true
     }
 }
 

@@ -5,10 +5,10 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bulkhead_shared::host::{Holding, Released, Role};
 use bulkhead_shared::ids::{Epoch, IncarnationId};
+use bulkhead_shared::protocol::LATE_WRITES;
 use bulkhead_shared::shard::{HashRange, Shard, Space};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -16,10 +16,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::home::Home;
+use crate::plan::Target;
 use crate::ranges::RangeSet;
-
-/// The apiserver works on a write for this long at most, whatever became of the client.
-const LATE_WRITE_WINDOW: Duration = Duration::from_secs(34);
 
 /// An unbroken stretch of ownership, under one incarnation. A new epoch for a shard starts a new one; a split
 /// or a merge does not.
@@ -38,6 +36,7 @@ pub struct Ticket {
     pub term: Term,
     /// Since when the right has lasted without a break.
     pub since: Instant,
+    /// Of the last owner.
     pub late_writes_until: Option<Instant>,
 }
 
@@ -65,8 +64,8 @@ struct State {
     tenures: BTreeMap<(Space, u64), Tenure>,
     terms: u64,
     in_flight: HashMap<Home, usize>,
-    /// Homes with a write of unknown outcome, and until when it may land.
-    doubts: HashMap<Home, Instant>,
+    /// The writes of unknown outcome, and until when each may land.
+    doubts: HashMap<Home, Vec<(Target, Instant)>>,
 }
 
 #[derive(Default)]
@@ -205,10 +204,8 @@ impl Ownership {
 
     pub fn ticket(&self, home: &Home) -> Option<Ticket> {
         let mut state = self.state.lock();
-        let own_doubt = state.doubts.get(home).copied();
         let tenure = state.tenure(home).filter(|tenure| !tenure.closing)?;
-        let late_writes_until =
-            tenure.late_writes_until.max(own_doubt).filter(|until| *until > Instant::now());
+        let late_writes_until = tenure.late_writes_until.filter(|until| *until > Instant::now());
         Some(Ticket {
             home: home.clone(),
             shard: tenure.shard.clone(),
@@ -261,20 +258,37 @@ impl Ownership {
             .doubts
             .iter()
             .filter(|(home, _)| home.is_in(shard))
-            .map(|(_, until)| *until)
+            .flat_map(|(_, doubts)| doubts.iter().map(|(_, until)| *until))
             .max();
         Released { late_writes_until: inherited.max(own).filter(|until| *until > Instant::now()) }
     }
 
     pub fn sweep(&self) {
-        self.state.lock().doubts.retain(|_, until| *until > Instant::now());
+        self.state.lock().doubts.retain(|_, doubts| {
+            doubts.retain(|(_, until)| *until > Instant::now());
+            !doubts.is_empty()
+        });
+    }
+
+    /// The home's own writes that may still land.
+    pub fn doubts(&self, home: &Home) -> Vec<(Target, Instant)> {
+        let state = self.state.lock();
+        state
+            .doubts
+            .get(home)
+            .into_iter()
+            .flatten()
+            .filter(|(_, until)| *until > Instant::now())
+            .cloned()
+            .collect()
     }
 }
 
 impl Sending<'_> {
     /// Records that the request may still land.
-    pub fn doubt(&self) {
-        self.ownership.state.lock().doubts.insert(self.home.clone(), Instant::now() + LATE_WRITE_WINDOW);
+    pub fn doubt(&self, target: &Target) {
+        let doubt = (target.clone(), Instant::now() + LATE_WRITES);
+        self.ownership.state.lock().doubts.entry(self.home.clone()).or_default().push(doubt);
     }
 }
 

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures::FutureExt;
 
 use super::*;
@@ -77,7 +79,7 @@ async fn a_release_lets_only_events_out_and_waits_for_what_is_in_flight() {
     let mut closing = Box::pin(ownership.close(&shard));
     assert!((&mut closing).now_or_never().is_none());
     assert!(ownership.begin(&ticket, Purpose::Event).is_none());
-    in_flight.doubt();
+    in_flight.doubt(&Target::new(crate::Kind::NAMESPACE, &crate::Meta::default()));
     drop(in_flight);
-    assert_eq!(closing.await, Released { late_writes_until: Some(Instant::now() + LATE_WRITE_WINDOW) });
+    assert_eq!(closing.await, Released { late_writes_until: Some(Instant::now() + LATE_WRITES) });
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use rand::seq::IndexedRandom;
 use tokio::time::Instant;
@@ -57,7 +58,7 @@ impl Pass<'_> {
                             // Its own failure adds nothing: the key is tried again either way.
                             let _ = self.steps(instead.steps, &mut versions, None).await;
                         }
-                        End::Failed(error.to_string())
+                        End::Refused(error)
                     }
                 }
             }
@@ -70,10 +71,30 @@ impl Pass<'_> {
         versions: &mut Versions,
         held_before: Option<Instant>,
     ) -> Result<(), Stop> {
+        let (mut steps, mut failure) = (steps.into_iter(), None);
+        while steps.len() > 0 {
+            let strand = steps.by_ref().take_while(|step| !matches!(step, Step::Regardless)).collect();
+            match self.strand(strand, versions, held_before).await {
+                Ok(()) => {}
+                Err(stop @ (Stop::Stale | Stop::Refused(_))) => failure = Some(stop.or(failure)),
+                Err(stop) => return Err(stop.or(failure)),
+            }
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Steps of which each rests on those before it.
+    async fn strand(
+        &mut self,
+        steps: Vec<Step>,
+        versions: &mut Versions,
+        held_before: Option<Instant>,
+    ) -> Result<(), Stop> {
         for step in steps {
             match step {
                 Step::Event(event) => self.core.record(self.runner, &self.ticket, event),
                 Step::Errand(errand) => self.dispatch(errand),
+                Step::Regardless => {}
                 Step::Writes { mut writes, slow_start } => {
                     if slow_start
                         && self.runner.controller.scope == Scope::Namespace
@@ -90,7 +111,7 @@ impl Pass<'_> {
                     if writes.iter().any(|write| write.may_wait) && self.holds_progress(held_before) {
                         writes.retain(|write| !write.may_wait);
                     }
-                    self.in_batches(writes, if slow_start { 1 } else { LARGEST_BATCH }, versions).await?;
+                    self.in_batches(writes, slow_start, versions).await?;
                 }
             }
         }
@@ -136,28 +157,32 @@ impl Pass<'_> {
     async fn in_batches(
         &mut self,
         writes: Vec<Write>,
-        mut size: usize,
+        slow_start: bool,
         versions: &mut Versions,
     ) -> Result<(), Stop> {
-        let mut writes = writes.into_iter();
+        let (mut writes, mut failure) = (writes.into_iter(), None);
+        let mut size = if slow_start { 1 } else { LARGEST_BATCH };
         while writes.len() > 0 {
             let batch: Vec<_> =
                 writes.by_ref().take(size).map(|write| self.complete(write, versions)).collect();
-            self.send(batch, versions).await?;
+            match self.send(batch, versions).await {
+                Err(stop @ Stop::Refused(_)) if !slow_start => failure = Some(stop.or(failure)),
+                sent => sent.map_err(|stop| stop.or(failure.take()))?,
+            }
             size = LARGEST_BATCH.min(size * 2);
             if writes.len() > 0
                 && self.started.elapsed() > FAIR_SHARE
                 && self.runner.queue.others_wait(&self.ticket.home)
             {
-                return Err(Stop::Yielded);
+                return Err(Stop::Yielded.or(failure));
             }
         }
-        Ok(())
+        failure.map_or(Ok(()), Err)
     }
 
     /// Gives a write its name, or the version that an earlier step left.
     fn complete(&mut self, mut write: Write, versions: &Versions) -> Write {
-        if let Some(prefix) = write.name_prefix() {
+        if let Some(prefix) = &write.name_prefix.take() {
             let (kind, namespace, doubtful) =
                 (write.target.kind, &write.target.namespace, &mut self.notes.doubtful_names);
             doubtful.retain(|name| self.core.cache.newest(kind, namespace, name).is_none());
@@ -174,7 +199,16 @@ impl Pass<'_> {
     async fn send(&mut self, batch: Vec<Write>, versions: &mut Versions) -> Result<(), Stop> {
         let sends: Vec<_> =
             batch.iter().map(|write| self.core.write(self.runner, &self.ticket, write)).collect();
-        let results: Vec<Sent> = stream::iter(sends).buffered(LARGEST_BATCH).collect().await;
+        let mut sends = pin!(join_all(sends));
+        let (queue, home) = (&self.runner.queue, &self.ticket.home);
+        let results = match self.runner.controller.scope {
+            // A duty's keys share one home, whoever's they are, so one that hangs gives up its place.
+            Scope::Duty(_) => match tokio::time::timeout(FAIR_SHARE, &mut sends).await {
+                Ok(results) => results,
+                Err(_) => queue.step_aside(home, sends).await,
+            },
+            Scope::Namespace | Scope::Node => queue.during(home, sends).await,
+        };
         let mut stop = None;
         for (write, sent) in batch.iter().zip(results) {
             let reason = match sent {
@@ -196,13 +230,18 @@ impl Pass<'_> {
                     Stop::Refused(error)
                 }
             };
-            stop = stop.into_iter().chain([reason]).max_by_key(Stop::rank);
+            stop = Some(reason.or(stop));
         }
         stop.map_or(Ok(()), Err)
     }
 }
 
 impl Stop {
+    /// The weightier of the two, or else the earlier.
+    fn or(self, earlier: Option<Self>) -> Self {
+        earlier.filter(|earlier| earlier.rank() >= self.rank()).unwrap_or(self)
+    }
+
     fn rank(&self) -> u8 {
         match self {
             Self::Yielded => 0,

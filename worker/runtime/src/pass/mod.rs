@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use crate::api::ApiError;
 use crate::controller::Scope;
 use crate::core::{Core, Runner};
 use crate::object::Name;
@@ -52,6 +53,7 @@ enum End {
     /// It planned from an object that has changed since.
     Stale,
     Failed(String),
+    Refused(ApiError),
     /// The shard is not ours, or not listed yet. Gaining or listing it seeds the key again.
     Skipped,
 }
@@ -106,6 +108,10 @@ pub async fn run(core: Arc<Core>, runner: Arc<Runner>, mut job: Job<Notes>) {
         End::Failed(error) => {
             tracing::warn!(controller, namespace, key, error, "reconcile failed; retrying");
             ("failed", Then::BackOff)
+        }
+        End::Refused(refusal) => {
+            tracing::warn!(controller, namespace, key, error = refusal.message, "reconcile failed; retrying");
+            ("failed", Then::Refused(refusal))
         }
     };
     span.record("outcome", outcome);

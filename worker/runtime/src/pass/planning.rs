@@ -1,7 +1,7 @@
 //! Calls the reconciler until it has all that it asks for: live reads, fresh lists and the results of outside calls.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -14,6 +14,7 @@ use crate::api::{Age, ApiError, Query};
 use crate::cache::{Feed, FeedId, Partition, take_snapshot};
 use crate::clock::Seen;
 use crate::controller::Scope;
+use crate::object::{Kind, Name};
 use crate::outside::{Call, Grant};
 use crate::ownership::Purpose;
 use crate::plan::{Halt, Outcome, Plan};
@@ -49,6 +50,9 @@ impl Pass<'_> {
             context.now = Timestamp::now();
             context.clock_step = context.now.duration_since(Seen::default().0);
             context.in_touch_since = self.core.contact.since().0 + context.clock_step;
+            let doubts = self.core.ownership.doubts(&self.ticket.home);
+            context.doubts =
+                doubts.into_iter().map(|(target, until)| (target, to_timestamp(until))).collect();
             context.hints.merge(self.runner.queue.take_hints(&key));
             let began = Instant::now();
             let Some(Thought { outcome, asked, calls, unconfirmed, read }) =
@@ -85,17 +89,13 @@ impl Pass<'_> {
             if !self.runner.is_ready(&self.ticket.home, &discovered) {
                 return None;
             }
-            let mut outcome = catch_unwind(AssertUnwindSafe(|| (controller.reconcile)(self.key, &world)))
-                .unwrap_or_else(|_| Err(Halt::Failed("the reconcile panicked".to_owned())));
-            let Trail { mut read, wants_fresh, asked, calls, undecodable } = world.trail.take();
+            let (outcome, Trail { mut read, wants_fresh, asked, calls, .. }) =
+                world.reconcile(controller, self.key);
             // A plan also rests on what earlier passes have put into its memory.
             let earlier = self.notes.sources_of_memory.iter().filter(|_| context.memory.is_some());
             read.extend(earlier.map(|feed| (feed.id, feed.clone())));
             let declared =
                 self.runner.feeds.iter().filter(|feed| read.contains_key(&feed.id)).cloned().collect();
-            if let Some(object) = undecodable {
-                outcome = Err(Halt::Failed(format!("{object} cannot be decoded")));
-            }
             let since = if wants_fresh { self.started } else { self.ticket.since };
             let unconfirmed = |feed: Arc<Feed>| {
                 let (tables, partition) = match feed.space() {
@@ -164,12 +164,27 @@ impl Pass<'_> {
         Ok(true)
     }
 
+    /// Returns whether the apiserver answered for every one of them.
+    async fn read_each(&self, kind: Kind, objects: Vec<(Name, Name)>) -> bool {
+        let read_one = async |(namespace, name): (Name, Name)| {
+            self.runner.limiter.admit().await;
+            let query = Query::object(kind, &namespace, &name);
+            let answer = self.core.refresh(&query, &Subject { kind, namespace, name }).await;
+            answer.err().is_none_or(|error| error.is_not_found())
+        };
+        let reads: Vec<_> = objects.into_iter().map(read_one).collect();
+        futures::future::join_all(reads).await.into_iter().all(|is_answered| is_answered)
+    }
+
     /// Returns the discovered kinds that could not be listed.
     async fn confirm(&self, tables: Vec<Unconfirmed>) -> Result<Vec<FeedId>, ApiError> {
         let confirm_one = async |Unconfirmed { feed, partition, since }| {
             // Concurrent passes share one list.
             let _turn = feed.listing.lock(partition.home.clone()).await;
-            if partition.tables.read().get(&feed.id).is_some_and(|table| table.is_confirmed(since)) {
+            let few = partition.tables.read().get(&feed.id).and_then(|table| table.few_doubts(since));
+            if let Some(objects) = few
+                && self.read_each(feed.kind(), objects).await
+            {
                 return Ok(None);
             }
             self.runner.limiter.admit().await;

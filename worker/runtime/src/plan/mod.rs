@@ -3,6 +3,7 @@
 mod errand;
 mod event;
 mod patch;
+mod withholding;
 mod write;
 
 use std::any::Any;
@@ -15,7 +16,7 @@ pub use errand::{Fate, Receipt};
 pub use event::Event;
 pub use patch::merge_patch;
 pub(crate) use write::Action;
-pub use write::{Target, Write};
+pub use write::{NewName, Target, Write};
 
 use crate::api::ApiError;
 
@@ -41,16 +42,22 @@ impl From<ApiError> for Halt {
 
 #[derive(Clone)]
 pub(crate) enum Step {
-    Writes { writes: Vec<Write>, slow_start: bool },
+    Writes {
+        writes: Vec<Write>,
+        slow_start: bool,
+    },
     Errand(Arc<Errand>),
     Event(Event),
+    /// What follows rests on nothing before it.
+    Regardless,
 }
 
 pub(crate) type Memory = Arc<dyn Any + Send + Sync>;
 
 type Fallback = Arc<dyn Fn(&ApiError) -> Plan + Send + Sync>;
 
-/// Steps run in order, and a step runs only if every earlier write succeeded. A plan may stop after any
+/// Steps run in order, and a step runs only if every earlier write succeeded, unless the plan goes on
+/// [regardless](Plan::regardless). A plan may stop after any
 /// write, for instance because its shard moves, so each write must leave a state from which planning again
 /// finishes the job.
 ///
@@ -77,7 +84,7 @@ impl Plan {
         self.in_parallel(write.into());
     }
 
-    /// Writes to different objects, in any order.
+    /// Writes to different objects, in any order. Each is tried, whatever becomes of the others.
     pub fn in_parallel(&mut self, writes: impl IntoIterator<Item = Write>) {
         self.push(writes.into_iter().collect(), false);
     }
@@ -85,6 +92,14 @@ impl Plan {
     /// Writes in batches of 1, 2, 4 and so on, so that a refusal that would meet them all costs one request.
     pub fn slow_start(&mut self, writes: impl IntoIterator<Item = Write>) {
         self.push(writes.into_iter().collect(), true);
+    }
+
+    /// The steps that follow run even if an earlier write fails: for unrelated clean-up, and for the next of
+    /// several items. The reconcile still counts as failed.
+    pub fn regardless(&mut self) {
+        if self.steps.last().is_some_and(|last| !matches!(last, Step::Regardless)) {
+            self.steps.push(Step::Regardless);
+        }
     }
 
     /// Records an Event that belongs to no write. Unless it is [`Event::once`], it is recorded on every pass.

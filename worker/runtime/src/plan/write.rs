@@ -77,6 +77,19 @@ impl Action {
     }
 }
 
+/// What an object that is yet to be built will be called.
+pub enum NewName {
+    Fixed(Name),
+    /// The runtime adds a random suffix. The body should have the same `generateName`.
+    Prefixed(Name),
+}
+
+#[derive(Clone)]
+enum Body {
+    Built(Arc<Value>),
+    Lazy(Arc<dyn Fn() -> Value + Send + Sync>),
+}
+
 /// Clones share their body, so a batch of like pods costs one.
 #[derive(Clone)]
 #[must_use]
@@ -84,7 +97,10 @@ pub struct Write {
     pub(crate) action: Action,
     pub(crate) target: Target,
     pub(crate) subresource: Option<&'static str>,
-    body: Arc<Value>,
+    body: Body,
+    /// Set until the runtime has chosen a name.
+    pub(crate) name_prefix: Option<Name>,
+    destroys: bool,
     pub(crate) on_success: Option<Arc<Event>>,
     pub(crate) on_refusal: Option<Arc<Event>>,
     pub(crate) counted: Option<Arc<crate::Reading>>,
@@ -94,11 +110,21 @@ pub struct Write {
 
 impl Write {
     fn new(action: Action, target: Target, body: Value) -> Self {
+        let destroys = match action {
+            Action::Delete { .. } | Action::DeleteAll => true,
+            Action::Create | Action::Post => false,
+            Action::MergePatch | Action::StrategicPatch | Action::Put => {
+                let edits = |field| body["metadata"].get(field).is_some();
+                edits("finalizers") || edits("$deleteFromPrimitiveList/finalizers")
+            }
+        };
         Self {
             action,
             target,
             subresource: None,
-            body: body.into(),
+            body: Body::Built(body.into()),
+            name_prefix: None,
+            destroys,
             on_success: None,
             on_refusal: None,
             counted: None,
@@ -111,11 +137,33 @@ impl Write {
     /// that a create whose reply is lost is not made twice. If a fixed name is taken, the object that has it is
     /// read into the cache and the reconcile runs again.
     pub fn create(kind: Kind, namespace: &str, object: impl Serialize) -> Self {
-        let mut body = json!(object);
-        body["apiVersion"] = kind.api_version().into();
-        body["kind"] = kind.name.into();
-        let target = Target::unborn(kind, namespace, body["metadata"]["name"].as_str().unwrap_or_default());
-        Self::new(Action::Create, target, body)
+        let body = json!(object);
+        let [name, prefix] = ["name", "generateName"].map(|field| body["metadata"][field].as_str());
+        let name = match (name.unwrap_or_default(), prefix) {
+            ("", Some(prefix)) => NewName::Prefixed(prefix.into()),
+            (name, _) => NewName::Fixed(name.into()),
+        };
+        Self::creating(kind, namespace, name, Body::Built(body.into()))
+    }
+
+    /// Like [`Write::create`], for a batch whose bodies differ. `build` runs when the write is sent, so memory
+    /// follows what is in flight and not what is planned.
+    pub fn create_lazily(
+        kind: Kind,
+        namespace: &str,
+        name: NewName,
+        build: impl Fn() -> Value + Send + Sync + 'static,
+    ) -> Self {
+        Self::creating(kind, namespace, name, Body::Lazy(Arc::new(build)))
+    }
+
+    fn creating(kind: Kind, namespace: &str, name: NewName, body: Body) -> Self {
+        let (name, name_prefix) = match name {
+            NewName::Fixed(name) => (name, None),
+            NewName::Prefixed(prefix) => (Name::default(), Some(prefix)),
+        };
+        let target = Target::unborn(kind, namespace, &name);
+        Self { body, name_prefix, ..Self::new(Action::Create, target, Value::Null) }
     }
 
     /// A JSON merge patch: maps merge, `null` removes, and lists are replaced.
@@ -168,15 +216,25 @@ impl Write {
     }
 
     /// For deletes: `Background`, `Foreground` or `Orphan`.
-    pub fn propagation(mut self, policy: &'static str) -> Self {
-        Arc::make_mut(&mut self.body)["propagationPolicy"] = policy.into();
-        self
+    pub fn propagation(self, policy: &'static str) -> Self {
+        self.with_option("propagationPolicy", policy.into())
     }
 
     /// For deletes.
-    pub fn grace_period(mut self, seconds: i64) -> Self {
-        Arc::make_mut(&mut self.body)["gracePeriodSeconds"] = seconds.into();
-        self
+    pub fn grace_period(self, seconds: i64) -> Self {
+        self.with_option("gracePeriodSeconds", seconds.into())
+    }
+
+    fn with_option(self, option: &str, value: Value) -> Self {
+        let mut options = self.planned_body();
+        options[option] = value;
+        Self { body: Body::Built(options.into()), ..self }
+    }
+
+    /// Marks a write that cannot be undone, or that leads to such a one. It is withheld if the reconcile may have
+    /// overlooked an unreadable object. Deletes, evictions and changes to finalizers need no mark.
+    pub fn destructive(self) -> Self {
+        Self { destroys: true, ..self }
     }
 
     /// Records `event` if the write succeeds. A name that the runtime chose is appended to its message.
@@ -195,10 +253,8 @@ impl Write {
         Self { may_wait, ..self }
     }
 
-    /// The prefix of a name that is still to be chosen.
-    pub(crate) fn name_prefix(&self) -> Option<&str> {
-        let is_nameless = self.action == Action::Create && self.target.name.is_empty();
-        self.body["metadata"]["generateName"].as_str().filter(|_| is_nameless)
+    pub(crate) fn is_destructive(&self) -> bool {
+        self.destroys || matches!(self.subresource, Some("eviction" | "finalize"))
     }
 
     pub(crate) fn path(&self) -> String {
@@ -211,16 +267,23 @@ impl Write {
     }
 
     /// The body as the controller gave it.
-    pub(crate) fn planned_body(&self) -> &Value {
-        &self.body
+    pub(crate) fn planned_body(&self) -> Value {
+        match &self.body {
+            Body::Built(body) => Value::clone(body),
+            Body::Lazy(build) => build(),
+        }
     }
 
     /// The body with its name or preconditions.
     pub(crate) fn body(&self) -> Value {
-        let Target { name, uid, version, .. } = &self.target;
-        let mut body = Value::clone(&self.body);
+        let Target { kind, name, uid, version, .. } = &self.target;
+        let mut body = self.planned_body();
         match self.action {
-            Action::Create => body["metadata"]["name"] = json!(name),
+            Action::Create => {
+                body["apiVersion"] = kind.api_version().into();
+                body["kind"] = kind.name.into();
+                body["metadata"]["name"] = json!(name);
+            }
             Action::MergePatch | Action::StrategicPatch | Action::Put => {
                 body["metadata"]["resourceVersion"] = json!(version)
             }

@@ -1,12 +1,35 @@
 //! A queue that serves homes in turn and bounds how many items are out at once.
+//!
+//! Items that are out for long have *stalled*, as writes do behind a hanging webhook. However many homes have such
+//! items, the homes that have none still get half of the limit, on top of what is stalled.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::pin::pin;
+use std::time::Duration;
 
 use crate::home::Home;
+
+/// If the apiserver is this slow for all, few places are added: half of the limit in each such span.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+/// The bound on all that is out, stalled or not, as a multiple of the limit.
+const MOST_OUT_PER_LIMIT: usize = 32;
+
+/// Awaits `work`, and calls `stall` if that takes long.
+pub async fn noting_stall<T>(work: impl Future<Output = T>, stall: impl FnOnce()) -> T {
+    let mut work = pin!(work);
+    if let Ok(output) = tokio::time::timeout(PATIENCE, &mut work).await {
+        return output;
+    }
+    stall();
+    work.await
+}
 
 struct Flow<T> {
     items: VecDeque<T>,
     running: usize,
+    /// Of the running ones.
+    stalled: usize,
     /// The round of its next turn. A home that has been quiet is behind, and so goes first.
     round: u64,
     in_line: bool,
@@ -19,6 +42,7 @@ pub struct FairQueue<T> {
     round: u64,
     arrivals: u64,
     running: usize,
+    stalled: usize,
     limit: usize,
     limit_per_home: usize,
 }
@@ -33,6 +57,7 @@ impl<T> FairQueue<T> {
             round: 0,
             arrivals: 0,
             running: 0,
+            stalled: 0,
             limit,
             limit_per_home,
         }
@@ -45,10 +70,14 @@ impl<T> FairQueue<T> {
 
     /// The next item, if there is room for it. It is out until [`FairQueue::done`].
     pub fn pop(&mut self) -> Option<(Home, T)> {
-        if self.running >= self.limit {
+        let is_full = self.running >= self.limit;
+        let has_reserve = self.running - self.stalled < self.limit.div_ceil(2)
+            && self.running < self.limit.saturating_mul(MOST_OUT_PER_LIMIT);
+        if is_full && !has_reserve {
             return None;
         }
-        let ((round, _), home) = self.line.pop_first()?;
+        let may_go = |home: &Home| !is_full || self.flows.get(home).is_some_and(|flow| flow.stalled == 0);
+        let ((round, _), home) = self.line.extract_if(.., |_, home| may_go(home)).next()?;
         if round > self.round {
             self.round = round;
             self.flows.retain(|_, flow| !flow.items.is_empty() || flow.running > 0 || flow.round >= round);
@@ -68,6 +97,17 @@ impl<T> FairQueue<T> {
         self.flow(home).running += 1;
     }
 
+    /// One of the home's items has been out for long. [`FairQueue::resume`] must come before it is done.
+    pub fn stall(&mut self, home: &Home) {
+        self.stalled += 1;
+        self.flow(home).stalled += 1;
+    }
+
+    pub fn resume(&mut self, home: &Home) {
+        self.stalled -= 1;
+        self.flow(home).stalled -= 1;
+    }
+
     pub fn done(&mut self, home: &Home) {
         self.running -= 1;
         self.flow(home).running -= 1;
@@ -82,7 +122,7 @@ impl<T> FairQueue<T> {
     }
 
     fn flow(&mut self, home: &Home) -> &mut Flow<T> {
-        let quiet = || Flow { items: VecDeque::new(), running: 0, round: 0, in_line: false };
+        let quiet = || Flow { items: VecDeque::new(), running: 0, stalled: 0, round: 0, in_line: false };
         self.flows.entry(home.clone()).or_insert_with(quiet)
     }
 
@@ -135,6 +175,20 @@ mod tests {
             served.extend(serve(&mut queue, 1));
         }
         assert!(served.iter().filter(|item| item.starts_with("backlog")).count() >= 9, "{served:?}");
+    }
+
+    #[test]
+    fn any_number_of_stalled_homes_leave_room_for_one_that_is_not() {
+        let mut queue = FairQueue::new(4, true);
+        (0..10).for_each(|serial| fill(&mut queue, &format!("stuck{serial}"), 9));
+        while let Some((home, _)) = queue.pop() {
+            queue.stall(&home);
+        }
+        assert_eq!(queue.running, 10, "one each, and no more");
+        fill(&mut queue, "other", 3);
+        assert_eq!(std::iter::from_fn(|| queue.pop()).count(), 2);
+        queue.done(&home("other"));
+        assert_eq!(queue.pop().unwrap().1, "other2");
     }
 
     #[test]

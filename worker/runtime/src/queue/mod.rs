@@ -3,7 +3,8 @@
 mod fair;
 mod hints;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 use std::time::Duration;
 
 use bulkhead_shared::backoff::Backoff;
@@ -12,15 +13,20 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub use fair::FairQueue;
+pub use fair::{FairQueue, noting_stall};
 pub use hints::Hints;
 
+use crate::api::ApiError;
 use crate::home::Home;
 use crate::metrics::QueueMetrics;
 use crate::object::Name;
 
 /// Stock waits up to 1,000 s, which leaves a workload short long after its quota or webhook is mended.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_secs(60));
+
+/// Once the cause of a refusal has changed. It does not start at once, since admission has caches of its own, and
+/// since the cause may change all the time.
+const RETRY_AFTER_CHANGE: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -36,11 +42,13 @@ pub struct Job<N> {
 }
 
 /// What a key needs once its job has ended, beside being woken by changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Then {
     Rest,
     Continue,
     BackOff,
+    /// It backs off, until [`WorkQueue::retry_refused`] cuts that short.
+    Refused(ApiError),
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +70,8 @@ struct State<N> {
     fair: FairQueue<Name>,
     entries: HashMap<Key, Entry<N>>,
     timers: BTreeSet<(Instant, Key)>,
+    /// The keys whose last job ended in a refusal.
+    refused: BTreeMap<Key, ApiError>,
     metrics: QueueMetrics,
 }
 
@@ -72,7 +82,13 @@ pub struct WorkQueue<N> {
 
 impl<N: Default> WorkQueue<N> {
     pub fn new(fair: FairQueue<Name>, metrics: QueueMetrics) -> Self {
-        let state = State { fair, entries: HashMap::new(), timers: BTreeSet::new(), metrics };
+        let state = State {
+            fair,
+            entries: HashMap::new(),
+            timers: BTreeSet::new(),
+            refused: BTreeMap::new(),
+            metrics,
+        };
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
@@ -115,9 +131,14 @@ impl<N: Default> WorkQueue<N> {
         self.changed.notify_one();
         let Some(entry) = state.entries.get_mut(&key) else { return };
         let again = then == Then::Continue || matches!(entry.phase, Phase::Running { again: true });
-        let retry = (then == Then::BackOff).then(|| Instant::now() + entry.retry.next_pause());
+        let backs_off = matches!(then, Then::BackOff | Then::Refused(_));
+        let retry = backs_off.then(|| Instant::now() + entry.retry.next_pause());
+        match then {
+            Then::Refused(error) => state.refused.insert(key.clone(), error),
+            _ => state.refused.remove(&key),
+        };
         if retry.is_none() {
-            entry.retry.reset();
+            entry.retry = RETRY;
         } else {
             state.metrics.retries.inc();
         }
@@ -126,6 +147,40 @@ impl<N: Default> WorkQueue<N> {
         if again {
             state.add(key, Hints::default());
         }
+    }
+
+    /// Brings forward the next try of the keys, in one home or in all, whose refusal may no longer hold.
+    pub fn retry_refused(&self, home: Option<&Home>, may_be_lifted: impl Fn(&ApiError) -> bool) {
+        let State { entries, timers, refused, .. } = &mut *self.state.lock();
+        let first = home.map(|home| Key { home: home.clone(), name: Name::default() });
+        let from_first = refused.range((first.map_or(Bound::Unbounded, Bound::Included), Bound::Unbounded));
+        let in_home = from_first.take_while(|(key, _)| home.is_none_or(|home| key.home == *home));
+        for (key, _) in in_home.filter(|(_, error)| may_be_lifted(error)) {
+            let Some(entry) = entries.get_mut(key) else { continue };
+            entry.retry = RETRY_AFTER_CHANGE;
+            // A key without a timer is queued or running, and its next refusal starts the new back-off.
+            if let Some(due) = &mut entry.timer {
+                timers.remove(&(*due, key.clone()));
+                *due = (Instant::now() + entry.retry.next_pause()).min(*due);
+                timers.insert((*due, key.clone()));
+                self.changed.notify_one();
+            }
+        }
+    }
+
+    /// Awaits a running job's writes. If they hang, other homes' keys are let past.
+    pub async fn during<T>(&self, home: &Home, writes: impl Future<Output = T>) -> T {
+        let mut is_stalled = false;
+        let stall = || {
+            is_stalled = true;
+            self.state.lock().fair.stall(home);
+            self.changed.notify_one();
+        };
+        let output = noting_stall(writes, stall).await;
+        if is_stalled {
+            self.state.lock().fair.resume(home);
+        }
+        output
     }
 
     /// Lets another key use a running job's place while the job waits for something slow.
@@ -143,7 +198,7 @@ impl<N: Default> WorkQueue<N> {
 
     /// Forgets the idle keys that `keep` rejects. It is told whether a key has a timer.
     pub fn retain(&self, keep: impl Fn(&Key, &N, bool) -> bool) {
-        let State { entries, timers, .. } = &mut *self.state.lock();
+        let State { entries, timers, refused, .. } = &mut *self.state.lock();
         entries.retain(|key, entry| {
             let kept = !matches!(entry.phase, Phase::Idle) || keep(key, &entry.notes, entry.timer.is_some());
             if !kept && let Some(due) = entry.timer {
@@ -151,6 +206,7 @@ impl<N: Default> WorkQueue<N> {
             }
             kept
         });
+        refused.retain(|key, _| entries.contains_key(key));
     }
 }
 
@@ -255,6 +311,20 @@ mod tests {
             pauses.push(finished.elapsed().as_millis());
         }
         assert_eq!(pauses, [5, 10, 20, 0, 5]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_to_what_refused_a_key_cuts_its_back_off_short() {
+        let queue = queue();
+        queue.add(key("web"), Hints::vague());
+        for _ in 0..20 {
+            queue.finish(queue.next().await, Then::Refused(ApiError::new(403, "", "quota")), None);
+        }
+        queue.retry_refused(Some(&Home::new(Space::Namespace, "other")), |_| true);
+        queue.retry_refused(None, |error| error.message == "webhook");
+        assert!(tokio::time::timeout(Duration::from_secs(5), queue.next()).await.is_err());
+        queue.retry_refused(Some(&key("web").home), |error| error.message == "quota");
+        assert!(tokio::time::timeout(Duration::from_secs(1), queue.next()).await.is_ok());
     }
 
     #[tokio::test(start_paused = true)]

@@ -23,6 +23,7 @@ pub enum Fault {
         lands: bool,
     },
     Hang,
+    Refuse,
 }
 
 type Objects = BTreeMap<(String, String), Value>;
@@ -112,6 +113,12 @@ async fn serve(
         stored.watchers.push(sender);
         return Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response();
     }
+    if let Some(name) = uri.path().split('/').nth(6) {
+        let missing =
+            || (StatusCode::NOT_FOUND, axum::Json(json!({"details": {"name": name}}))).into_response();
+        let object = stored.objects.get(&(namespace.to_owned(), name.to_owned()));
+        return object.map_or_else(missing, |object| axum::Json(object).into_response());
+    }
     let has = |parameter| uri.query().unwrap_or_default().split('&').any(|given| given == parameter);
     let (version, objects) = match stored.stale.clone().filter(|_| has("resourceVersion=0")) {
         Some(stale) => stale,
@@ -148,5 +155,6 @@ fn create(stored: &mut Stored, namespace: &str, headers: HeaderMap, object: Valu
             StatusCode::GATEWAY_TIMEOUT.into_response()
         }
         Some(Fault::Hang) => return None,
+        Some(Fault::Refuse) => StatusCode::FORBIDDEN.into_response(),
     })
 }

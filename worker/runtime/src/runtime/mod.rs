@@ -42,6 +42,8 @@ pub struct Options {
     pub rate_limit: Option<RateLimit>,
     /// Whether lists and watches may be protobuf.
     pub protobuf: bool,
+    /// Only those count whose kinds some controller caches.
+    pub gates: &'static [crate::Gate],
 }
 
 pub struct Runtime {
@@ -67,6 +69,7 @@ impl Runtime {
             .collect();
         let core = Core {
             worker: options.worker.clone(),
+            gates: options.gates,
             causes: Default::default(),
             api: Api::new(client, metrics.clone(), options.protobuf),
             declared_feeds: cache.feeds(),

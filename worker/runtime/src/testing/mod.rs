@@ -25,8 +25,8 @@ use crate::core::Runner;
 use crate::discovery::Discovered;
 use crate::home::Home;
 use crate::metrics::Metrics;
-use crate::object::{Kind, View};
-use crate::plan::Halt;
+use crate::object::{Kind, Meta, View};
+use crate::plan::{Halt, Target};
 use crate::queue::Hints;
 use crate::ranges::RangeSet;
 use crate::runtime::Options;
@@ -47,7 +47,9 @@ pub struct Fixture {
     pub now: Timestamp,
     pub in_touch_since: Timestamp,
     pub owned_since: Timestamp,
+    /// Of the shard's last owner.
     pub late_writes_until: Option<Timestamp>,
+    doubts: Vec<(Target, Timestamp)>,
     runner: Runner,
     cache: Cache,
     discovered: Discovered,
@@ -67,6 +69,7 @@ impl Fixture {
             writes_in_flight: std::num::NonZeroUsize::MIN,
             rate_limit: None,
             protobuf: true,
+            gates: &[],
         };
         let runner = Runner::new(controller, &cache, &options, &Metrics::new(&mut Default::default()));
         cache.feeds().iter().for_each(|feed| *feed.synced.write() = RangeSet::everything());
@@ -75,6 +78,7 @@ impl Fixture {
             in_touch_since: ago(86_400),
             owned_since: ago(86_400),
             late_writes_until: None,
+            doubts: Vec::new(),
             runner,
             cache,
             discovered: Discovered { catalog: Some(Catalog::default()), feeds: BTreeMap::new() },
@@ -121,6 +125,13 @@ impl Fixture {
         self.remove_live(kind, name)
     }
 
+    /// Has a write to this object end without a known outcome. It may land until then.
+    pub fn doubt(&mut self, kind: Kind, namespace: &str, name: &str, until: Timestamp) -> &mut Self {
+        let meta = Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() };
+        self.doubts.push((Target::new(kind, &meta), until));
+        self
+    }
+
     /// Answers the query with this path, parameters included.
     pub fn answer(&mut self, path: &str, answer: Result<Value, ApiError>) -> &mut Self {
         self.answers.insert(path.to_owned(), answer.map(|value| value.to_string().into()));
@@ -160,10 +171,8 @@ impl Fixture {
         context.memory = self.memories.get(key).cloned();
         context.hints = self.hints.insert(key.to_owned(), Hints::vague()).unwrap_or_else(Hints::vague);
         loop {
-            let (outcome, trail) = self.look(key, &context, |world| {
-                ((self.runner.controller.reconcile)(key, &world), world.trail.take())
-            });
-            assert_eq!(trail.undecodable, None, "a view cannot decode this object");
+            let (outcome, trail) =
+                self.look(key, &context, |world| world.reconcile(&self.runner.controller, key));
             if trail.asked.is_empty() && trail.calls.is_empty() {
                 let plan = outcome?;
                 self.hints.insert(key.to_owned(), Hints::default());
@@ -233,6 +242,7 @@ impl Fixture {
             in_touch_since: self.in_touch_since,
             owned_since: self.owned_since,
             late_writes_until: self.late_writes_until,
+            doubts: self.doubts.iter().filter(|(_, until)| *until > self.now).cloned().collect(),
             ..Context::default()
         }
     }

@@ -20,6 +20,7 @@ impl Fixture {
                     events.push(describe(event));
                     continue;
                 }
+                Step::Regardless => continue,
                 Step::Errand(errand) => &errand.writes,
                 Step::Writes { writes, .. } => writes,
             };
@@ -48,9 +49,11 @@ impl Fixture {
             right.verb == verb && [kind.group, "*"].contains(&right.group) && names.contains(&right.resource)
         });
         assert!(is_allowed, "the controller has not declared the right to {verb} {resource}");
-        let name =
-            write.name_prefix().map_or_else(|| write.target.name.to_string(), |prefix| format!("{prefix}*"));
-        let mut body = write.planned_body().clone();
+        let name = write
+            .name_prefix
+            .as_ref()
+            .map_or_else(|| write.target.name.to_string(), |prefix| format!("{prefix}*"));
+        let mut body = write.planned_body();
         if let (Action::Create, Some(fields)) = (write.action, body.as_object_mut()) {
             fields.retain(|field, _| field != "apiVersion" && field != "kind");
         }
@@ -94,6 +97,27 @@ pub struct PlannedWrite {
 impl Planned {
     pub fn actions(&self) -> Vec<&str> {
         self.writes.iter().map(|write| write.action.as_str()).collect()
+    }
+
+    /// The actions that are still tried if this one fails.
+    #[track_caller]
+    pub fn actions_despite(&self, failed: &str) -> Vec<&str> {
+        assert!(self.actions().contains(&failed), "no {failed:?} among {:?}", self.actions());
+        let (mut actions, mut tried, mut is_blocked) = (self.actions().into_iter(), Vec::new(), false);
+        for step in &self.plan.steps {
+            let count = match step {
+                Step::Writes { writes, .. } => writes.len(),
+                Step::Errand(errand) => errand.writes.len(),
+                Step::Event(_) | Step::Regardless => 0,
+            };
+            let batch: Vec<_> = actions.by_ref().take(count).collect();
+            is_blocked &= !matches!(step, Step::Regardless);
+            if !is_blocked {
+                is_blocked = matches!(step, Step::Writes { .. }) && batch.contains(&failed);
+                tried.extend(batch.into_iter().filter(|action| *action != failed));
+            }
+        }
+        tried
     }
 
     /// Otherwise they end as unsent, when this is dropped.

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::series::{History, Series};
 use super::{LONGEST_HOLD, Outgoing, Slots};
-use crate::api::{ApiError, Query};
+use crate::api::{ApiError, Query, go_json};
 use crate::core::{Core, Runner};
 use crate::object::{Kind, Uid};
 use crate::ownership::{Purpose, Ticket};
@@ -177,8 +177,9 @@ impl Core {
         let Series { name, event, count, last, .. } = series;
         let namespace = if event.about.kind.namespaced { &event.about.namespace } else { "default" };
         let send = async |action, path, body: Value| {
-            let outgoing = Outgoing { purpose: Purpose::Event, action, path, body: &body };
-            let (_, reply) = self.transmit(runner, ticket, outgoing).await.ok_or(None)?;
+            let outgoing =
+                Outgoing { purpose: Purpose::Event, action, path, body: go_json(&body), target: None };
+            let (_, reply) = self.transmit(runner, ticket, outgoing, None).await.ok_or(None)?;
             Ok::<_, Option<ApiError>>(reply.map(drop))
         };
         let found = if event.once {

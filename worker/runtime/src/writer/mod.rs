@@ -6,20 +6,23 @@ mod pace;
 mod series;
 mod slots;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_shared::shard::Space;
 use bytes::Bytes;
 use http::{Method, Request, header};
-use serde_json::Value;
 use tokio::time::Instant;
 
 pub use pace::LONGEST_HOLD;
+use slots::Slot;
 pub use slots::Slots;
 
-use crate::api::wire::Glance;
+use crate::api::wire::{Glance, from_json};
 use crate::api::{ApiError, Query, go_json};
 use crate::core::{Core, Runner};
+use crate::home::Home;
 use crate::object::{Kind, Meta, MetaOnly, Uid, Version};
 use crate::ownership::{Purpose, Sending, Ticket};
 use crate::plan::{Action, Target, Write};
@@ -61,7 +64,9 @@ struct Outgoing<'a> {
     purpose: Purpose,
     action: Action,
     path: String,
-    body: &'a Value,
+    body: String,
+    /// Put in doubt if the outcome is unknown.
+    target: Option<&'a Target>,
 }
 
 impl Core {
@@ -88,9 +93,11 @@ impl Core {
         {
             return Sent::Stale;
         }
-        let _slot = runner.slots.take(&ticket.home).await;
+        // A duty works for all tenants, and one's webhook must not take the slots of the others.
+        let tenant = if kind.namespaced { &Home::new(Space::Namespace, namespace) } else { &ticket.home };
+        let Some(mut slot) = runner.slots.take(tenant).await else { return Sent::Lost };
         let _turn = if write.action.carries_version() {
-            Some(self.writer.objects.lock(uid.clone()).await)
+            Some(slot.during(self.writer.objects.lock(uid.clone())).await)
         } else {
             None
         };
@@ -103,15 +110,24 @@ impl Core {
         if runner.controller.subject() != Some(*kind) {
             self.causes.note(&write.target);
         }
+        let Ok(body) = catch_unwind(AssertUnwindSafe(|| go_json(&write.body()))) else {
+            return Sent::Refused(ApiError::new(400, "BadRequest", "building the request's body panicked"));
+        };
         let outgoing = Outgoing {
             purpose: Purpose::Change,
             action: write.action,
             path: write.path(),
-            body: &write.body(),
+            body,
+            target: Some(&write.target),
         };
+        let sent = Instant::now();
         // The shard cannot be released before `sending` is dropped, so the Events below are not left behind.
-        let Some((sending, reply)) = self.transmit(runner, ticket, outgoing).await else { return Sent::Lost };
-        self.writer.pace.note(wanted.elapsed());
+        let Some((sending, reply)) = self.transmit(runner, ticket, outgoing, Some(&mut slot)).await else {
+            return Sent::Lost;
+        };
+        if sent.elapsed() < pace::WEBHOOK_LIKE {
+            self.writer.pace.note(wanted.elapsed());
+        }
         let error = match reply {
             Ok(json) => {
                 let version = self.learn(write, &json);
@@ -148,8 +164,8 @@ impl Core {
     /// Puts a write's reply into the cache, and returns the object's version unless it is gone.
     fn learn(&self, write: &Write, json: &[u8]) -> Option<Version> {
         let Target { kind, namespace, name, uid, .. } = &write.target;
-        let glance: Glance = serde_json::from_slice(json).unwrap_or_default();
-        let reply = || serde_json::from_slice::<MetaOnly>(json).ok().filter(|_| glance.kind == kind.name);
+        let glance: Glance = from_json(json).unwrap_or_default();
+        let reply = || from_json::<MetaOnly>(json).ok().filter(|_| glance.kind == kind.name);
         let is_gone = match write.action {
             Action::Create => false,
             // Its reply is not the object.
@@ -181,8 +197,9 @@ impl Core {
         runner: &Runner,
         ticket: &Ticket,
         outgoing: Outgoing<'_>,
+        mut slot: Option<&mut Slot>,
     ) -> Option<(Sending<'_>, Result<Bytes, ApiError>)> {
-        let Outgoing { purpose, action, path, body } = outgoing;
+        let Outgoing { purpose, action, path, body, target } = outgoing;
         let (method, content_type) = match action {
             Action::Create | Action::Post => (Method::POST, "application/json"),
             Action::MergePatch => (Method::PATCH, "application/merge-patch+json"),
@@ -207,8 +224,14 @@ impl Core {
                     format!("system:serviceaccount:kube-system:{}", runner.controller.account),
                 )
                 .header(INCARNATION_HEADER, sending.incarnation.as_str())
-                .body(go_json(body).into_bytes());
-            let call = async { self.api.call(request.map_err(ApiError::unsent)?).await };
+                .body(body.clone().into_bytes());
+            let call = async {
+                let call = self.api.call(request.map_err(ApiError::unsent)?);
+                match &mut slot {
+                    Some(slot) => slot.during(call).await,
+                    None => call.await,
+                }
+            };
             let reply = tokio::select! {
                 biased;
                 () = sending.lease_ended.cancelled() => None,
@@ -216,8 +239,8 @@ impl Core {
             };
             let is_unknown =
                 reply.as_ref().is_none_or(|reply| reply.as_ref().is_err_and(ApiError::outcome_is_unknown));
-            if is_unknown && purpose == Purpose::Change {
-                sending.doubt();
+            if is_unknown && let Some(target) = target {
+                sending.doubt(target);
             }
             match reply? {
                 // The slot stays taken meanwhile, which is what slows the controller down.

@@ -10,6 +10,9 @@ pub const LONGEST_HOLD: Duration = Duration::from_secs(5);
 /// One object's reports then keep a write slot busy for about this fraction of the time, inverted.
 const HOLD_PER_LATENCY: u32 = 20;
 
+/// A write that takes this long has waited for one tenant's webhook, and says nothing of the apiserver's load.
+pub const WEBHOOK_LIKE: Duration = Duration::from_secs(3);
+
 /// After this long without a write, the apiserver is taken to be idle.
 const MEMORY: Duration = Duration::from_secs(5);
 

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::home::Home;
-use crate::queue::FairQueue;
+use crate::queue::{FairQueue, noting_stall};
 
 #[derive(Clone)]
 pub struct Slots(Arc<Mutex<FairQueue<oneshot::Sender<Slot>>>>);
@@ -15,6 +15,7 @@ pub struct Slot {
     /// `None` once the slot has been taken back.
     slots: Option<Slots>,
     home: Home,
+    is_stalled: bool,
 }
 
 impl Slots {
@@ -32,7 +33,9 @@ impl Slots {
         let mut queue = self.0.lock();
         change(&mut queue);
         while let Some((home, waiter)) = queue.pop() {
-            if let Err(mut unwanted) = waiter.send(Slot { slots: Some(self.clone()), home }) {
+            if let Err(mut unwanted) =
+                waiter.send(Slot { slots: Some(self.clone()), home, is_stalled: false })
+            {
                 unwanted.slots = None;
                 queue.done(&unwanted.home);
             }
@@ -40,10 +43,28 @@ impl Slots {
     }
 }
 
+impl Slot {
+    /// Awaits what the slot is held for. If that takes long, other homes are let past.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let stall = || {
+            if let Some(slots) = self.slots.as_ref().filter(|_| !self.is_stalled) {
+                self.is_stalled = true;
+                slots.hand_out_after(|queue| queue.stall(&self.home));
+            }
+        };
+        noting_stall(work, stall).await
+    }
+}
+
 impl Drop for Slot {
     fn drop(&mut self) {
         if let Some(slots) = self.slots.take() {
-            slots.hand_out_after(|queue| queue.done(&self.home));
+            slots.hand_out_after(|queue| {
+                if self.is_stalled {
+                    queue.resume(&self.home);
+                }
+                queue.done(&self.home);
+            });
         }
     }
 }

@@ -80,7 +80,7 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
 
     // A patch of unknown outcome may yet give a waiting Node one of the ranges that look free. It carries that
     // Node's version, so it is void once the version has changed; and if it has landed, this step conflicts.
-    let is_fenced = world.late_writes_until().is_some() && grants.iter().any(Option::is_some);
+    let is_fenced = world.any_late_write_until().is_some() && grants.iter().any(Option::is_some);
     if is_fenced {
         plan.in_parallel(
             waiting

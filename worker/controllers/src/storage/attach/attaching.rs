@@ -31,9 +31,9 @@ pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
         } else if is_for_one_node && !others.is_empty() {
             let rivals: Vec<_> = others.iter().filter_map(|other| needs.get(other)).flatten().collect();
             here.iter().for_each(|need| plan.event(multi_attach(need, &rivals)));
-        } else if is_for_one_node && world.late_writes_until().is_some() {
+        } else if is_for_one_node && world.any_late_write_until().is_some() {
             // An attachment to another node may still be on its way to the apiserver.
-            plan.wake_at(world.late_writes_until());
+            plan.wake_at(world.any_late_write_until());
         } else {
             holders.insert(name);
             writes.push(attach(&here[0], node));

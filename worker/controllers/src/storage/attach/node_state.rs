@@ -102,7 +102,7 @@ fn is_attached(device: &Device, node: &str, world: &World<'_>) -> Result<bool, H
 
 /// An attachment that was taken off the node's list may have a deletion on its way, and must not go back on it.
 fn is_safe_from_late_deletion(attachment: &Attachment, world: &World<'_>, plan: &mut Plan) -> bool {
-    let doubt = world.late_writes_until().filter(|until| attachment.meta.created <= *until - LATE_WRITES);
+    let doubt = world.any_late_write_until().filter(|until| attachment.meta.created <= *until - LATE_WRITES);
     plan.wake_at(doubt);
     doubt.is_none()
 }

@@ -39,7 +39,7 @@ pub fn recycle(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: 
         return Ok(remove(pod).into());
     }
     let mut plan = Plan::new();
-    match (pod.status.phase, world.late_writes_until()) {
+    match (pod.status.phase, world.any_late_write_until()) {
         // A recycler that is still on its way to the apiserver would scrub the next claim's data.
         (Phase::Succeeded, Some(until)) => plan.wake_at(until),
         (Phase::Succeeded, None) => {

@@ -1,6 +1,7 @@
 //! The whole runtime against a fake apiserver. Time is paused, so a sleep ends once all work has come to rest.
 
 mod errands;
+mod isolation;
 mod large_kinds;
 mod namespace_deletion;
 
@@ -80,6 +81,7 @@ impl Worker {
             writes_in_flight: NonZeroUsize::new(4).unwrap(),
             rate_limit: None,
             protobuf: true,
+            gates: &[],
         };
         let runtime = Arc::new(Runtime::new(
             server.client(),
@@ -175,6 +177,7 @@ async fn a_create_of_unknown_outcome_is_not_made_twice() {
         let names = worker.created_names();
         assert_eq!((names.len(), worker.children("shop")), (attempts, 1));
         assert!(names.iter().all(|name| *name == names[0]), "a resend keeps its name: {names:?}");
+        assert_eq!(worker.server.0.lock().lists.len(), 1, "only the object in doubt is read again");
     }
 }
 
