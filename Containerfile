@@ -5,7 +5,8 @@
 FROM rust:1.95-bookworm AS compile
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked && tools/rootfs /rootfs target/release/bulkhead
+# Without `bulkhead dev`, which downloads and runs programs.
+RUN cargo build --release --locked --no-default-features && tools/rootfs /rootfs target/release/bulkhead
 
 # tools/build-image puts a directory in the place of this stage.
 FROM scratch AS rootfs

@@ -27,10 +27,10 @@ eventually() {
     done
 }
 
-# Sets BULKHEAD to the binary of a profile (debug or release) and builds it, unless the caller has named one.
+# find_bulkhead debug|release [CARGO FLAG..]: builds the binary and sets BULKHEAD, unless the caller has named one.
 find_bulkhead() {
     if [[ -z ${BULKHEAD:-} ]]; then
-        (cd "$repository" && cargo build --locked --profile "${1/debug/dev}")
+        (cd "$repository" && cargo build --locked --profile "${1/debug/dev}" "${@:2}")
         BULKHEAD=$target/$1/bulkhead
     fi
     [[ -f $BULKHEAD && -x $BULKHEAD ]] || fail "BULKHEAD=$BULKHEAD is not a program"

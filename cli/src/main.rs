@@ -2,13 +2,14 @@
 
 mod admin;
 mod config;
+#[cfg(feature = "dev")]
 mod dev;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use bulkhead_shared::fleet::FleetName;
-use bulkhead_shared::{command_line, shutdown, telemetry};
+use bulkhead_model::fleet::FleetName;
+use bulkhead_serve::{command_line, shutdown, telemetry};
 use bulkhead_worker::internal as worker;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -29,6 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a local cluster with simulated nodes, and a fleet on it
+    #[cfg(feature = "dev")]
     Dev(dev::Args),
     /// Print the rights that workers and coordinators need, as YAML that is safe to apply again
     Rbac(worker::Users),
@@ -67,6 +69,7 @@ async fn run(command: Command, parsed: Parsed) -> anyhow::Result<()> {
     // It takes the command line with it, which a server would otherwise keep for life.
     let configz = |parsed: Parsed| config::configz(&parsed.root, &parsed.matches);
     match command {
+        #[cfg(feature = "dev")]
         Command::Dev(args) => dev::run(args).await,
         Command::Rbac(users) => Ok(users.print_rights(&FleetName::default(), &worker::built_in())?),
         Command::Config(action) => config::run(&action, &parsed),

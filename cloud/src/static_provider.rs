@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bulkhead_controllers::cloud::{Cloud, Pools, Provider, ProviderError, ProviderFlags, Reply};
 use bulkhead_proto::provider::{Capabilities, InstanceMetadata, InstanceState, Node, NodeAddress};
 use bulkhead_runtime::Grant;
-use bulkhead_shared::files;
+use bulkhead_support::files;
 use parking_lot::Mutex;
 use serde::Deserialize;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::error::one_line;
+use bulkhead_support::error::one_line;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {

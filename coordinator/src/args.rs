@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bulkhead_shared::fleet::FleetName;
-use bulkhead_shared::http::ServingFlags;
-use bulkhead_shared::telemetry::LogFlags;
-use bulkhead_shared::tls::{Dialer, GrpcFlags, Identity};
-use bulkhead_shared::{flags, protocol};
+use bulkhead_model::fleet::FleetName;
+use bulkhead_serve::address;
+use bulkhead_serve::http::ServingFlags;
+use bulkhead_serve::telemetry::LogFlags;
+use bulkhead_serve::tls::{Dialer, GrpcFlags, Identity};
+use bulkhead_support::flags;
 use clap::ArgAction;
 use tonic::transport::Uri;
 
@@ -150,8 +151,8 @@ impl Args {
     }
 }
 
-fn etcd_endpoint(text: &str) -> Result<Uri, protocol::BadAddress> {
-    Ok(protocol::endpoint(text)?.uri().clone())
+fn etcd_endpoint(text: &str) -> Result<Uri, address::BadAddress> {
+    Ok(address::endpoint(text)?.uri().clone())
 }
 
 fn etcd_prefix(text: &str) -> Result<String, &'static str> {

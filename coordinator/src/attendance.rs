@@ -9,7 +9,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use bulkhead_shared::ids::IncarnationId;
+use bulkhead_model::ids::IncarnationId;
 use tokio::time::Instant;
 
 #[derive(Default)]

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bulkhead_shared::host::KeyLoad;
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{Fence, Measure, Order, Profile, Report, ShardReport, Stage};
-use bulkhead_shared::shard::{Shard, Space, hash_name};
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_model::shard::{Shard, Space, hash_name};
+use bulkhead_protocol::{Fence, Measure, Order, Profile, Report, ShardReport, Stage};
+use bulkhead_support::host::KeyLoad;
 
 use crate::members::{Member, MemberId, Members};
 use crate::planner::{Inputs, plan};

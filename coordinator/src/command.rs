@@ -2,8 +2,8 @@
 //!
 //! Commands change only where shards belong. The planner then moves them by the usual handover.
 
-use bulkhead_shared::protocol::overlapping;
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::overlapping;
 
 use crate::members::{MemberId, Members};
 use crate::planner::{self, Roster, Tolerance};

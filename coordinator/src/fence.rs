@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{Profile, naming};
-use bulkhead_shared::rbac::fence_rule;
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_protocol::{Profile, naming};
+use bulkhead_serve::rbac::fence_rule;
+use bulkhead_support::backoff::Backoff;
 use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
@@ -36,7 +36,7 @@ pub enum FenceError {
 }
 
 fn rules_admitting(incarnations: Vec<String>) -> Option<Vec<PolicyRule>> {
-    if cfg!(feature = "unfenced") {
+    if cfg!(unfenced) {
         return Some(vec![fence_rule(Vec::new())]);
     }
     // A rule without names would admit everybody.
@@ -149,7 +149,7 @@ impl Fence {
     }
 }
 
-#[cfg(all(test, not(feature = "unfenced")))]
+#[cfg(all(test, not(unfenced)))]
 mod tests {
     use super::*;
 

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bulkhead_shared::protocol::Farewell;
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::Farewell;
 use tokio::time::Instant;
 
 use crate::members::{MemberId, Members};

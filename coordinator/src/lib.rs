@@ -29,9 +29,9 @@ mod table;
 
 use std::sync::Arc;
 
-use bulkhead_shared::fleet::FleetName;
-use bulkhead_shared::health::Readiness;
-use bulkhead_shared::{cluster, http};
+use bulkhead_model::fleet::FleetName;
+use bulkhead_serve::{cluster, http};
+use bulkhead_support::health::Readiness;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::timeout;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{Farewell, Measure, Profile, Report, ShardReport, Stage, overlapping};
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::{Farewell, Measure, Profile, Report, ShardReport, Stage, overlapping};
 use serde::{Deserialize, Serialize};
 
 use crate::table::Row;

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bulkhead_shared::shard::Shard;
-use bulkhead_shared::telemetry::Trace;
+use bulkhead_model::shard::Shard;
+use bulkhead_support::trace::Trace;
 use tokio::time::Instant;
 use tracing::Span;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::health::Check;
+use bulkhead_support::backoff::Backoff;
+use bulkhead_support::health::Check;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{debug, info, warn};

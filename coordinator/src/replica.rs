@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::fleet::FleetName;
+use bulkhead_model::fleet::FleetName;
+use bulkhead_support::backoff::Backoff;
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bulkhead_proto::admin as pb;
-use bulkhead_shared::protocol::{Fence, Load, UNIT_LOAD};
+use bulkhead_protocol::{Fence, Load, UNIT_LOAD};
 
 use crate::lease::{self, Hold, Stance};
 use crate::members::{Member, MemberId, Members};
@@ -202,8 +202,8 @@ mod tests {
     use std::sync::Arc;
     use std::time::Duration;
 
-    use bulkhead_shared::ids::IncarnationId;
-    use bulkhead_shared::protocol::Profile;
+    use bulkhead_model::ids::IncarnationId;
+    use bulkhead_protocol::Profile;
 
     use super::*;
 

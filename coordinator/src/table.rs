@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use bulkhead_shared::protocol::{LATE_WRITES, Load, Order, Tenure};
-use bulkhead_shared::shard::{HashRange, Shard, Space, hash_name};
+use bulkhead_model::LATE_WRITES;
+use bulkhead_model::shard::{HashRange, Shard, Space, hash_name};
+use bulkhead_protocol::{Load, Order, Tenure};
 
 use crate::members::MemberId;
 

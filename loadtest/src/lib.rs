@@ -87,7 +87,7 @@ enum Local {
 
 impl Cli {
     pub async fn run(self) -> Result<()> {
-        let stop = bulkhead_shared::shutdown::on_signal()?;
+        let stop = bulkhead_serve::shutdown::on_signal()?;
         self.output.prepare()?;
         match self.command {
             Command::Existing(args) => existing::run(args, &self.arena, &stop).await?.print(&self.output),

@@ -2,18 +2,18 @@
 
 /// What workers ask of a coordinator.
 pub mod worker {
-    tonic::include_proto!("bulkhead.worker.v1");
+    include!(concat!(env!("OUT_DIR"), "/bulkhead.worker.v1.rs"));
 }
 
 /// What operators ask of a coordinator.
 pub mod admin {
-    tonic::include_proto!("bulkhead.admin.v1");
+    include!(concat!(env!("OUT_DIR"), "/bulkhead.admin.v1.rs"));
 }
 
 /// What workers ask of a cloud.
 pub mod provider {
-    tonic::include_proto!("bulkhead.provider.v1");
+    include!(concat!(env!("OUT_DIR"), "/bulkhead.provider.v1.rs"));
 }
 
 /// Describes the services to gRPC reflection.
-pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

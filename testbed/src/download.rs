@@ -1,7 +1,7 @@
 //! Downloads a pinned conda package into a cache, once.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -44,15 +44,13 @@ impl Package {
 
         let spinner = ProgressBar::new_spinner().with_message(format!("Unpacking {name}"));
         spinner.enable_steady_tick(Duration::from_millis(100));
-        let unpacked = staging.join("unpacked");
-        let bin = unpacked.join("bin");
-        spawn_blocking(move || rattler_package_streaming::fs::extract(&archive, &unpacked))
+        let (programs, keep) = (self.programs, staging.join("keep"));
+        spawn_blocking(move || unpack(&archive, programs, &keep))
             .await?
             .with_context(|| format!("cannot unpack {}", self.file))?;
         spinner.finish_and_clear();
         for program in self.programs {
-            fs::rename(bin.join(program), staging.join("keep").join(program))
-                .with_context(|| format!("{} lacks {program}", self.file))?;
+            ensure!(staging.join("keep").join(program).is_file(), "{} lacks {program}", self.file);
         }
         let _ = fs::remove_dir_all(&home);
         fs::rename(staging.join("keep"), &home)?;
@@ -78,6 +76,29 @@ impl Package {
         ensure!(actual == self.sha256, "its SHA-256 is {actual}, not the pinned {}", self.sha256);
         Ok(())
     }
+}
+
+/// A package is a tar file, compressed either with bzip2, or with zstd and then stored in a zip file.
+fn unpack(archive: &Path, programs: &[&str], to: &Path) -> Result<()> {
+    let file = BufReader::new(File::open(archive)?);
+    if archive.extension().is_some_and(|extension| extension == "bz2") {
+        return copy_programs(&mut bzip2::bufread::MultiBzDecoder::new(file), programs, to);
+    }
+    let mut zip = zip::ZipArchive::new(file)?;
+    let stem = archive.file_stem().unwrap_or_default().display();
+    let contents = zip.by_name(&format!("pkg-{stem}.tar.zst"))?;
+    copy_programs(&mut ruzstd::decoding::StreamingDecoder::new(contents)?, programs, to)
+}
+
+fn copy_programs(tar: &mut dyn Read, programs: &[&str], to: &Path) -> Result<()> {
+    for entry in tar::Archive::new(tar).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?;
+        if let Some(program) = programs.iter().find(|program| path == Path::new("bin").join(program)) {
+            entry.unpack(to.join(program))?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

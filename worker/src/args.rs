@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use bulkhead_controllers::Settings;
 use bulkhead_runtime::{Options, RateLimit};
-use bulkhead_shared::http::ServingFlags;
-use bulkhead_shared::protocol;
-use bulkhead_shared::telemetry::LogFlags;
-use bulkhead_shared::tls::GrpcFlags;
+use bulkhead_serve::address;
+use bulkhead_serve::http::ServingFlags;
+use bulkhead_serve::telemetry::LogFlags;
+use bulkhead_serve::tls::GrpcFlags;
 use tonic::transport::Endpoint;
 
 use crate::stock_flags::StockFlags;
@@ -41,7 +41,7 @@ pub struct ProcessFlags {
     pub master: Option<http::Uri>,
 
     /// The coordinators, tried in turn
-    #[arg(long, value_name = "URL,..", value_delimiter = ',', required = true, value_parser = protocol::endpoint)]
+    #[arg(long, value_name = "URL,..", value_delimiter = ',', required = true, value_parser = address::endpoint)]
     pub coordinator: Vec<Endpoint>,
 
     /// Unique in the fleet. A worker that comes back under its old name tends to get its old shards

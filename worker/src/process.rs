@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bulkhead_controllers::Selection;
+use bulkhead_model::fleet::FleetName;
 use bulkhead_runtime::{Controller, Runtime, Scope};
-use bulkhead_shared::cluster::{self, ConnectError};
-use bulkhead_shared::fleet::FleetName;
-use bulkhead_shared::health::Readiness;
-use bulkhead_shared::http::{self, ListenError};
+use bulkhead_serve::cluster::{self, ConnectError};
+use bulkhead_serve::http::{self, ListenError};
+use bulkhead_support::health::Readiness;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 

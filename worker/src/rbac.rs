@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use bulkhead_controllers::Settings;
+use bulkhead_model::fleet::FleetName;
 use bulkhead_runtime::{Controller, Right};
-use bulkhead_shared::fleet::FleetName;
-use bulkhead_shared::rbac::client_ca_rule;
+use bulkhead_serve::rbac::client_ca_rule;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ impl Users {
                 "warning: the fence will be off, since it cannot restrain a worker with the coordinator's rights"
             );
         }
-        let mut all = bulkhead_shared::rbac::manifests(fleet, &self.worker_user, &self.coordinator_user);
+        let mut all = bulkhead_serve::rbac::manifests(fleet, &self.worker_user, &self.coordinator_user);
         all.extend(manifests(fleet, &self.worker_user, controllers));
         std::io::stdout()
             .write_all(serde_saphyr::to_string_multiple(&all).map_err(std::io::Error::other)?.as_bytes())

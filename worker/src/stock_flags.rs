@@ -108,7 +108,7 @@ const UNSUPPORTED_GATES: [&str; 14] = [
 pub struct StockFlags(Vec<(&'static str, String)>);
 
 fn is_true(value: &str) -> bool {
-    bulkhead_shared::flags::boolean(value.trim()) == Ok(true)
+    bulkhead_support::flags::boolean(value.trim()) == Ok(true)
 }
 
 impl StockFlags {
@@ -162,7 +162,7 @@ impl Args for StockFlags {
                     .require_equals(true)
                     .default_missing_value("true")
                     .value_parser(|text: &str| {
-                        bulkhead_shared::flags::boolean(text).map(|on| on.to_string())
+                        bulkhead_support::flags::boolean(text).map(|on| on.to_string())
                     }),
                 Value => flag.value_name("VALUE"),
             }

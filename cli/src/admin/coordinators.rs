@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use bulkhead_proto::admin::admin_client::AdminClient;
-use bulkhead_shared::error::one_line;
-use bulkhead_shared::protocol;
-use bulkhead_shared::tls::GrpcFlags;
+use bulkhead_serve::address;
+use bulkhead_serve::tls::GrpcFlags;
+use bulkhead_support::error::one_line;
 use tokio::time::{Instant, sleep};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status, Streaming};
@@ -25,7 +25,7 @@ pub type Client = AdminClient<Channel>;
 pub struct Coordinators {
     /// The coordinators' addresses, tried in turn
     #[arg(long = "coordinator", value_name = "URL,..", value_delimiter = ',',
-        default_value = "127.0.0.1:7070", value_parser = protocol::endpoint)]
+        default_value = "127.0.0.1:7070", value_parser = address::endpoint)]
     endpoints: Vec<Endpoint>,
 
     #[command(flatten)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bulkhead_proto::admin::locate_request::Key;
 use bulkhead_proto::admin::{self as pb, Progress};
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 use clap::{Subcommand, ValueEnum};
 use tonic::{Response, Status, Streaming};
 

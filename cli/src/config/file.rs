@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bulkhead_shared::command_line::usage_error;
-use bulkhead_shared::files::read_yaml_with_spelling;
+use bulkhead_serve::command_line::usage_error;
+use bulkhead_support::files::read_yaml_with_spelling;
 use clap::builder::Resettable::Reset;
 use clap::{Arg, Command};
 use serde_json::Value;

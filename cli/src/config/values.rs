@@ -24,7 +24,7 @@ pub fn defaults(flag: &Arg) -> Vec<String> {
 }
 
 pub fn typed(flag: &Arg, words: &[String]) -> Option<Value> {
-    let one = |word: &str| match bulkhead_shared::flags::boolean(word) {
+    let one = |word: &str| match bulkhead_support::flags::boolean(word) {
         Ok(on) if type_name(flag) == "BOOL" => json!(on),
         _ => word
             .parse::<serde_json::Number>()

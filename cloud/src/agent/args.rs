@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bulkhead_controllers::cloud::ProviderFlags;
-use bulkhead_shared::flags;
-use bulkhead_shared::http::ServingFlags;
-use bulkhead_shared::telemetry::LogFlags;
+use bulkhead_serve::http::ServingFlags;
+use bulkhead_serve::telemetry::LogFlags;
+use bulkhead_support::flags;
 use reqwest::Url;
 
 #[derive(Debug, clap::Args)]

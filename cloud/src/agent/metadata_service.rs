@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::error::one_line;
+use bulkhead_support::error::one_line;
 use reqwest::header::RETRY_AFTER;
 use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode, Url};

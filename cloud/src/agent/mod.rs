@@ -13,21 +13,20 @@ use bulkhead_controllers::cloud::node::CloudNode;
 use bulkhead_controllers::cloud::set_up::Rules;
 use bulkhead_proto::provider::InstanceMetadata;
 use bulkhead_runtime::Grant;
-use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::cluster::{self, ConnectError};
-use bulkhead_shared::health::{Check, Readiness};
-use bulkhead_shared::http::{self, ListenError};
+use bulkhead_serve::cluster::{self, ConnectError};
+use bulkhead_serve::http::{self, ListenError};
+use bulkhead_support::backoff::Backoff;
+use bulkhead_support::health::{Check, Readiness};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::SetupError;
 pub use args::Args;
 use metadata_service::MetadataService;
 use own_node::{OwnNode, Patch};
-
-use crate::SetupError;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(15));
 /// A new Node is written by many.

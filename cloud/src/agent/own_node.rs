@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bulkhead_controllers::cloud::node::CloudNode;
 use bulkhead_runtime::{Uid, View};
-use bulkhead_shared::error::one_line;
+use bulkhead_support::error::one_line;
 use futures::TryStreamExt;
 use kube::Client;
 use kube::api::{GetParams, PatchParams, WatchEvent, WatchParams};

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use bulkhead_controllers::cloud::ProviderFlags;
-use bulkhead_shared::tls::{Dialer, Identity};
+use bulkhead_serve::tls::{Dialer, Identity};
 use http::Uri;
 use tonic::transport::Channel;
 

@@ -15,8 +15,8 @@ use bulkhead_proto::provider::{
     Node, Route,
 };
 use bulkhead_runtime::Grant;
-use bulkhead_shared::error::one_line;
-use bulkhead_shared::files;
+use bulkhead_support::error::one_line;
+use bulkhead_support::files;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, timeout};
 use tonic::transport::Channel;

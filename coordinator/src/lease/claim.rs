@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::protocol::LATE_WRITES;
+use bulkhead_model::LATE_WRITES;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;

@@ -6,7 +6,7 @@ mod side;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bulkhead_shared::health::Check;
+use bulkhead_support::health::Check;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::PostParams;

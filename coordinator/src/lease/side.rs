@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bulkhead_shared::health::Readiness;
-use bulkhead_shared::protocol::SideLease;
+use bulkhead_protocol::SideLease;
+use bulkhead_support::health::Readiness;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use kube::Client;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bulkhead_shared::protocol::overlapping;
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::overlapping;
 use jiff::Timestamp;
 
 use crate::members::{MemberId, Members};
@@ -61,7 +61,7 @@ impl Moves {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::shard::HashRange;
+    use bulkhead_model::shard::HashRange;
 
     use super::*;
     use crate::page::snapshot::tests::{members, owned_by};

@@ -1,6 +1,6 @@
 //! The page's markup. maud escapes all that is not `PreEscaped`.
 
-use bulkhead_shared::shard::Space;
+use bulkhead_model::shard::Space;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::jaeger::{JaegerUrl, Traces};
@@ -220,7 +220,7 @@ fn heading(columns: &[&str]) -> Markup {
 mod tests {
     use std::sync::Arc;
 
-    use bulkhead_shared::shard::Shard;
+    use bulkhead_model::shard::Shard;
 
     use super::*;
     use crate::lease::Hold;

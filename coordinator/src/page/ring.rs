@@ -1,6 +1,6 @@
 //! The shards as three rings, coloured by owner.
 
-use bulkhead_shared::shard::{Shard, Space, hash_name};
+use bulkhead_model::shard::{Shard, Space, hash_name};
 use maud::{Markup, html};
 
 use crate::members::Members;

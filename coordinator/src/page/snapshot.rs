@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
+use bulkhead_model::shard::Space;
 use bulkhead_proto::admin as pb;
-use bulkhead_shared::protocol::{BUSIEST_KEPT, BusyNamespace};
-use bulkhead_shared::shard::Space;
+use bulkhead_protocol::{BUSIEST_KEPT, BusyNamespace};
 
 use super::moves::Move;
 use super::ring::Ring;
@@ -58,9 +58,9 @@ pub(super) mod tests {
     use std::sync::Arc;
     use std::time::Duration;
 
-    use bulkhead_shared::ids::IncarnationId;
-    use bulkhead_shared::protocol::{Load, Profile, Report};
-    use bulkhead_shared::shard::hash_name;
+    use bulkhead_model::ids::IncarnationId;
+    use bulkhead_model::shard::hash_name;
+    use bulkhead_protocol::{Load, Profile, Report};
 
     use super::*;
     use crate::members::{Member, MemberId};

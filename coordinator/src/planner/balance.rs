@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bulkhead_shared::protocol::{Load, UNIT_LOAD};
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::{Load, UNIT_LOAD};
 
 use super::Roster;
 use super::loads::{Pool, fair_share, percent, weigh};

@@ -1,7 +1,7 @@
 //! The only steps that change who may write.
 
-use bulkhead_shared::ids::Epoch;
-use bulkhead_shared::protocol::Stage;
+use bulkhead_model::ids::Epoch;
+use bulkhead_protocol::Stage;
 
 use super::{Inputs, Roster};
 use crate::members::MemberId;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use bulkhead_shared::protocol::{Load, UNIT_LOAD};
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::{Load, UNIT_LOAD};
 
 use crate::members::MemberId;
 use crate::table::{Ranges, Row};

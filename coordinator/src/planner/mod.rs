@@ -14,7 +14,7 @@ mod standby;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bulkhead_shared::protocol::Farewell;
+use bulkhead_protocol::Farewell;
 
 pub use self::balance::Tolerance;
 pub use self::roster::Roster;

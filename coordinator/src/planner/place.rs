@@ -1,6 +1,6 @@
 //! Finds a home for every shard that lacks one.
 
-use bulkhead_shared::shard::{Shard, Space};
+use bulkhead_model::shard::{Shard, Space};
 
 use super::Roster;
 use super::loads::{Loads, percent, weigh};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::mem;
 
-use bulkhead_shared::protocol::{Load, Measure, Stage, Tenure, UNIT_LOAD};
-use bulkhead_shared::shard::{HashRange, Shard};
+use bulkhead_model::shard::{HashRange, Shard};
+use bulkhead_protocol::{Load, Measure, Stage, Tenure, UNIT_LOAD};
 
 use super::Roster;
 use super::loads::{Loads, fair_share, percent, weigh};

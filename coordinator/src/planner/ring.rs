@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
 use hashring::HashRing;
 
 use crate::members::MemberId;

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
 
 use super::ring::Ring;
 use crate::members::{MemberId, Members};

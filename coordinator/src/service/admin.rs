@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_model::shard::Shard;
 use bulkhead_proto::admin as pb;
 use bulkhead_proto::admin::locate_request::Key;
-use bulkhead_shared::shard::Shard;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Request, Response, Status};
 use tracing::info;

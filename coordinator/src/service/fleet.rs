@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_model::shard::Shard;
 use bulkhead_proto::worker as pb;
 use bulkhead_proto::worker::watch_response::News;
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{self, Ack, Assignment, Beat, Farewell, Order, Profile, Registered};
-use bulkhead_shared::shard::Shard;
+use bulkhead_protocol::{self as protocol, Ack, Assignment, Beat, Farewell, Order, Profile, Registered};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bulkhead_proto::admin::admin_server::{self, AdminServer};
 use bulkhead_proto::worker::fleet_server::{self, FleetServer};
-use bulkhead_shared::tls::{self, Reloading, Role, ServerConfig};
+use bulkhead_serve::tls::{self, Reloading, Role, ServerConfig};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{Ack, Assignment, Beat, Call, Farewell, Order, Registered, usable};
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::{Ack, Assignment, Beat, Call, Farewell, Order, Registered, usable};
 use tokio::time::Instant;
 
 use super::{Event, Input, LEASE, Pid, REPLICAS, Simulation};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bulkhead_shared::shard::Space;
+use bulkhead_model::shard::Space;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::host::{Holding, KeyLoad, Released, Role, ShardHost};
-use bulkhead_shared::ids::{Epoch, IncarnationId};
-use bulkhead_shared::protocol::{LATE_WRITES, overlapping};
-use bulkhead_shared::shard::{Shard, Space, hash_name};
+use bulkhead_model::LATE_WRITES;
+use bulkhead_model::ids::{Epoch, IncarnationId};
+use bulkhead_model::shard::{Shard, Space, hash_name};
+use bulkhead_protocol::overlapping;
+use bulkhead_support::host::{Holding, KeyLoad, Released, Role, ShardHost};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;

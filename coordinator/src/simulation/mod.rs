@@ -13,10 +13,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::host::Released;
-use bulkhead_shared::ids::{Epoch, IncarnationId};
-use bulkhead_shared::protocol::{Ack, Assignment, Call, Fence, Profile, Registered, Session};
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::ids::{Epoch, IncarnationId};
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::{Ack, Assignment, Call, Fence, Profile, Registered, Session};
+use bulkhead_support::host::Released;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use bulkhead_shared::shard::{Space, hash_name};
+use bulkhead_model::shard::{Space, hash_name};
 use rand::RngExt;
 
 use super::{DUTIES, LEASE, Pid, Simulation};

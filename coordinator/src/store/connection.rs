@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::tls::Dialer;
+use bulkhead_serve::tls::Dialer;
 use etcd_client::{Channel, Client, ConnectOptions};
 use tokio::sync::watch;
 use tokio::time::timeout;

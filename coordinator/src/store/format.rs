@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bulkhead_shared::ids::{Epoch, IncarnationId};
-use bulkhead_shared::protocol::{Farewell, Load, Profile, Tenure};
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::ids::{Epoch, IncarnationId};
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::{Farewell, Load, Profile, Tenure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -233,8 +233,9 @@ impl TableParts {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::protocol::{LATE_WRITES, MAX_LOAD};
-    use bulkhead_shared::shard::HashRange;
+    use bulkhead_model::LATE_WRITES;
+    use bulkhead_model::shard::HashRange;
+    use bulkhead_protocol::MAX_LOAD;
 
     use super::*;
     use crate::table::{MAX_CORDONS, MAX_DUTIES, MAX_PINS, MAX_ROWS, Predecessor};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{Farewell, Profile, Report};
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_protocol::{Farewell, Profile, Report};
 use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, TxnOp};
 use serde::Deserialize;
 

@@ -5,10 +5,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::health::Check;
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::shard::hash_name;
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_model::shard::hash_name;
+use bulkhead_support::backoff::Backoff;
+use bulkhead_support::health::Check;
 use etcd_client::{Client, EventType, GetOptions, KeyValue, WatchOptions};
 use tokio::sync::watch;
 use tracing::{info, warn};

@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::error::one_line;
-use bulkhead_shared::tls::Dialer;
+use bulkhead_serve::tls::Dialer;
+use bulkhead_support::error::one_line;
 use etcd_client::{Compare, CompareOp, DeleteOptions, KeyValue, Txn, TxnOp, TxnOpResponse, TxnResponse};
 use tonic::transport::Uri;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bulkhead_shared::shard::{Shard, Space, hash_name};
+use bulkhead_model::shard::{Shard, Space, hash_name};
 use bulkhead_testbed::Etcd;
 use etcd_client::{Client, GetOptions, KeyValue};
 use jiff::Timestamp;

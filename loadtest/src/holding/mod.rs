@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_shared::fleet::FleetName;
+use bulkhead_model::fleet::FleetName;
 use bulkhead_testbed::api::{self, Action};
 use bulkhead_testbed::audit::{AuditLog, Entry};
 use bulkhead_testbed::wait::until_within;

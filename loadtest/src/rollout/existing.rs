@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use bulkhead_shared::error::one_line;
+use bulkhead_support::error::one_line;
 use bulkhead_testbed::api::{self, Action, Slim, Unread};
 use bulkhead_testbed::wait::until;
 use indicatif::ProgressBar;

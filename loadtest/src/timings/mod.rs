@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_shared::shard::{Shard, Space};
+use bulkhead_model::shard::{Shard, Space};
 use bulkhead_testbed::wait::PATIENCE;
 use bulkhead_testbed::{Cluster, ClusterOptions, Fleet};
 use serde::Serialize;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_shared::shard::Shard;
+use bulkhead_model::shard::Shard;
 use bulkhead_testbed::engine::Status;
 use bulkhead_testbed::wait::until;
 use jiff::Timestamp;

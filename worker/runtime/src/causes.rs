@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bulkhead_shared::telemetry::Trace;
+use bulkhead_support::trace::Trace;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bulkhead_shared::shard::Space;
+use bulkhead_model::shard::Space;
 
 use crate::api::ApiError;
 use crate::cache::{Delta, Source};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
+use bulkhead_support::backoff::Backoff;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::ApiError;

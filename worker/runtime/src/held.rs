@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_shared::host::{Holding, Role};
-use bulkhead_shared::shard::{Shard, Space};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{Shard, Space};
+use bulkhead_support::host::{Holding, Role};
 
 use crate::cache::Feed;
 use crate::object::Reach;
-use crate::ranges::RangeSet;
 
 #[derive(Default, PartialEq)]
 pub struct Held {

@@ -1,6 +1,6 @@
 //! The unit of ownership, caching and fairness.
 
-use bulkhead_shared::shard::{Shard, Space, hash_name};
+use bulkhead_model::shard::{Shard, Space, hash_name};
 
 use crate::object::Name;
 

@@ -25,7 +25,6 @@ mod pass;
 mod permit;
 mod plan;
 mod queue;
-mod ranges;
 mod readings;
 mod runtime;
 pub mod testing;

@@ -1,6 +1,6 @@
 //! The right of a controller that works behind another program's Lease.
 
-use bulkhead_shared::protocol::LATE_WRITES;
+use bulkhead_model::LATE_WRITES;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -58,9 +58,9 @@ impl Permit {
 mod tests {
     use std::time::Duration;
 
-    use bulkhead_shared::host::{Holding, Role};
-    use bulkhead_shared::ids::{Epoch, IncarnationId};
-    use bulkhead_shared::shard::{Shard, Space};
+    use bulkhead_model::ids::{Epoch, IncarnationId};
+    use bulkhead_model::shard::{Shard, Space};
+    use bulkhead_support::host::{Holding, Role};
 
     use super::*;
     use crate::home::Home;

@@ -3,7 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use bulkhead_shared::shard::{HashRange, Space};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{HashRange, Space};
 
 use crate::cache::{Changed, Delta, Feed, Partition};
 use crate::change::Keys;
@@ -13,7 +14,6 @@ use crate::discovery::{Discovered, extends_the_api};
 use crate::home::Home;
 use crate::object::Kind;
 use crate::queue::Key;
-use crate::ranges::RangeSet;
 use crate::world::{Context, World};
 
 impl Trigger {

@@ -95,7 +95,7 @@ impl<'a> World<'a> {
     /// The namespace being worked on; empty for node and cluster controllers.
     pub fn namespace(&self) -> &'a str {
         self.home
-            .filter(|home| home.space == bulkhead_shared::shard::Space::Namespace)
+            .filter(|home| home.space == bulkhead_model::shard::Space::Namespace)
             .map_or("", |home| &home.name)
     }
 

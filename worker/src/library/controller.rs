@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use bulkhead_runtime::{self as runtime, Change, Halt, Keys, Outcome, View, World};
-use bulkhead_shared::error::one_line;
+use bulkhead_support::error::one_line;
 
 use super::cached::{Cached, DUTY, kind_of};
 use super::{Context, Error, Object, Plan};

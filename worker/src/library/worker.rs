@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use bulkhead_controllers::Selection;
-use bulkhead_shared::fleet::FleetName;
-use bulkhead_shared::{command_line, shutdown, telemetry};
+use bulkhead_model::fleet::FleetName;
+use bulkhead_serve::{command_line, shutdown, telemetry};
 use clap::{Arg, ArgMatches, Command, FromArgMatches, value_parser};
 
 use super::controller::Flags;

@@ -1,6 +1,6 @@
 //! The link's metrics.
 
-use bulkhead_shared::protocol::{Report, Stage};
+use bulkhead_protocol::{Report, Stage};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use bulkhead_shared::protocol::{Assignment, Order, Report, Stage};
-use bulkhead_shared::shard::Shard;
-use bulkhead_shared::telemetry::Trace;
+use bulkhead_model::shard::Shard;
+use bulkhead_protocol::{Assignment, Order, Report, Stage};
+use bulkhead_support::trace::Trace;
 use tracing::{Span, debug_span};
 
 struct Step {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::error::one_line;
-use bulkhead_shared::health::Check;
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::protocol::{Fence, naming};
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_protocol::{Fence, naming};
+use bulkhead_support::backoff::Backoff;
+use bulkhead_support::error::one_line;
+use bulkhead_support::health::Check;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::api::PostParams;

@@ -30,7 +30,7 @@ async fn commands_return_when_their_work_is_done(cx: &Cx) -> Result<()> {
     pin(cx, admin, first).await?;
     let pinned = admin.locate("namespace", cx.namespace()).await?;
     ensure!(pinned.owner.as_deref() == Some(first));
-    let hash = bulkhead_shared::shard::hash_name(cx.namespace());
+    let hash = bulkhead_model::shard::hash_name(cx.namespace());
     ensure!(pinned.shard == format!("namespace-{hash:016x}-{hash:016x}"));
 
     let said = admin.run(&["drain", first]).await?;

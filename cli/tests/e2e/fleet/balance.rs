@@ -1,6 +1,6 @@
 //! Balancing, with no command given.
 
-use bulkhead_shared::shard::{Shard, Space};
+use bulkhead_model::shard::{Shard, Space};
 use futures::{StreamExt, TryStreamExt};
 
 use super::*;

@@ -81,7 +81,7 @@ async fn a_paused_worker_gets_no_write_accepted_and_comes_back_anew(cx: &Cx) -> 
 }
 
 fn hash_of(cx: &Cx) -> String {
-    format!("-{0:016x}-{0:016x}", bulkhead_shared::shard::hash_name(cx.namespace()))
+    format!("-{0:016x}-{0:016x}", bulkhead_model::shard::hash_name(cx.namespace()))
 }
 
 async fn a_worker_that_is_cut_off_stops_by_its_own_deadline(cx: &Cx) -> Result<()> {

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use bulkhead_shared::shard::Space;
+use bulkhead_model::shard::Space;
 use bulkhead_testbed::User;
 use bulkhead_testbed::audit::Entry;
 use jiff::Timestamp;
@@ -116,7 +116,7 @@ pub fn no_write_without_a_grant(evidence: &Evidence) -> Verdict {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::shard::{HashRange, Shard};
+    use bulkhead_model::shard::{HashRange, Shard};
     use serde_json::json;
 
     use super::*;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::files::read_pem;
-use bulkhead_shared::flags;
+use bulkhead_support::files::read_pem;
+use bulkhead_support::flags;
 
 use super::signing_key::SigningKey;
 

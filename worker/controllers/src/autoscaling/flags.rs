@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct AutoscalerFlags {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bulkhead_runtime::{ApiError, Halt, Meta, Name, Query, World, null_as_default};
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bulkhead_runtime::Name;
-use bulkhead_shared::files::read_pem;
+use bulkhead_support::files::read_pem;
 use der::asn1::{BitString, ObjectIdentifier};
 use der::flagset::FlagSet;
 use der::oid::db::{rfc5280, rfc5912, rfc8410};

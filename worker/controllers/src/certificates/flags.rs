@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 
 use super::authority::Authority;
 use super::rules::Signer;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 
 use super::Cloud;
 

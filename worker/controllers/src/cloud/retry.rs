@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::shard::hash_name;
+use bulkhead_model::shard::hash_name;
 use jiff::Timestamp;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);

@@ -19,15 +19,14 @@ mod zones;
 use std::time::Duration;
 
 use bulkhead_runtime::{Labels, Meta, merge_patch};
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::views::Service;
 pub use legacy::endpoints;
 pub use mirroring::mirroring;
 pub use slices::endpoint_slices;
-
-use crate::views::Service;
 
 const HEADLESS: &str = "service.kubernetes.io/headless";
 const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";

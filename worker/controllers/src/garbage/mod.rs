@@ -11,7 +11,7 @@ mod release;
 mod tests;
 
 use bulkhead_runtime::{Change, Controller, Keys, Kind, Meta, Outcome, Plan, Scope, Uid, World};
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 use jiff::{SignedDuration, Timestamp};
 
 use owners::Standing;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bulkhead_runtime::{Halt, Kind, Meta, Outcome, Plan, Sieve, Target, Uid, World};
-use bulkhead_shared::backoff::Backoff;
+use bulkhead_support::backoff::Backoff;
 use jiff::SignedDuration;
 
 use super::is_in_scope;

@@ -13,8 +13,8 @@ use bulkhead_runtime::{
     ApiError, Change, Controller, Halt, Keys, Kind, Meta, Outcome, Plan, Query, Resource, Scope, Sieve,
     Target, View, World, Write,
 };
-use bulkhead_shared::backoff::Backoff;
-use bulkhead_shared::flags;
+use bulkhead_support::backoff::Backoff;
+use bulkhead_support::flags;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 

@@ -19,7 +19,7 @@ mod zones;
 use std::time::Duration;
 
 use bulkhead_runtime::{Change, Controller, Keys, Plan, World, Write};
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 use jiff::Timestamp;
 
 use crate::views::{Node, Pod};

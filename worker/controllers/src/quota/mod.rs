@@ -16,7 +16,7 @@ mod waking;
 use std::time::Duration;
 
 use bulkhead_runtime::{Controller, Outcome, Plan, Scope, Version, View, World, Write};
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::views::{Claim, Pod, Service};

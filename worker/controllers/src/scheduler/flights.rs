@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use bulkhead_model::LATE_WRITES;
 use bulkhead_runtime::{Fate, Name, Plan, Uid, Version, World};
 use jiff::{SignedDuration, Timestamp};
 
@@ -13,8 +14,6 @@ use super::state::State;
 use super::views::{Claim, NodeFacts, PodFacts, Volume};
 use super::writes;
 
-/// The apiserver works on a write for this long at most.
-const LONGEST_BIND: SignedDuration = SignedDuration::from_secs(34);
 const TOUCH_PERIOD: SignedDuration = SignedDuration::from_secs(1);
 
 pub struct Flight {
@@ -107,7 +106,7 @@ impl State {
         if is_bind && error.is_some_and(|error| error.outcome_is_unknown()) {
             let message = message.unwrap_or_default();
             flight.stage =
-                Stage::Doubtful(Doubt { version, until: now + LONGEST_BIND, next_touch: now, message });
+                Stage::Doubtful(Doubt { version, until: now + LATE_WRITES, next_touch: now, message });
             return false;
         }
         self.abort_flight(key);

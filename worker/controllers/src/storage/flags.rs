@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::{files, flags};
+use bulkhead_support::{files, flags};
 use clap::ArgAction;
 use serde_json::Value;
 

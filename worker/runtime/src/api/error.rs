@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use bulkhead_shared::error::one_line;
+use bulkhead_support::error::one_line;
 use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 

@@ -14,11 +14,13 @@ pub(crate) mod wire;
 
 use std::time::Duration;
 
-use bulkhead_shared::telemetry::Trace;
+use bulkhead_support::trace::Trace;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, header};
 use kube::client::Body;
 
+use crate::metrics::Metrics;
+use crate::object::Kind;
 pub use encode::go_json;
 pub use error::ApiError;
 pub use rate::RateLimit;
@@ -26,9 +28,6 @@ pub(crate) use rate::RateLimiter;
 pub use sieve::Sieve;
 pub(crate) use stream::{Age, Collection, Detail, Subset};
 pub(crate) use watch::{Sighting, Watch};
-
-use crate::metrics::Metrics;
-use crate::object::Kind;
 
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use bulkhead_model::ranges::RangeSet;
 use http_body_util::BodyExt;
 
 use super::list_reader::ListReader;
 use super::wire::{Encoded, Header, PageHeader};
 use super::{Api, ApiError, JSON, METADATA, METADATA_LIST, Query, Watch, in_time, is_protobuf};
 use crate::object::{Kind, Version};
-use crate::ranges::RangeSet;
 
 pub(super) const PAGE_SIZE: &str = "500";
 
@@ -172,7 +172,7 @@ impl Api {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::shard::HashRange;
+    use bulkhead_model::shard::HashRange;
 
     use super::*;
 

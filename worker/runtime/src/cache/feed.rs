@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use bulkhead_shared::shard::Space;
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::Space;
 use parking_lot::{Mutex, RwLock};
 
 use super::table::Stored;
@@ -13,7 +14,6 @@ use crate::api::wire::{Encoded, Unreadable};
 use crate::api::{ApiError, Collection, Detail, Subset};
 use crate::home::Home;
 use crate::object::{Kind, MetaOnly, Reach, Undecoded, Version, View, qualified};
-use crate::ranges::RangeSet;
 use crate::turns::Turns;
 
 /// What to watch and how to decode it.

@@ -16,23 +16,22 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_shared::shard::{HashRange, Space};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{HashRange, Space};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
+use crate::api::Detail;
+use crate::api::wire::{Encoded, Glance, Header};
+use crate::home::Home;
+use crate::object::{Kind, Name, Uid};
 pub use departures::Departures;
 pub use feed::{Feed, FeedId, Source, hash_of};
 pub use partition::{Partition, Tables};
 pub use population::{Census, Population, is_worth_listing_singly};
 pub use snapshot::{Snapshot, list_singly, take_snapshot};
 pub use table::{Delta, Listed, Stored, Table};
-
-use crate::api::Detail;
-use crate::api::wire::{Encoded, Glance, Header};
-use crate::home::Home;
-use crate::object::{Kind, Name, Uid};
-use crate::ranges::RangeSet;
 
 pub struct Changed {
     pub feed: Arc<Feed>,

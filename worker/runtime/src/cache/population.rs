@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_shared::shard::hash_name;
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::hash_name;
 use tokio::time::Instant;
 
 use crate::api::wire::EventType;
 use crate::object::{Name, Version};
-use crate::ranges::RangeSet;
 
 /// Up to here one list of everything is cheap, and it has the merit of being the newest state.
 const FEW: usize = 1000;
@@ -66,7 +66,7 @@ impl Census {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::shard::HashRange;
+    use bulkhead_model::shard::HashRange;
 
     use super::*;
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use bulkhead_model::ranges::RangeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
@@ -10,7 +11,6 @@ use crate::api::wire::{Encoded, EventType, Header};
 use crate::api::{Age, Api, ApiError, Subset};
 use crate::home::Home;
 use crate::object::{Name, Version};
-use crate::ranges::RangeSet;
 
 const LISTS_AT_ONCE: usize = 4;
 

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bulkhead_shared::shard::{HashRange, Space, hash_name};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{HashRange, Space, hash_name};
 
 use crate::api::{Age, ApiError, Subset};
 use crate::cache::{Feed, Snapshot, Source, is_worth_listing_singly, list_singly, take_snapshot};
 use crate::core::Core;
 use crate::object::{Kind, Name, Version};
-use crate::ranges::RangeSet;
 
 /// Up to here a kind fits in one page.
 const SMALL: usize = 500;

@@ -6,8 +6,8 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
-
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_support::backoff::Backoff;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
@@ -19,7 +19,6 @@ use crate::cache::{Census, Feed, News, Observation, hash_of};
 use crate::core::Core;
 use crate::home::Home;
 use crate::object::{Name, Version};
-use crate::ranges::RangeSet;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 

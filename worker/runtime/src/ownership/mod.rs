@@ -6,10 +6,11 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use bulkhead_shared::host::{Holding, Released, Role};
-use bulkhead_shared::ids::{Epoch, IncarnationId};
-use bulkhead_shared::protocol::LATE_WRITES;
-use bulkhead_shared::shard::{HashRange, Shard, Space};
+use bulkhead_model::LATE_WRITES;
+use bulkhead_model::ids::{Epoch, IncarnationId};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{HashRange, Shard, Space};
+use bulkhead_support::host::{Holding, Released, Role};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -17,7 +18,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::home::Home;
 use crate::plan::Target;
-use crate::ranges::RangeSet;
 
 /// An unbroken stretch of ownership, under one incarnation. A new epoch for a shard starts a new one; a split
 /// or a merge does not.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use bulkhead_model::ranges::RangeSet;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -19,7 +20,6 @@ use crate::outside::{Call, Grant};
 use crate::ownership::Purpose;
 use crate::plan::{Halt, Outcome, Plan};
 use crate::queue::{Hints, Key};
-use crate::ranges::RangeSet;
 use crate::world::{Context, Subject, Trail};
 
 /// How often a reconcile may come back with more questions.

@@ -138,7 +138,7 @@ impl<T> FairQueue<T> {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::shard::Space;
+    use bulkhead_model::shard::Space;
 
     use super::*;
 

@@ -7,19 +7,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::time::Duration;
 
-use bulkhead_shared::backoff::Backoff;
+use bulkhead_support::backoff::Backoff;
 use parking_lot::Mutex;
-
 use tokio::sync::Notify;
 use tokio::time::Instant;
-
-pub use fair::{FairQueue, noting_stall};
-pub use hints::Hints;
 
 use crate::api::ApiError;
 use crate::home::Home;
 use crate::metrics::QueueMetrics;
 use crate::object::Name;
+pub use fair::{FairQueue, noting_stall};
+pub use hints::Hints;
 
 /// Stock waits up to 1,000 s, which leaves a workload short long after its quota or webhook is mended.
 const RETRY: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_secs(60));
@@ -259,7 +257,7 @@ impl<N: Default> State<N> {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::shard::Space;
+    use bulkhead_model::shard::Space;
     use futures::FutureExt;
 
     use super::*;

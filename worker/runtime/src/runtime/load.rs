@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use bulkhead_shared::host::KeyLoad;
-use bulkhead_shared::shard::{Shard, Space, hash_name};
+use bulkhead_model::shard::{Shard, Space, hash_name};
+use bulkhead_support::host::KeyLoad;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

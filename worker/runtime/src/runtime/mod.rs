@@ -10,10 +10,10 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::health::{Check, Readiness};
-use bulkhead_shared::host::{Holding, KeyLoad, Released, Role, ShardHost};
-use bulkhead_shared::ids::IncarnationId;
-use bulkhead_shared::shard::{HashRange, Shard, Space};
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_model::shard::{HashRange, Shard, Space};
+use bulkhead_support::health::{Check, Readiness};
+use bulkhead_support::host::{Holding, KeyLoad, Released, Role, ShardHost};
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};

@@ -9,7 +9,8 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_shared::shard::Space;
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::Space;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -28,7 +29,6 @@ use crate::metrics::Metrics;
 use crate::object::{Kind, Meta, View};
 use crate::plan::{Halt, Target};
 use crate::queue::Hints;
-use crate::ranges::RangeSet;
 use crate::runtime::Options;
 use crate::world::{Context, World};
 

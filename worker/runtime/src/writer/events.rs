@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::shard::{Shard, Space};
+use bulkhead_model::shard::{Shard, Space};
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;

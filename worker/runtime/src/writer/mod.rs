@@ -10,14 +10,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_shared::shard::Space;
+use bulkhead_model::shard::Space;
 use bytes::Bytes;
 use http::{Method, Request, header};
 use tokio::time::Instant;
-
-pub use pace::LONGEST_HOLD;
-use slots::Slot;
-pub use slots::Slots;
 
 use crate::api::wire::{Glance, from_json};
 use crate::api::{ApiError, Query, go_json};
@@ -28,8 +24,11 @@ use crate::ownership::{Purpose, Sending, Ticket};
 use crate::plan::{Action, Target, Write};
 use crate::turns::Turns;
 use crate::world::Subject;
+pub use pace::LONGEST_HOLD;
+use slots::Slot;
+pub use slots::Slots;
 
-/// [`bulkhead_shared::ids::INCARNATION_EXTRA`], escaped as a header name.
+/// [`bulkhead_model::ids::INCARNATION_EXTRA`], escaped as a header name.
 const INCARNATION_HEADER: &str = "impersonate-extra-bulkhead.internal%2fincarnation";
 
 /// After this many 429s in a row the write counts as refused, and its key backs off.
@@ -270,7 +269,7 @@ mod tests {
         let extra = INCARNATION_HEADER.strip_prefix("impersonate-extra-").unwrap();
         assert_eq!(
             percent_encoding::percent_decode_str(extra).decode_utf8_lossy(),
-            bulkhead_shared::ids::INCARNATION_EXTRA
+            bulkhead_model::ids::INCARNATION_EXTRA
         );
     }
 }

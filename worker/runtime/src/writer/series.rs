@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bulkhead_shared::shard::hash_name;
+use bulkhead_model::shard::hash_name;
 use jiff::Timestamp;
 
 use crate::plan::Event;

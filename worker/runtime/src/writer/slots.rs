@@ -71,7 +71,7 @@ impl Drop for Slot {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_shared::shard::Space;
+    use bulkhead_model::shard::Space;
     use futures::FutureExt;
 
     use super::*;

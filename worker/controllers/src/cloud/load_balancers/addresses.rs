@@ -4,9 +4,9 @@
 
 use std::net::IpAddr;
 
+use bulkhead_model::shard::hash_name;
 use bulkhead_proto::provider as api;
 use bulkhead_runtime::{Outcome, Plan, World};
-use bulkhead_shared::shard::hash_name;
 
 use super::claims::Claim;
 use super::pools::Pools;

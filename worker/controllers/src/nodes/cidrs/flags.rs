@@ -1,6 +1,6 @@
 //! The flags that say which ranges nodes get.
 
-use bulkhead_shared::flags;
+use bulkhead_support::flags;
 use ipnet::IpNet;
 
 use super::pool::Pool;

@@ -46,7 +46,7 @@ impl Default for Config {
 
 impl Config {
     pub fn read(path: &str) -> Result<Self, String> {
-        bulkhead_shared::files::read_yaml::<File>(path)?.try_into()
+        bulkhead_support::files::read_yaml::<File>(path)?.try_into()
     }
 
     /// Gives `name` to a profile without one.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use bulkhead_model::LATE_WRITES;
 use bulkhead_runtime::{Halt, Outcome, Plan, World, Write};
-use bulkhead_shared::protocol::LATE_WRITES;
 use serde_json::json;
 
 use super::needs::{Need, needs_of};

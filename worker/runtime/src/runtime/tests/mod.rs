@@ -5,8 +5,8 @@ mod isolation;
 mod large_kinds;
 mod namespace_deletion;
 
-use bulkhead_shared::ids::Epoch;
-use bulkhead_shared::shard::hash_name;
+use bulkhead_model::ids::Epoch;
+use bulkhead_model::shard::hash_name;
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;

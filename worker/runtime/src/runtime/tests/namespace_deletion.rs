@@ -1,11 +1,11 @@
 //! A plan that creates objects in a namespace which is being deleted.
 
+use bulkhead_model::ranges::RangeSet;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::*;
 use crate::cache::Source;
-use crate::ranges::RangeSet;
 use crate::{Fate, Receipt};
 
 /// Whether the step after the creates is reached, if the deletion began `seconds` ago.

@@ -1,0 +1,209 @@
+//! What one incarnation holds: turns assignments into holdings, and holdings into reports.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bulkhead_model::shard::Space;
+use bulkhead_support::host::{Holding, Role, ShardHost};
+use tokio::time::Instant;
+
+use super::busiest::Busiest;
+use super::*;
+
+/// Smaller changes of load are not reported, so that a steady fleet writes nothing to etcd.
+const OWNER_DRIFT_PERCENT: u64 = 5;
+/// A standby's measure counts only while the shard has no owner.
+const STANDBY_DRIFT_PERCENT: u64 = 50;
+
+#[derive(Clone, Copy, Debug)]
+enum Held {
+    Standby,
+    Owner { epoch: Epoch, late_until: Option<Instant> },
+    Releasing { epoch: Epoch, late_until: Option<Instant> },
+    Released(Tenure),
+}
+
+#[derive(Debug)]
+pub(super) struct Term {
+    pub incarnation: IncarnationId,
+    pub lease: Duration,
+    /// When the coordinator stops counting on this incarnation, at the earliest.
+    pub registered_until: Instant,
+    /// `None` until it is first allowed to write.
+    pub write_until: Option<Instant>,
+    /// When the last write of a displaced stock manager may land.
+    pub stock_late_until: Option<Instant>,
+    pub seen_version: u64,
+    pub report: Report,
+    /// Gives up every shard, whatever the assignment says.
+    pub retiring: bool,
+    orders: Vec<(Shard, Order)>,
+    held: BTreeMap<Shard, Held>,
+    /// The latest of the late writes in shards that it has released.
+    left_late_until: Option<Instant>,
+}
+
+fn remaining(until: Option<Instant>, now: Instant) -> Duration {
+    until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now))
+}
+
+impl Term {
+    pub fn new(registered: Registered, sent: Instant) -> Self {
+        Self {
+            incarnation: registered.incarnation,
+            lease: registered.lease,
+            registered_until: sent + usable(registered.lease),
+            write_until: None,
+            stock_late_until: None,
+            seen_version: 0,
+            report: Report::default(),
+            retiring: false,
+            orders: Vec::new(),
+            held: BTreeMap::new(),
+            left_late_until: None,
+        }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.write_until.unwrap_or(self.registered_until)
+    }
+
+    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.held.keys()
+    }
+
+    /// How many shards it has been given and has not finished releasing.
+    pub fn owned(&self) -> usize {
+        self.held.values().filter(|held| matches!(held, Held::Owner { .. } | Held::Releasing { .. })).count()
+    }
+
+    /// Whether the table has stopped naming it as an owner.
+    pub fn is_relieved(&self) -> bool {
+        self.orders.iter().all(|(_, order)| *order == Order::Cache)
+    }
+
+    /// Returns whether the orders are new.
+    pub fn accept(&mut self, assignment: Assignment) -> bool {
+        if assignment.version <= self.seen_version {
+            return false;
+        }
+        self.seen_version = assignment.version;
+        let changed = self.orders != assignment.orders;
+        self.orders = assignment.orders;
+        changed
+    }
+
+    /// Works out how each shard is to be held. Returns the releases that begin now.
+    pub fn follow_orders(&mut self, now: Instant) -> Vec<(Shard, Epoch)> {
+        let mut releases = Vec::new();
+        let mut held = BTreeMap::new();
+        for (shard, order) in &self.orders {
+            let next = match (*order, self.held.get(shard).copied()) {
+                (Order::Cache, _) => Held::Standby,
+                (
+                    Order::Own(tenure) | Order::Release(tenure),
+                    Some(ending @ (Held::Releasing { epoch, .. } | Held::Released(Tenure { epoch, .. }))),
+                ) if epoch == tenure.epoch => ending,
+                (Order::Own(tenure), _) if !self.retiring => {
+                    Held::Owner { epoch: tenure.epoch, late_until: self.late_until(shard, tenure, now) }
+                }
+                (Order::Own(tenure) | Order::Release(tenure), _) => {
+                    releases.push((shard.clone(), tenure.epoch));
+                    Held::Releasing { epoch: tenure.epoch, late_until: self.late_until(shard, tenure, now) }
+                }
+            };
+            held.insert(shard.clone(), next);
+        }
+        self.held = held;
+        releases
+    }
+
+    /// A wait for late writes starts when its epoch is first seen, and carries over splits and merges.
+    fn late_until(&self, shard: &Shard, tenure: Tenure, now: Instant) -> Option<Instant> {
+        let mut inherited = None;
+        let mut is_new = true;
+        for held in overlapping(&self.held, shard) {
+            if let Held::Owner { epoch, late_until } | Held::Releasing { epoch, late_until } = held {
+                inherited = inherited.max(*late_until);
+                is_new &= *epoch != tenure.epoch;
+            }
+        }
+        inherited.max((is_new && !tenure.late_writes.is_zero()).then(|| now + tenure.late_writes))
+    }
+
+    /// Returns whether that release was being waited for.
+    pub fn finish_release(&mut self, shard: &Shard, of: Epoch, late: Option<Instant>, now: Instant) -> bool {
+        let Some(held) = self.held.get_mut(shard) else { return false };
+        match *held {
+            Held::Releasing { epoch, late_until } if epoch == of => {
+                let late_until = late_until.max(late);
+                self.left_late_until = self.left_late_until.max(late_until);
+                *held = Held::Released(Tenure { epoch, late_writes: remaining(late_until, now) });
+                true
+            }
+            _ => false,
+        }
+    }
+
+    pub fn holdings(&self) -> Vec<Holding> {
+        let role = |held: &Held| match *held {
+            Held::Owner { epoch, late_until } if self.write_until.is_some() => {
+                Role::Owner { epoch, late_writes_until: late_until.max(self.stock_late_until) }
+            }
+            Held::Releasing { .. } => Role::Releasing,
+            Held::Owner { .. } | Held::Standby | Held::Released(_) => Role::Standby,
+        };
+        self.held.iter().map(|(shard, held)| Holding { shard: shard.clone(), role: role(held) }).collect()
+    }
+
+    /// Brings the report up to date. Shards that were measured before are measured again only if asked.
+    pub fn update_report(
+        &mut self,
+        host: &impl ShardHost,
+        fence: Option<Fence>,
+        leaving: bool,
+        remeasure: bool,
+    ) {
+        let mut busiest = Busiest::default();
+        let mut shard_report = |shard: &Shard, held: &Held| {
+            let (stage, drift) = match *held {
+                Held::Owner { epoch, .. } if self.write_until.is_some() => {
+                    (Stage::Writing(epoch), OWNER_DRIFT_PERCENT)
+                }
+                Held::Released(tenure) => (Stage::Released(tenure), STANDBY_DRIFT_PERCENT),
+                _ => (Stage::Cached, STANDBY_DRIFT_PERCENT),
+            };
+            let measure = host.is_warm(shard).then(|| {
+                let mut fresh = || {
+                    let keys = host.loads(shard);
+                    if matches!(stage, Stage::Writing(_)) && shard.space() == Space::Namespace {
+                        busiest.consider(&keys);
+                    }
+                    Measure::of(&keys)
+                };
+                match self.report.shards.get(shard).and_then(|report| report.measure) {
+                    None => fresh(),
+                    Some(old) if remeasure => {
+                        Some(fresh()).filter(|new| !old.resembles(new, drift)).unwrap_or(old)
+                    }
+                    Some(old) => old,
+                }
+            });
+            ShardReport { stage, measure }
+        };
+        let shards =
+            self.held.iter().map(|(shard, held)| (shard.clone(), shard_report(shard, held))).collect();
+        let busiest =
+            if remeasure { busiest.replacing(&self.report.busiest) } else { self.report.busiest.clone() };
+        let report = Report { sequence: self.report.sequence, fence, leaving, shards, busiest };
+        if report != self.report {
+            self.report = Report { sequence: report.sequence + 1, ..report };
+        }
+    }
+
+    pub fn farewell(&self, now: Instant) -> Farewell {
+        // A shard that it still owns may have had requests cut short.
+        let late_writes = if self.owned() > 0 { LATE_WRITES } else { remaining(self.left_late_until, now) };
+        Farewell { seen_version: self.seen_version, late_writes }
+    }
+}

@@ -1,0 +1,10 @@
+//! What every process needs: its flags, connections, HTTP port, telemetry and shutdown.
+
+pub mod address;
+pub mod cluster;
+pub mod command_line;
+pub mod http;
+pub mod rbac;
+pub mod shutdown;
+pub mod telemetry;
+pub mod tls;

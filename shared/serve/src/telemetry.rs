@@ -1,0 +1,126 @@
+//! Logs and traces.
+
+use std::io::IsTerminal;
+
+use bulkhead_support::trace;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{ExporterBuildError, Protocol, SpanExporter, WithExportConfig, WithTonicConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{Config, SdkTracerProvider};
+use tonic::transport::ClientTlsConfig;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
+use tracing_subscriber::{EnvFilter, Layer};
+
+/// kube logs every failed request as an error, and undecodable replies whole, Secrets included.
+const SILENCE_KUBE: &str = "kube_client=off";
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Logs")]
+pub struct LogFlags {
+    /// How much to log: 4 adds each reconcile, and 6 adds what libraries say. RUST_LOG takes precedence
+    #[arg(short, long, value_name = "LEVEL", default_value = "0")]
+    v: u8,
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    logging_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TelemetryError {
+    #[error("RUST_LOG is not a log filter")]
+    Filter(#[from] tracing_subscriber::filter::ParseError),
+    #[error("cannot export traces as the OTEL_* variables ask")]
+    Exporter(#[from] ExporterBuildError),
+    #[error("OTEL_EXPORTER_OTLP_PROTOCOL is {0:?}; use grpc or http/protobuf")]
+    Protocol(String),
+    #[error("logging was started twice")]
+    Started(#[from] TryInitError),
+}
+
+/// Sends the last spans when dropped.
+pub struct Telemetry(Option<SdkTracerProvider>);
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn exporter_setting(name: &str) -> Option<String> {
+    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
+        .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+}
+
+/// Logs to standard error. Exports spans if the standard variables name a collector. Call it once, inside the Tokio
+/// runtime.
+pub fn init(service: &'static str, flags: &LogFlags) -> Result<Telemetry, TelemetryError> {
+    let by_level = match flags.v {
+        0..4 => "info",
+        4..6 => "info,bulkhead=debug",
+        // h2's own lines show frames, and with them tokens.
+        6.. => "debug,h2=info",
+    };
+    let wanted = variable("RUST_LOG").unwrap_or_else(|| by_level.to_owned());
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    let lines = match flags.logging_format {
+        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    let logs = lines.with_filter(EnvFilter::try_new(format!("{wanted},{SILENCE_KUBE}"))?);
+
+    let provider = provider(service)?;
+    // Spans are at debug level, so that they cost nothing unless they are exported.
+    let traces = provider.as_ref().map(|provider| {
+        let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("bulkhead"));
+        layer
+            .with_location(false)
+            .with_threads(false)
+            .with_tracked_inactivity(false)
+            .with_filter(EnvFilter::new("bulkhead=debug"))
+    });
+    tracing_subscriber::registry().with(logs).with(traces).try_init()?;
+    Ok(Telemetry(provider))
+}
+
+fn provider(service: &'static str) -> Result<Option<SdkTracerProvider>, TelemetryError> {
+    let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        || variable("OTEL_TRACES_EXPORTER").is_some_and(|value| value == "none");
+    let Some(endpoint) = exporter_setting("ENDPOINT").filter(|_| !is_off) else { return Ok(None) };
+    let usual =
+        if endpoint.contains(":4318") || endpoint.ends_with("/v1/traces") { "http/protobuf" } else { "grpc" };
+    let exporter = match exporter_setting("PROTOCOL").as_deref().unwrap_or(usual) {
+        "grpc" if endpoint.starts_with("https://") => SpanExporter::builder()
+            .with_tonic()
+            .with_tls_config(ClientTlsConfig::new().with_enabled_roots())
+            .build()?,
+        "grpc" => SpanExporter::builder().with_tonic().build()?,
+        "http/protobuf" => SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary).build()?,
+        other => return Err(TelemetryError::Protocol(other.to_owned())),
+    };
+    let mut resource = Resource::builder();
+    let has_name = variable("OTEL_RESOURCE_ATTRIBUTES")
+        .is_some_and(|pairs| pairs.split(',').any(|pair| pair.trim().starts_with("service.name=")));
+    if variable("OTEL_SERVICE_NAME").is_none() && !has_name {
+        resource = resource.with_service_name(service);
+    }
+    // The exporter has its own thread and a bounded queue, and drops what a dead collector does not take.
+    let builder = SdkTracerProvider::builder()
+        .with_resource(resource.build())
+        .with_id_generator(trace::Ids::default())
+        .with_sampler(trace::KeepNamed(Config::default().sampler));
+    Ok(Some(builder.with_batch_exporter(exporter).build()))
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        if let Some(provider) = &self.0 {
+            // A dead collector must not hold up the exit.
+            let _ = provider.shutdown_with_timeout(std::time::Duration::from_secs(1));
+        }
+    }
+}

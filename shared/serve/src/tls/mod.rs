@@ -1,0 +1,15 @@
+//! TLS, with certificates that are read again when their files change.
+
+mod accept;
+mod dial;
+mod grpc;
+mod material;
+pub mod subject;
+
+pub use rustls::ServerConfig;
+
+pub use accept::{Accepted, accept};
+pub use dial::Dialer;
+pub use grpc::{GrpcFlags, Role};
+pub use material::{Identity, Reloading, provider, roots, roots_from_pem};
+pub use subject::Subject;

@@ -1,0 +1,9 @@
+//! Small helpers that need no server and no command line, so that the runtime and the controllers can use them.
+
+pub mod backoff;
+pub mod error;
+pub mod files;
+pub mod flags;
+pub mod health;
+pub mod host;
+pub mod trace;
