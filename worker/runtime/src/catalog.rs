@@ -23,9 +23,10 @@ impl Resource {
     }
 
     /// Whether its metadata is cached. Events are many, own nothing, and expire by themselves, so they are not.
+    /// What cannot be deleted is neither collected nor counted.
     pub fn is_watched(&self) -> bool {
         let is_event = self.kind.plural == "events" && matches!(self.kind.group, "" | "events.k8s.io");
-        self.supports("list") && self.supports("watch") && !is_event
+        ["list", "watch", "delete"].iter().all(|verb| self.supports(verb)) && !is_event
     }
 }
 
@@ -119,16 +120,39 @@ impl Catalog {
         catalog
     }
 
-    /// By group and kind, as owner references and scale targets name it.
+    /// Adds the kinds that `before` had and whose servers do not answer now. Their objects are still there.
+    pub(crate) fn keep_unavailable(&mut self, before: &Self) {
+        let is_silent = |kind: Kind| self.unavailable.contains(&format!("{}/{}", kind.group, kind.version));
+        let kept: Vec<_> = before
+            .resources
+            .iter()
+            .filter(|resource| is_silent(resource.kind) && !self.serves(resource.kind))
+            .cloned()
+            .collect();
+        self.resources.extend(kept);
+        self.resources.sort_by_key(|resource| resource.kind);
+    }
+
+    /// By group and kind, as owner references and scale targets name it. Kubernetes' own clients also take a
+    /// kind that is all in lower case, and no other spelling.
     pub fn find(&self, group: &str, kind: &str) -> Option<&Resource> {
-        self.group(group).find(|resource| resource.kind.name == kind)
+        let in_lower_case = |resource: &&Resource| {
+            resource.kind.name.bytes().map(|letter| letter.to_ascii_lowercase()).eq(kind.bytes())
+        };
+        let exact = self.group(group).find(|resource| resource.kind.name == kind);
+        exact.or_else(|| self.group(group).find(in_lower_case))
+    }
+
+    /// In any version.
+    pub fn serves(&self, kind: Kind) -> bool {
+        self.find_plural(kind.group, kind.plural).is_some()
     }
 
     pub fn find_plural(&self, group: &str, plural: &str) -> Option<&Resource> {
         self.group(group).find(|resource| resource.kind.plural == plural)
     }
 
-    fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Resource> {
+    pub fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Resource> {
         let first = self.resources.partition_point(|resource| resource.kind.group < group);
         self.resources[first..].iter().take_while(move |resource| resource.kind.group == group)
     }
@@ -157,5 +181,37 @@ mod tests {
         assert_eq!((cats.kind.version, cats.versions.join(",").as_str()), ("v2", "v2,v1"));
         assert_eq!(catalog.find_plural("zoo.io", "dodos").unwrap().kind.version, "v1");
         assert_eq!(catalog.unavailable, ["zoo.io/v3"]);
+    }
+
+    fn zoo(versions: serde_json::Value) -> Catalog {
+        let groups = json!({"items": [{"metadata": {"name": "zoo.io"}, "versions": versions}]});
+        Catalog::new([json!({"items": []}), groups].map(|document| serde_json::from_value(document).unwrap()))
+    }
+
+    fn with_big_cats(version: &str) -> serde_json::Value {
+        json!({"version": version, "resources": [{"resource": "bigcats", "responseKind": {"kind": "BigCat"}}]})
+    }
+
+    #[test]
+    fn a_kind_is_found_as_it_is_spelt_or_all_in_lower_case() {
+        let catalog = zoo(json!([with_big_cats("v1")]));
+        let spellings = ["BigCat", "bigcat", "bigCat", "BIGCAT", "bigcats"];
+        assert_eq!(
+            spellings.map(|kind| catalog.find("zoo.io", kind).is_some()),
+            [true, true, false, false, false]
+        );
+    }
+
+    #[test]
+    fn a_kind_stays_while_its_server_is_silent_but_not_once_it_is_removed() {
+        let silent = json!({"version": "v2", "freshness": "Stale"});
+        let version_after = |versions| {
+            let mut catalog = zoo(versions);
+            catalog.keep_unavailable(&zoo(json!([with_big_cats("v2")])));
+            catalog.resources.iter().map(|resource| resource.kind.version).collect::<Vec<_>>()
+        };
+        assert_eq!(version_after(json!([silent])), ["v2"]);
+        assert_eq!(version_after(json!([silent, with_big_cats("v1")])), ["v1"]);
+        assert_eq!(version_after(json!([])), [""; 0]);
     }
 }

@@ -1,18 +1,19 @@
 //! Follows the apiserver's kinds as they come and go, and keeps a metadata feed for each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_shared::backoff::Backoff;
+use bulkhead_shared::shard::{HashRange, Space};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::ApiError;
-use crate::cache::{Feed, Source};
+use crate::cache::{Cache, Feed, Source};
 use crate::catalog::Catalog;
 use crate::core::Core;
 use crate::feeder::Feeder;
-use crate::object::Kind;
+use crate::object::{Kind, Uid};
 
 const PERIOD: Duration = Duration::from_secs(30);
 
@@ -24,6 +25,27 @@ pub struct Discovered {
     /// `None` until discovery has succeeded once.
     pub catalog: Option<Catalog>,
     pub feeds: BTreeMap<Kind, Arc<Feed>>,
+    /// The kinds that left the API while they had objects, with the owners that those named. They may come back.
+    pub withdrawn: BTreeMap<Kind, BTreeSet<Uid>>,
+}
+
+impl Discovered {
+    /// What is withdrawn once `catalog` has replaced this one.
+    pub(crate) fn withdrawn_from(&self, catalog: &Catalog, cache: &Cache) -> BTreeMap<Kind, BTreeSet<Uid>> {
+        let mut withdrawn = self.withdrawn.clone();
+        withdrawn.retain(|kind, _| !catalog.serves(*kind));
+        for (kind, feed) in self.feeds.iter().filter(|(kind, _)| !catalog.serves(**kind)) {
+            let namespaces = cache.partitions(Space::Namespace, HashRange::ALL);
+            for partition in namespaces.iter().chain([&cache.shared]) {
+                let tables = partition.tables.read();
+                let objects = tables.get(&feed.id).into_iter().flat_map(|table| table.objects());
+                for owner in objects.flat_map(|object| &object.metadata().owners) {
+                    withdrawn.entry(*kind).or_default().insert(owner.uid.clone());
+                }
+            }
+        }
+        withdrawn
+    }
 }
 
 /// Whether objects of this kind add kinds to the API.
@@ -51,7 +73,11 @@ async fn fetch(core: &Core) -> Result<Catalog, ApiError> {
     let read =
         async |query| serde_json::from_slice(&core.api.query(&query).await?).map_err(ApiError::unreadable);
     let [legacy, groups] = Catalog::queries();
-    Ok(Catalog::new([read(legacy).await?, read(groups).await?]))
+    let mut catalog = Catalog::new([read(legacy).await?, read(groups).await?]);
+    if let Some(before) = &core.discovered().catalog {
+        catalog.keep_unavailable(before);
+    }
+    Ok(catalog)
 }
 
 async fn publish(core: &Arc<Core>, catalog: Catalog, feeders: &mut BTreeMap<Kind, AbortOnDropHandle<()>>) {
@@ -67,7 +93,8 @@ async fn publish(core: &Arc<Core>, catalog: Catalog, feeders: &mut BTreeMap<Kind
         feeds.insert(kind, feed);
     }
     let retired: Vec<_> = feeders.extract_if(.., |kind, _| !feeds.contains_key(kind)).collect();
-    *core.discovery.write() = Arc::new(Discovered { catalog: Some(catalog), feeds });
+    let withdrawn = before.withdrawn_from(&catalog, &core.cache);
+    *core.discovery.write() = Arc::new(Discovered { catalog: Some(catalog), feeds, withdrawn });
 
     for (kind, feeder) in retired {
         feeder.abort();

@@ -1,19 +1,21 @@
 //! What a controller that works on all discovered kinds can see of them.
 
 use crate::api::{ApiError, Query, Sieve};
-use crate::cache::Table;
+use crate::cache::{Table, Tables};
 use crate::catalog::Catalog;
-use crate::object::{IndexKey, Kind, Meta, Uid};
+use crate::object::{IndexKey, Kind, Meta, OwnerRef, Uid};
 use crate::plan::Halt;
 use crate::world::World;
 
 impl<'a> World<'a> {
-    /// The kinds that are served, a few seconds old at worst. Empty unless the controller uses discovery.
+    /// The kinds that are served, a few seconds old at worst, and those last seen of servers that do not answer.
+    /// Empty unless the controller uses discovery.
     pub fn catalog(&self) -> &'a Catalog {
         static NONE: Catalog = Catalog { resources: Vec::new(), unavailable: Vec::new() };
         self.discovered.catalog.as_ref().unwrap_or(&NONE)
     }
 
+    /// Only what is served right now.
     pub fn live_catalog(&self) -> Result<Catalog, Halt> {
         let [legacy, groups] = Catalog::queries().map(|query| self.ask(query));
         Ok(Catalog::new([legacy??, groups??]))
@@ -60,26 +62,45 @@ impl<'a> World<'a> {
     /// A [glimpse](World::glimpse) of the objects of all kinds that name `owner`: those in this namespace, or
     /// the cluster-scoped ones if the world has none.
     pub fn dependents(&self, owner: &Uid) -> impl Iterator<Item = (Kind, &'a Meta)> + use<'a> {
-        self.find_in_every_kind(IndexKey::owner(owner))
+        self.find_in_every_kind(self.own_tables(), IndexKey::owner(owner))
     }
 
-    /// Likewise, the objects that [wait for their dependents](Meta::waits_for_dependents).
+    /// The kinds that held dependents of `owner` when this worker saw them leave the API.
+    pub fn withdrawn_kinds_owned_by(&self, owner: &Uid) -> impl Iterator<Item = Kind> {
+        let withdrawn = self.discovered.withdrawn.iter();
+        withdrawn.filter(move |(_, owners)| owners.contains(owner)).map(|(kind, _)| *kind)
+    }
+
+    /// Like [`World::dependents`], the objects that [wait for their dependents](Meta::waits_for_dependents).
     pub fn waiting_owners(&self) -> impl Iterator<Item = (Kind, &'a Meta)> + use<'a> {
-        self.find_in_every_kind(IndexKey::waiting_owner())
+        self.find_in_every_kind(self.own_tables(), IndexKey::waiting_owner())
     }
 
-    /// Whether this worker saw the object's deletion in the last two minutes.
-    pub fn saw_deletion_of(&self, uid: &Uid) -> bool {
-        self.departures.include(uid)
+    /// The one with this UID, in this namespace or in none.
+    pub fn waiting_owner(&self, uid: &Uid) -> Option<&'a Meta> {
+        let find = |tables| self.find_in_every_kind(tables, IndexKey::waiting_owner_with(uid)).next();
+        find(self.local).or_else(|| find(self.shared)).map(|(_, owner)| owner)
+    }
+
+    /// Whether this worker saw the deletion of an object of this group, kind, name and UID in the last two minutes.
+    pub fn saw_deletion_of(&self, owner: &OwnerRef) -> bool {
+        self.departures.include(owner)
     }
 
     fn reaches(&self, kind: Kind) -> bool {
         !kind.namespaced || !self.namespace().is_empty()
     }
 
-    fn find_in_every_kind(&self, key: IndexKey) -> impl Iterator<Item = (Kind, &'a Meta)> + use<'a> {
-        let (tables, feeds) =
-            (if self.namespace().is_empty() { self.shared } else { self.local }, &self.discovered.feeds);
+    fn own_tables(&self) -> &'a Tables {
+        if self.namespace().is_empty() { self.shared } else { self.local }
+    }
+
+    fn find_in_every_kind(
+        &self,
+        tables: &'a Tables,
+        key: IndexKey,
+    ) -> impl Iterator<Item = (Kind, &'a Meta)> + use<'a> {
+        let feeds = &self.discovered.feeds;
         // By table first, since a namespace holds few of the kinds that there are.
         let with_kind = move |(id, table): (_, &'a Table)| {
             table.indexed(key).next()?;

@@ -35,8 +35,8 @@ impl Core {
             let [before, after] =
                 [&delta.old, &delta.new].map(|side| side.as_ref().map(|object| &object.metadata().uid));
             // An object can leave a narrowed view and still exist. Standbys take note too, ready for a move.
-            if let Some(uid) = before.filter(|_| before != after && feed.source.is_whole()) {
-                self.cache.departures.note(uid);
+            if let Some(gone) = delta.old.as_ref().filter(|_| before != after && feed.source.is_whole()) {
+                self.cache.departures.note(feed.kind(), gone.metadata());
             }
             if partition.home.as_ref().is_some_and(|home| !self.ownership.owns(home)) {
                 continue;

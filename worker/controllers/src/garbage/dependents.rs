@@ -5,8 +5,8 @@
 
 use bulkhead_runtime::{Event, Halt, Kind, Meta, Outcome, OwnerRef, Plan, Target, Uid, World, Write};
 
-use super::is_in_scope;
-use super::owners::{Owners, Standing, cached_standing};
+use super::owners::{Owners, Standing, waiting_standing};
+use super::{is_in_scope, orphaned};
 use crate::common::adoption::set_owners;
 
 enum Fate {
@@ -19,12 +19,17 @@ enum Fate {
 
 pub fn collect(owner: &Uid, world: &World<'_>) -> Outcome {
     let (mut plan, mut owners) = (Plan::new(), Owners::new(world));
-    let (mut unblockings, mut writes) = (Vec::new(), Vec::new());
+    let (mut writes, mut ring_members) = (Vec::new(), Vec::new());
     for (kind, dependent) in world.dependents(owner) {
         let delete = |policy| Write::delete_if_unchanged(Target::new(kind, dependent)).propagation(policy);
-        if !dependent.is_deleting() {
-            let misplaced = dependent.owners.iter().filter(|it| owners.standing(it) == Standing::Misplaced);
-            misplaced.for_each(|reference| plan.event(invalid_namespace(kind, dependent, reference)));
+        for reference in dependent.owners.iter().filter(|_| !dependent.is_deleting()) {
+            match owners.standing(reference) {
+                Standing::Misplaced => plan.event(invalid_namespace(kind, dependent, reference)),
+                Standing::Unresolvable if waiting_standing(reference, world) == Some(Standing::Waiting) => {
+                    plan.event(unresolvable(kind, dependent, reference))
+                }
+                _ => {}
+            }
         }
         match fate_of(kind, dependent, &mut owners, world) {
             Fate::Stay => {}
@@ -35,20 +40,17 @@ pub fn collect(owner: &Uid, world: &World<'_>) -> Outcome {
                     block_owner_deletion: reference.block_owner_deletion.map(|_| false),
                     ..reference.clone()
                 };
-                unblockings.push(set_owners(
-                    kind,
-                    dependent,
-                    &dependent.owners.iter().map(unblock).collect::<Vec<_>>(),
-                ));
-                writes.push(delete("Foreground"));
+                let unblocked: Vec<_> = dependent.owners.iter().map(unblock).collect();
+                ring_members.push((set_owners(kind, dependent, &unblocked), delete("Foreground")));
             }
         }
     }
-    // A plan ends at a refusal. Starting elsewhere each time keeps those that a webhook guards from shielding the rest.
-    let start = (world.now().subsec_microsecond().unsigned_abs() as usize).checked_rem(writes.len());
-    writes.rotate_left(start.unwrap_or(0));
-    plan.in_parallel(unblockings);
     plan.in_parallel(writes);
+    for (unblock, delete) in ring_members {
+        plan.regardless();
+        plan.write(unblock);
+        plan.write(delete);
+    }
     plan.wake_at(owners.look_again_in.map(|pause| world.now() + pause));
     match owners.trouble {
         Some(Halt::Asked) => return Err(Halt::Asked),
@@ -60,21 +62,32 @@ pub fn collect(owner: &Uid, world: &World<'_>) -> Outcome {
 
 fn fate_of<'a>(kind: Kind, dependent: &'a Meta, owners: &mut Owners<'a, '_>, world: &World<'a>) -> Fate {
     // Even a dependent that is going must be let go of, or its owner would have to wait for it.
-    let is_orphaning = |reference: &OwnerRef| cached_standing(reference, world) == Some(Standing::Orphaning);
+    let is_orphaning = |reference: &OwnerRef| waiting_standing(reference, world) == Some(Standing::Orphaning);
     if dependent.owners.iter().any(is_orphaning) {
         return Fate::KeepOnly(dependent.owners.iter().filter(|it| !is_orphaning(it)).cloned().collect());
     }
     if dependent.is_deleting() {
         return Fate::Stay;
     }
-    let (mut living, mut is_awaited) = (Vec::new(), false);
+    let (mut living, mut gone, mut is_awaited) = (Vec::new(), Vec::new(), false);
     for reference in &dependent.owners {
         match owners.standing(reference) {
             Standing::Alive | Standing::Orphaning => living.push(reference.clone()),
             Standing::Waiting => is_awaited = true,
-            Standing::Gone => {}
+            Standing::Gone => gone.push(reference),
             Standing::Misplaced if kind.namespaced => {}
-            Standing::Misplaced | Standing::Unknown => return Fate::Stay,
+            Standing::Misplaced | Standing::Unresolvable | Standing::Unknown => return Fate::Stay,
+        }
+    }
+    for reference in gone.into_iter().filter(|_| orphaned::covers(kind.group)) {
+        match owners.was_orphaning(reference) {
+            Some(true) => {
+                return Fate::KeepOnly(
+                    dependent.owners.iter().filter(|it| it.uid != reference.uid).cloned().collect(),
+                );
+            }
+            Some(false) => {}
+            None => return Fate::Stay,
         }
     }
     match living.len() {
@@ -118,4 +131,11 @@ fn invalid_namespace(kind: Kind, dependent: &Meta, reference: &OwnerRef) -> Even
     let owner = format!("[{api_version}/{owner_kind}, namespace: {namespace}, name: {name}, uid: {uid}]");
     let message = format!("ownerRef {owner} does not exist in namespace \"{namespace}\"");
     Event::warning(Target::new(kind, dependent), "OwnerRefInvalidNamespace", message).once()
+}
+
+fn unresolvable(kind: Kind, dependent: &Meta, reference: &OwnerRef) -> Event {
+    let OwnerRef { api_version, kind: owner_kind, name, uid, .. } = reference;
+    let owner = format!("[{api_version}/{owner_kind}, name: {name}, uid: {uid}]");
+    let message = format!("Kept although its owner is being deleted: ownerRef {owner} cannot be looked up");
+    Event::warning(Target::new(kind, dependent), "OwnerRefUnresolvable", message).once()
 }

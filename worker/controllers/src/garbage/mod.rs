@@ -5,8 +5,10 @@
 //! done waiting, so that those share one round of live lists.
 
 mod dependents;
+mod orphaned;
 mod owners;
 mod release;
+mod search;
 #[cfg(test)]
 mod tests;
 
@@ -72,10 +74,9 @@ fn reconcile(key: &str, world: &World<'_>) -> Outcome {
 /// A namespace that is being deleted is emptied a kind at a time, which is cheaper. If that gets stuck, we go on.
 fn left_to_namespace_until(owner: &Uid, world: &World<'_>) -> Option<Timestamp> {
     let since = world.glimpse(Kind::NAMESPACE)?.get(world.namespace())?.deleted?;
-    since
-        .checked_add(SignedDuration::from_mins(1))
-        .ok()
-        .filter(|due| world.saw_deletion_of(owner) && *due > world.now())
+    let (_, dependent) = world.dependents(owner).next()?;
+    let has_just_gone = dependent.owners.iter().any(|it| it.uid == *owner && world.saw_deletion_of(it));
+    since.checked_add(SignedDuration::from_mins(1)).ok().filter(|due| has_just_gone && *due > world.now())
 }
 
 /// The object has gone, or it waits for its dependents, or did.
@@ -112,11 +113,10 @@ fn wake(kind: Kind, change: &Change<'_, Meta>, world: &World<'_>, keys: &mut Key
     // The end of a deletion leaves nothing more to do to the other dependents.
     let has_finished = change.new.is_none() && change.old.is_some_and(Meta::is_deleting);
     for reference in change.sides().flat_map(|dependent| &dependent.owners) {
-        let standing = owners::cached_standing(reference, world);
-        if standing != Some(Standing::Alive) && !has_finished {
+        if owners::cached_standing(reference, world) != Some(Standing::Alive) && !has_finished {
             keys.add(&owner_key(&reference.uid));
         }
-        if matches!(standing, Some(Standing::Waiting | Standing::Orphaning)) && change.old.is_some() {
+        if change.old.is_some() && world.waiting_owner(&reference.uid).is_some() {
             keys.add(RELEASE_KEY);
         }
     }

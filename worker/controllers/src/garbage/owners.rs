@@ -1,10 +1,14 @@
 //! What has become of the owner that a reference names.
+//!
+//! The UID is enough to set a dependent free. To delete it, the rest of the reference must lead somewhere too.
 
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Halt, Kind, Meta, OwnerRef, Query, Resource, Uid, World};
 use jiff::SignedDuration;
 use serde::Deserialize;
+
+use super::orphaned::Record;
 
 /// How soon to look again at a kind whose first list is under way.
 const WHILE_LISTING: SignedDuration = SignedDuration::from_millis(250);
@@ -21,6 +25,8 @@ pub enum Standing {
     Gone,
     /// Not where the reference must lead: in another namespace, or in any if the dependent is in none.
     Misplaced,
+    /// The reference names a kind or version that is not served, or a name that no object can have.
+    Unresolvable,
     /// There is no telling, so its dependents stay as they are.
     Unknown,
 }
@@ -35,31 +41,52 @@ impl Standing {
     }
 }
 
-/// Whether a reference leads to this object. The UID alone does not make it so.
-pub fn leads_to(reference: &OwnerRef, kind: Kind, owner: &Meta) -> bool {
-    reference.uid == owner.uid
-        && reference.name == owner.name
-        && reference.kind == kind.name
-        && reference.group() == kind.group
-}
-
 /// `None` if the cache lacks the owner, which proves nothing.
 pub fn cached_standing(reference: &OwnerRef, world: &World<'_>) -> Option<Standing> {
     let kind = world.catalog().find(reference.group(), &reference.kind)?.kind;
     world.glimpse(kind)?.get(&reference.name).filter(|owner| owner.uid == reference.uid).map(Standing::of)
 }
 
+/// The standing of the object with the reference's UID, if that waits for its dependents.
+pub fn waiting_standing(reference: &OwnerRef, world: &World<'_>) -> Option<Standing> {
+    world.waiting_owner(&reference.uid).map(Standing::of)
+}
+
 /// Looks up each owner once per pass, and collects the reasons to come back.
 pub struct Owners<'a, 'w> {
     world: &'w World<'a>,
     known: BTreeMap<(&'a Uid, &'a str, &'a str, &'a str), Standing>,
+    /// By namespace.
+    records: BTreeMap<&'a str, Result<Record, Halt>>,
     pub look_again_in: Option<SignedDuration>,
     pub trouble: Option<Halt>,
 }
 
 impl<'a, 'w> Owners<'a, 'w> {
     pub fn new(world: &'w World<'a>) -> Self {
-        Self { world, known: BTreeMap::new(), look_again_in: None, trouble: None }
+        Self { world, known: BTreeMap::new(), records: BTreeMap::new(), look_again_in: None, trouble: None }
+    }
+
+    /// Whether an owner that is gone was to leave its dependents behind. `None` if there is no telling.
+    pub fn was_orphaning(&mut self, reference: &OwnerRef) -> Option<bool> {
+        let world = self.world;
+        let resource = world.catalog().find(reference.group(), &reference.kind);
+        let namespaces: &[&'a str] = match resource.map(|resource| resource.kind.namespaced) {
+            Some(true) => &[world.namespace()],
+            Some(false) => &[""],
+            None => &[world.namespace(), ""],
+        };
+        for &namespace in namespaces {
+            match self.records.entry(namespace).or_insert_with(|| Record::read(namespace, world)) {
+                Ok(record) if record.owners.contains(&reference.uid) => return Some(true),
+                Ok(_) => {}
+                Err(halt) => {
+                    self.trouble = Some(halt.clone());
+                    return None;
+                }
+            }
+        }
+        Some(false)
     }
 
     /// Any standing that can cost a dependent its life comes from a live read, or from a deletion that was seen.
@@ -97,11 +124,13 @@ impl<'a, 'w> Owners<'a, 'w> {
             return Ok(harmless);
         }
         // Deleting a definition takes its kind away right after the objects, and with it all means of asking.
-        let was_deleted = world.saw_deletion_of(&reference.uid);
-        let resource = world.catalog().find(reference.group(), &reference.kind);
-        let Some(kind) = resource.filter(|it| cached.is_some() || serves(it, reference)).map(|it| it.kind)
-        else {
-            return Ok(if was_deleted { Standing::Gone } else { Standing::Unknown });
+        let was_deleted = world.saw_deletion_of(reference);
+        let kind = match world.catalog().find(reference.group(), &reference.kind) {
+            Some(resource) if serves(resource, reference) && is_possible_name(&reference.name) => {
+                resource.kind
+            }
+            None if was_deleted => return Ok(Standing::Gone),
+            _ => return Ok(Standing::Unresolvable),
         };
         if kind.namespaced && world.namespace().is_empty() {
             return Ok(Standing::Misplaced);
@@ -144,4 +173,9 @@ impl<'a, 'w> Owners<'a, 'w> {
 fn serves(resource: &Resource, reference: &OwnerRef) -> bool {
     let version = reference.api_version.rsplit('/').next().unwrap_or_default();
     resource.versions.iter().any(|served| served == version)
+}
+
+/// The apiserver stores nothing under any other, so not finding it says nothing of the owner.
+fn is_possible_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
 }

@@ -6,32 +6,32 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bulkhead_runtime::{Halt, Kind, Meta, Outcome, Plan, Sieve, Target, Uid, World};
+use bulkhead_runtime::{Event, Halt, Kind, Meta, Name, Outcome, Plan, Target, Uid, World, Write};
 use bulkhead_shared::backoff::Backoff;
 use jiff::SignedDuration;
 
-use super::is_in_scope;
-use super::owners::{Standing, leads_to};
+use super::orphaned::{self, Record};
+use super::owners::Standing;
+use super::search::{self, Findings};
 use crate::common::finalizers;
 
 const POLLING: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
 
-/// How long an orphaning owner waits for a kind that cannot be listed. Going too soon would cost the unseen
-/// dependents their lives, but one broken kind must not stop every such deletion in the cluster.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+/// How long an orphaning owner waits for an API that cannot be searched, before it is put on [`Record`] instead.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 
 struct Progress {
     /// The owners that were waiting before this pass began, so that its lists are newer than their deletion.
     /// With each, a dependent that last held it up: while that still does, one read is enough.
     owners: BTreeMap<Uid, Option<Target>>,
-    /// The kinds that the last round failed to list. One failure is never enough to give up on a kind.
-    unlistable: BTreeSet<Kind>,
+    /// Whether the last search missed an API. One failure is never enough to give up on it.
+    was_incomplete: bool,
     pauses: Backoff,
 }
 
 impl Default for Progress {
     fn default() -> Self {
-        Self { owners: BTreeMap::new(), unlistable: BTreeSet::new(), pauses: POLLING }
+        Self { owners: BTreeMap::new(), was_incomplete: false, pauses: POLLING }
     }
 }
 
@@ -46,9 +46,19 @@ impl Owner<'_> {
         Standing::of(self.meta) == Standing::Orphaning
     }
 
+    /// By the UID alone, however the rest of the reference is spelt.
     fn is_held_by(self, dependent: &Meta) -> bool {
-        let mut references = dependent.owners.iter().filter(|it| leads_to(it, self.kind, self.meta));
+        let mut references = dependent.owners.iter().filter(|reference| reference.uid == self.meta.uid);
         references.any(|reference| self.is_orphaning() || reference.block_owner_deletion == Some(true))
+    }
+
+    fn is_overdue(self, world: &World<'_>) -> bool {
+        self.meta.deleted.is_some_and(|deleted| world.now().duration_since(deleted) >= PATIENCE)
+    }
+
+    fn release(self) -> Option<Write> {
+        let finalizer = if self.is_orphaning() { Meta::ORPHAN } else { Meta::FOREGROUND };
+        finalizers::remove(self.kind, self.meta, finalizer)
     }
 }
 
@@ -56,7 +66,7 @@ type Candidates<'a> = BTreeMap<&'a Uid, Owner<'a>>;
 
 pub fn release_owners(world: &World<'_>) -> Outcome {
     let waiting = world.waiting_owners().map(|(kind, meta)| Owner { kind, meta });
-    let candidates: Candidates<'_> = waiting
+    let mut candidates: Candidates<'_> = waiting
         .filter(|owner| !world.dependents(&owner.meta.uid).any(|(_, dependent)| owner.is_held_by(dependent)))
         .map(|owner| (&owner.meta.uid, owner))
         .collect();
@@ -69,36 +79,43 @@ pub fn release_owners(world: &World<'_>) -> Outcome {
     // Taken from memory, not from the cache, so that the question stays the same while it is being answered.
     let asked: BTreeSet<Uid> =
         before.owners.keys().filter(|uid| !holders.contains_key(*uid)).cloned().collect();
-    let unlistable = match asked.iter().any(|uid| candidates.contains_key(uid)) {
-        true => search(&asked, &candidates, &mut holders, world)?,
-        false => before.unlistable.clone(),
-    };
-    let may_go = |owner: &Owner<'_>| {
-        let is_overdue =
-            owner.meta.deleted.is_some_and(|deleted| world.now().duration_since(deleted) >= PATIENCE);
-        let has_seen_enough = unlistable.is_empty()
-            || !owner.is_orphaning()
-            || (is_overdue && unlistable.is_subset(&before.unlistable));
-        asked.contains(&owner.meta.uid) && !holders.contains_key(&owner.meta.uid) && has_seen_enough
-    };
-    let (going, staying): (Vec<Owner<'_>>, Vec<_>) = candidates.values().copied().partition(may_go);
-    plan.in_parallel(going.iter().filter_map(|owner| {
-        finalizers::remove(
-            owner.kind,
-            owner.meta,
-            if owner.is_orphaning() { Meta::ORPHAN } else { Meta::FOREGROUND },
-        )
-    }));
+    let (mut was_incomplete, mut released) = (before.was_incomplete, Vec::new());
+    if asked.iter().any(|uid| candidates.contains_key(uid)) {
+        let (mut record, Findings { dependents, unsearched }) = search_with_record(&asked, world)?;
+        for (kind, dependent) in &dependents {
+            let owners = dependent.owners.iter().filter_map(|reference| candidates.get(&reference.uid));
+            for owner in owners.filter(|owner| owner.is_held_by(dependent)) {
+                holders.insert(owner.meta.uid.clone(), Target::new(*kind, dependent));
+            }
+        }
+        let unheld = asked.iter().filter(|uid| !holders.contains_key(*uid));
+        // Unseen dependents of a foreground deletion are collected later, which is what was asked for.
+        let (clear, mut in_doubt): (Vec<Owner<'_>>, Vec<_>) = unheld
+            .filter_map(|uid| candidates.get(uid).copied())
+            .partition(|owner| unsearched.is_empty() || !owner.is_orphaning());
+        plan.in_parallel(clear.iter().filter_map(|owner| owner.release()));
+        plan.regardless();
 
+        in_doubt.retain(|owner| before.was_incomplete && owner.is_overdue(world));
+        let recorded = put_on_record(in_doubt, &unsearched, &mut record, &mut plan);
+        plan.write(record.write());
+        plan.in_parallel(recorded.iter().filter_map(|owner| owner.release()));
+        released = [clear, recorded].concat();
+        was_incomplete = !unsearched.is_empty();
+    }
+
+    let owners = candidates.keys().map(|uid| ((*uid).clone(), holders.remove(*uid))).collect();
+    for owner in released {
+        candidates.remove(&owner.meta.uid);
+    }
     let mut pauses = before.pauses.clone();
-    if staying.iter().any(|owner| !before.owners.contains_key(&owner.meta.uid)) {
+    if candidates.keys().any(|uid| !before.owners.contains_key(*uid)) {
         pauses.reset();
         plan.wake_at(world.now());
-    } else if !staying.is_empty() {
+    } else if !candidates.is_empty() {
         plan.wake_at(world.now() + pauses.next_pause());
     }
-    let owners = candidates.keys().map(|uid| ((*uid).clone(), holders.remove(*uid))).collect();
-    plan.remember(Progress { owners, unlistable, pauses });
+    plan.remember(Progress { owners, was_incomplete, pauses });
     Ok(plan)
 }
 
@@ -125,35 +142,37 @@ fn lasting_holders(
     Ok(holders)
 }
 
-/// Lists every kind that could hold a dependent, notes one holder per owner, and returns the kinds that failed.
-fn search(
-    asked: &BTreeSet<Uid>,
-    candidates: &Candidates<'_>,
-    holders: &mut BTreeMap<Uid, Target>,
-    world: &World<'_>,
-) -> Result<BTreeSet<Kind>, Halt> {
-    let kinds = world.live_catalog()?.resources.into_iter().filter(|it| it.is_watched()).map(|it| it.kind);
-    let lists: Vec<_> = kinds
-        .filter(|kind| kind.namespaced || is_in_scope(*kind, world))
-        .map(|kind| (kind, world.live_list(kind, world.namespace(), Sieve::OwnedByAnyOf(asked.clone()))))
-        .collect();
-    let lists = lists.into_iter().map(|(kind, list)| Ok((kind, list?))).collect::<Result<Vec<_>, Halt>>()?;
-    let mut unlistable = BTreeSet::new();
-    for (kind, list) in lists {
-        let dependents = list.unwrap_or_else(|error| {
-            // Anything else than a 404 leaves open whether the kind has objects.
-            if error.code != Some(404) {
-                tracing::warn!(%kind, %error, "cannot look for dependents");
-                unlistable.insert(kind);
-            }
-            Vec::new()
-        });
-        for dependent in &dependents {
-            let owners = dependent.owners.iter().filter_map(|reference| candidates.get(&reference.uid));
-            for owner in owners.filter(|owner| owner.is_held_by(dependent)) {
-                holders.insert(owner.meta.uid.clone(), Target::new(kind, dependent));
-            }
+/// The same lists show which of the recorded owners can be forgotten.
+fn search_with_record(asked: &BTreeSet<Uid>, world: &World<'_>) -> Result<(Record, Findings), Halt> {
+    let (record, catalog) = (Record::read(world.namespace(), world), world.live_catalog());
+    let (mut record, catalog) = (record?, catalog?);
+    let findings = search::for_dependents(&(asked | &record.owners), &catalog, world)?;
+    if findings.unsearched.is_empty() {
+        let references = findings.dependents.iter().flat_map(|(_, dependent)| &dependent.owners);
+        record.keep_only(&references.map(|reference| &reference.uid).collect(), &catalog);
+    }
+    Ok((record, findings))
+}
+
+/// Returns the owners that may go once the record is stored. The others are told why they stay.
+fn put_on_record<'a>(
+    owners: Vec<Owner<'a>>,
+    unsearched: &BTreeSet<Name>,
+    record: &mut Record,
+    plan: &mut Plan,
+) -> Vec<Owner<'a>> {
+    let is_covered = unsearched.iter().all(|group| orphaned::covers(group));
+    let mut recorded = Vec::new();
+    for owner in owners {
+        if is_covered && record.has_room_for(&owner.meta.uid) {
+            record.add(&owner.meta.uid, unsearched);
+            recorded.push(owner);
+        } else {
+            let message = format!("Cannot look for dependents to orphan in the API groups {unsearched:?}");
+            plan.event(
+                Event::warning(Target::new(owner.kind, owner.meta), "OrphaningDelayed", message).once(),
+            );
         }
     }
-    Ok(unlistable)
+    recorded
 }

@@ -209,24 +209,191 @@ fn a_namespace_deals_with_its_own_dependents_of_a_cluster_scoped_owner() {
     release(fixture.remove(PODS, "p")).assert_does_nothing();
 }
 
+const SETS: Kind = Kind::namespaced("apps", "v1", "ReplicaSet", "replicasets");
+
+/// References with the UID of the ReplicaSet `a` that lead nowhere.
+fn unresolvable_references() -> impl Iterator<Item = Value> {
+    let edits = [
+        json!({"apiVersion": "extensions/v1beta1"}),
+        json!({"apiVersion": "v1"}),
+        json!({"apiVersion": "apps/v1beta2"}),
+        json!({"kind": "REPLICASET"}),
+        json!({"kind": "replicasets"}),
+        json!({"name": ".."}),
+        json!({"name": "replicaset/a"}),
+    ];
+    edits.into_iter().map(|edit| reference(SETS, "a").with(edit))
+}
+
+/// The ReplicaSet `a`, and the pod `p` with this reference to it.
+fn set_and_pod(set: Value, reference: Value) -> Fixture {
+    let mut fixture = fixture(in_namespaces(), [(PODS, object("p", &[reference]))]);
+    fixture.serve(SETS, &[], true).add_any(SETS, object("a", &[]).with(set));
+    fixture.answer("/apis/apps/v1/replicasets?fieldSelector=metadata.name%3Da", Ok(json!({"items": []})));
+    fixture
+}
+
 #[test]
-fn a_kind_that_cannot_be_listed_delays_only_orphaning_and_not_for_ever() {
-    let broken = |finalizer| {
-        let mut fixture = waiting(finalizer, []);
-        let refusal = Err(ApiError::new(500, "", "conversion failed"));
-        fixture.serve(CATS, &[], false).answer("/apis/zoo.io/v1/namespaces/shop/cats", refusal);
-        fixture
+fn orphaning_goes_by_the_uid_however_the_reference_is_spelt() {
+    let resolvable = [json!({"kind": "replicaset"}), json!({"name": "b"})];
+    for reference in unresolvable_references().chain(resolvable.map(|edit| reference(SETS, "a").with(edit))) {
+        let mut fixture = set_and_pod(deleted_with(Meta::ORPHAN), reference.clone());
+        release(&mut fixture).assert_does_nothing();
+        let planned = fixture.reconcile(A);
+        assert_eq!(planned.actions(), ["patch pods p"], "{reference}");
+        assert_eq!(planned.writes[0].body, json!({"metadata": {"ownerReferences": []}}));
+        let woken = fixture.woken_by(PODS, Some(object("p", &[reference])), Some(object("p", &[])));
+        assert!(woken.contains(&RELEASE_KEY.to_owned()));
+    }
+}
+
+#[test]
+fn a_reference_that_leads_nowhere_never_costs_its_dependent() {
+    for reference in unresolvable_references() {
+        set_and_pod(json!({}), reference.clone()).remove(SETS, "a").reconcile(A).assert_does_nothing();
+
+        let mut waiting = set_and_pod(deleted_with(Meta::FOREGROUND), reference);
+        let planned = waiting.reconcile(A);
+        assert!(planned.writes.is_empty() && planned.events[0].starts_with("Warning OwnerRefUnresolvable"));
+        release(&mut waiting).assert_does_nothing();
+    }
+}
+
+#[test]
+fn a_kind_in_lower_case_leads_to_its_owner() {
+    let lower = || reference(SETS, "a").with(json!({"kind": "replicaset"}));
+    set_and_pod(json!({}), lower()).reconcile(A).assert_does_nothing();
+    assert_eq!(set_and_pod(json!({}), lower()).remove(SETS, "a").reconcile(A).actions(), ["delete pods p"]);
+    assert_eq!(
+        set_and_pod(deleted_with(Meta::FOREGROUND), lower()).reconcile(A).actions(),
+        ["delete pods p"]
+    );
+}
+
+#[test]
+fn an_owner_that_went_with_its_kind_takes_its_dependents() {
+    let mut fixture = fixture(in_namespaces(), [(PODS, object("p", &[reference(CATS, "a")]))]);
+    fixture.serve(CATS, &[], true).add_any(CATS, object("a", &[])).remove(CATS, "a").withdraw(CATS);
+    assert_eq!(fixture.reconcile(A).actions(), ["delete pods p"]);
+}
+
+#[test]
+fn a_ring_member_that_cannot_be_unblocked_is_kept_and_keeps_no_other() {
+    let mut fixture = fixture(in_namespaces(), [(MAPS, child_of_a("b")), (PODS, child_of_a("p"))]);
+    fixture.add_any(MAPS, object("a", &[reference(MAPS, "b")]).with(deleted_with(Meta::FOREGROUND)));
+    assert_eq!(fixture.reconcile(A).actions_despite("patch configmaps b"), ["delete pods p"]);
+}
+
+const RECORD: &str = "patch namespaces shop";
+const RELEASE: &str = "patch configmaps a";
+
+fn record(annotation: &str, text: impl Into<Value>) -> Value {
+    json!({"metadata": {"annotations": {annotation: text.into()}}})
+}
+
+fn shop(recorded: Option<&str>) -> Value {
+    object("shop", &[]).with(record(orphaned::OF_NAMESPACE, recorded))
+}
+
+fn break_cats(fixture: &mut Fixture) {
+    let refusal = Err(ApiError::new(500, "", "conversion failed"));
+    fixture.serve(CATS, &[], false).answer("/apis/zoo.io/v1/namespaces/shop/cats", refusal);
+}
+
+fn silence(group: &str, fixture: &mut Fixture) {
+    let silent = json!({"metadata": {"name": group}, "versions": [{"version": "v2", "freshness": "Stale"}]});
+    fixture.answer("/apis", Ok(json!({"items": [silent]})));
+}
+
+/// The ways in which the group `zoo.io` can hide a dependent.
+const OUTAGES: [fn(&mut Fixture); 3] = [
+    break_cats,
+    |fixture| silence("zoo.io", fixture),
+    |fixture| _ = fixture.serve(CATS, &[], true).add_any(CATS, child_of_a("tom")).withdraw(CATS),
+];
+
+/// The plan once the owner has waited for long enough.
+fn give_up_waiting(fixture: &mut Fixture) -> Planned {
+    release(fixture).assert_does_nothing();
+    fixture.reconcile(RELEASE_KEY).assert_does_nothing();
+    fixture.now = ago(-5);
+    fixture.reconcile(RELEASE_KEY)
+}
+
+#[test]
+fn an_owner_whose_dependents_may_be_hidden_is_recorded_before_it_goes() {
+    for outage in OUTAGES {
+        let mut orphaning = waiting(Meta::ORPHAN, [(Kind::NAMESPACE, shop(None))]);
+        outage(&mut orphaning);
+        let planned = give_up_waiting(&mut orphaning);
+        assert_eq!(planned.actions(), [RECORD, RELEASE]);
+        assert_eq!(planned.body(RECORD), &record(orphaned::OF_NAMESPACE, "zoo.io:a-uid"));
+        assert_eq!(planned.actions_despite(RECORD), [""; 0]);
+
+        let mut in_foreground = waiting(Meta::FOREGROUND, []);
+        outage(&mut in_foreground);
+        assert_eq!(release(&mut in_foreground).actions(), [RELEASE]);
+    }
+}
+
+#[test]
+fn a_dependent_that_is_known_holds_its_owner_through_any_outage() {
+    let mut fixture = waiting(Meta::ORPHAN, [(Kind::NAMESPACE, shop(None))]);
+    silence("zoo.io", fixture.serve(CATS, &[], true).add_any(CATS, child_of_a("tom")));
+    give_up_waiting(&mut fixture).assert_does_nothing();
+}
+
+#[test]
+fn a_metrics_api_that_is_down_delays_nothing() {
+    let mut fixture = waiting(Meta::ORPHAN, []);
+    silence("metrics.k8s.io", &mut fixture);
+    assert_eq!(release(&mut fixture).actions(), [RELEASE]);
+}
+
+#[test]
+fn an_owner_that_the_record_cannot_take_stays_and_is_told_why() {
+    let others: Vec<_> = (0..orphaned::MOST_OWNERS).map(|index| format!("{index:04}")).collect();
+    let full = shop(Some(&format!("zoo.io:{}", others.join(","))));
+    for (namespace, group) in [(full, "zoo.io"), (shop(None), "apps")] {
+        let mut fixture = waiting(Meta::ORPHAN, [(Kind::NAMESPACE, namespace)]);
+        silence(group, &mut fixture);
+        let planned = give_up_waiting(&mut fixture);
+        let message = format!("Cannot look for dependents to orphan in the API groups {{{group:?}}}");
+        assert_eq!(
+            (planned.writes, planned.events),
+            (vec![], vec![format!("Warning OrphaningDelayed {message}")])
+        );
+    }
+}
+
+#[test]
+fn a_dependent_of_a_recorded_owner_is_set_free_when_it_turns_up() {
+    let system = object("kube-system", &[]).with(record(orphaned::OF_CLUSTER, "zoo.io:a-uid"));
+    let plan_for = |owner: Kind, namespace: &Value| {
+        let mut fixture = fixture(in_namespaces(), [(Kind::NAMESPACE, namespace.clone())]);
+        fixture.serve(CATS, &[], true).add_any(CATS, object("tom", &[reference(owner, "a")])).reconcile(A)
     };
-    assert_eq!(release(&mut broken(Meta::FOREGROUND)).actions(), ["patch configmaps a"]);
+    for planned in [plan_for(MAPS, &shop(Some("zoo.io:a-uid"))), plan_for(ZOOS, &system)] {
+        assert_eq!(planned.body("patch cats tom"), &json!({"metadata": {"ownerReferences": []}}));
+    }
+    assert_eq!(plan_for(MAPS, &shop(Some("zoo.io:b-uid"))).actions(), ["delete cats tom"]);
 
-    let mut recent = broken(Meta::ORPHAN);
-    release(&mut recent).assert_does_nothing();
-    recent.reconcile(RELEASE_KEY).assert_does_nothing();
+    let mut fixture = fixture(in_namespaces(), []);
+    fixture.answer("/api/v1/namespaces/shop", Err(ApiError::new(500, "", "no answer")));
+    let planned = fixture.serve(CATS, &[], true).add_any(CATS, child_of_a("tom")).reconcile(A);
+    assert!(planned.writes.is_empty() && planned.failure.is_some());
+}
 
-    let mut overdue = broken(Meta::ORPHAN);
-    overdue.now = ago(-10);
-    release(&mut overdue).assert_does_nothing();
-    assert_eq!(overdue.reconcile(RELEASE_KEY).actions(), ["patch configmaps a"]);
+#[test]
+fn a_recorded_owner_is_forgotten_once_its_apis_are_back_and_nothing_names_it() {
+    let plan_for = |recorded| {
+        let mut fixture = waiting(Meta::FOREGROUND, [(Kind::NAMESPACE, shop(Some(recorded)))]);
+        release(fixture.set_live(PODS, object("p", &[reference(MAPS, "named")])))
+    };
+    let shortened = record(orphaned::OF_NAMESPACE, "zoo.io:named-uid");
+    assert_eq!(plan_for("zoo.io:named-uid,old-uid").body(RECORD), &shortened);
+    assert_eq!(plan_for("zoo.io:old-uid").body(RECORD), &record(orphaned::OF_NAMESPACE, Value::Null));
+    assert_eq!(plan_for("removed.io:old-uid").actions(), [RELEASE]);
 }
 
 #[test]

@@ -16,7 +16,9 @@ use bulkhead_runtime::{
 use bulkhead_shared::backoff::Backoff;
 use bulkhead_shared::flags;
 use jiff::SignedDuration;
-use serde_json::{Value, json};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use crate::views::{Namespace, Pod};
 use report::Report;
@@ -56,7 +58,9 @@ pub fn deletion(flags: &NamespaceFlags) -> Controller {
     })
     .seeded_by::<Namespace>(|change, _, keys| keys.add_all(change.sides().filter(|it| it.meta.is_deleting())))
     .watches_every_kind(
-        |kind, change| kind.namespaced && change.alters(|meta| (&meta.uid, &meta.finalizers)),
+        |kind, change| {
+            kind.namespaced && change.alters(|meta| (&meta.uid, &meta.finalizers, needs_deleting(meta)))
+        },
         wake,
     )
     .may_by_name(&["delete", "deletecollection"], "*", "*")
@@ -70,7 +74,7 @@ fn wake(kind: Kind, change: &Change<'_, Meta>, world: &World<'_>, keys: &mut Key
     };
     // While pods drain, only a new one or the end of the last is news.
     let is_draining = world.glimpse(Pod::KIND).is_some_and(|pods| pods.all().len() > 0);
-    if !is_draining || (kind == Pod::KIND && change.new.is_some_and(|pod| !pod.is_deleting())) {
+    if !is_draining || (kind == Pod::KIND && change.new.is_some_and(needs_deleting)) {
         keys.add(&namespace.meta.name);
     }
 }
@@ -86,7 +90,7 @@ fn reconcile(name: &str, period: Option<Duration>, world: &World<'_>) -> Outcome
         let mut plan = Plan::new();
         plan.wake_at(sealed);
         plan
-    } else if !pods.is_empty() && pods.iter().all(|pod| pod.is_deleting()) {
+    } else if !pods.is_empty() && !pods.iter().any(|pod| needs_deleting(pod)) {
         Report::new(world.catalog()).write(namespace, now).into()
     } else {
         empty(namespace, now >= sealed && pods.is_empty(), world)?
@@ -166,16 +170,42 @@ fn is_unsupported(error: &ApiError) -> bool {
     matches!(error.code, Some(404 | 405))
 }
 
+/// Deleting an object again, in the background, ends its wait for dependents that may in turn be waiting for it.
+/// Within a grace period the apiserver ignores that.
+fn needs_deleting(object: &Meta) -> bool {
+    let is_in_grace = object.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0);
+    !object.is_deleting() || (object.waits_for_dependents() && !is_in_grace)
+}
+
 fn delete(resource: &Resource, objects: &[Meta], namespace: &str) -> Vec<Write> {
-    let mut living = objects.iter().filter(|object| !object.is_deleting());
+    let mut due = objects.iter().filter(|object| needs_deleting(object));
     match resource.supports("deletecollection") {
-        true => living.next().map(|_| Write::delete_all(resource.kind, namespace)).into_iter().collect(),
-        false => living.map(|object| Write::delete(Target::new(resource.kind, object))).collect(),
+        true => due.next().map(|_| Write::delete_all(resource.kind, namespace)).into_iter().collect(),
+        false => due.map(|object| Write::delete(Target::new(resource.kind, object))).collect(),
     }
 }
 
+/// A Namespace with every field that has to be sent back.
+#[derive(Serialize, Deserialize)]
+struct Whole {
+    metadata: WholeMetadata,
+    #[serde(default)]
+    spec: Map<String, Value>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WholeMetadata {
+    /// Left out, they stay as the last write has made them. They can nest deeper than a `Value` can.
+    #[serde(rename = "managedFields", default, skip_serializing)]
+    _managed_fields: IgnoredAny,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
 /// The whole object, provided that it is still the one that the cache shows.
-fn live_copy(namespace: &Namespace, world: &World<'_>) -> Result<Option<Value>, Halt> {
+fn live_copy(namespace: &Namespace, world: &World<'_>) -> Result<Option<Whole>, Halt> {
     let Meta { name, uid, .. } = &namespace.meta;
     match world.live::<Namespace>(name)? {
         Some(live) if live.meta.uid == *uid => Ok(world.ask(Query::object(Namespace::KIND, "", name))??),
@@ -184,11 +214,9 @@ fn live_copy(namespace: &Namespace, world: &World<'_>) -> Result<Option<Value>, 
 }
 
 /// The subresource takes no patch.
-fn finalize(namespace: &Namespace, mut whole: Value) -> Option<Write> {
+fn finalize(namespace: &Namespace, mut whole: Whole) -> Option<Write> {
     let (ours, others): (Vec<_>, Vec<_>) =
         namespace.spec.finalizers.iter().partition(|held| *held == FINALIZER);
-    whole["spec"]["finalizers"] = json!(others);
-    // Left out, they stay as the write before this one has made them.
-    whole["metadata"].as_object_mut()?.remove("managedFields");
+    whole.spec.insert("finalizers".to_owned(), json!(others));
     (!ours.is_empty()).then(|| Write::put(namespace, "finalize", whole))
 }

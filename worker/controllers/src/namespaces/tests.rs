@@ -136,3 +136,30 @@ fn a_group_that_cannot_be_discovered_keeps_the_namespace() {
     assert_eq!(planned.actions(), [STATUS]);
     assert!(troubles(&planned)[0].ends_with("dead.io/v1: stale GroupVersion discovery: dead.io/v1"));
 }
+
+#[test]
+fn content_that_waits_for_its_dependents_is_deleted_again_once_that_has_an_effect() {
+    for finalizer in [Meta::FOREGROUND, Meta::ORPHAN] {
+        let waiting = |grace: i64| {
+            held("a")
+                .with(json!({"metadata": {"finalizers": [finalizer], "deletionGracePeriodSeconds": grace}}))
+        };
+        let plan_for =
+            |kind, grace| fixture(namespace(60)).add_any(kind, waiting(grace)).reconcile(NAMESPACE);
+        assert_eq!(plan_for(MAPS, 0).actions(), ["deletecollection configmaps"]);
+        assert_eq!(plan_for(Pod::KIND, 0).actions(), ["deletecollection pods"]);
+        assert_eq!(plan_for(Pod::KIND, 30).actions(), [STATUS]);
+
+        let mut draining = fixture(namespace(60));
+        draining.add_any(Pod::KIND, waiting(0));
+        assert_eq!(draining.woken_by(Pod::KIND, Some(waiting(30)), Some(waiting(0))), [NAMESPACE]);
+    }
+}
+
+#[test]
+fn deeply_nested_managed_fields_of_its_own_do_not_keep_a_namespace() {
+    let deep = (0..130).fold(json!({}), |inner, _| json!({"f:a": inner}));
+    let mut fixture =
+        fixture(namespace(60).with(json!({"metadata": {"managedFields": [{"fieldsV1": deep}]}})));
+    assert_eq!(fixture.reconcile(NAMESPACE).body(FINALIZE)["metadata"].get("managedFields"), None);
+}

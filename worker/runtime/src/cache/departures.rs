@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use parking_lot::Mutex;
 
-use crate::object::{IndexKey, Uid};
+use crate::object::{IndexKey, Kind, Meta, OwnerRef, Uid};
 
 /// How many sweeps a departure is remembered for.
 const GENERATIONS: usize = 12;
@@ -13,12 +13,13 @@ const GENERATIONS: usize = 12;
 pub struct Departures(Mutex<(HashSet<IndexKey>, VecDeque<HashSet<IndexKey>>)>);
 
 impl Departures {
-    pub fn note(&self, uid: &Uid) {
-        self.0.lock().0.insert(IndexKey::owner(uid));
+    pub fn note(&self, kind: Kind, object: &Meta) {
+        self.0.lock().0.insert(key_of(kind.group, kind.name, &object.name, &object.uid));
     }
 
-    pub fn include(&self, uid: &Uid) -> bool {
-        let (key, (latest, earlier)) = (IndexKey::owner(uid), &*self.0.lock());
+    pub fn include(&self, owner: &OwnerRef) -> bool {
+        let key = key_of(owner.group(), &owner.kind, &owner.name, &owner.uid);
+        let (latest, earlier) = &*self.0.lock();
         latest.contains(&key) || earlier.iter().any(|generation| generation.contains(&key))
     }
 
@@ -27,4 +28,8 @@ impl Departures {
         earlier.push_front(std::mem::take(latest));
         earlier.truncate(GENERATIONS);
     }
+}
+
+fn key_of(group: &str, kind: &str, name: &str, uid: &Uid) -> IndexKey {
+    IndexKey::of((group, kind, name, uid))
 }

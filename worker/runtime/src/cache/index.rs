@@ -64,7 +64,9 @@ impl Index {
 fn index_keys(object: &dyn Object) -> Vec<IndexKey> {
     let mut keys = object.own_index_keys();
     keys.extend(object.metadata().owners.iter().map(|owner| IndexKey::owner(&owner.uid)));
-    keys.extend(object.metadata().waits_for_dependents().then(IndexKey::waiting_owner));
+    if object.metadata().waits_for_dependents() {
+        keys.extend([IndexKey::waiting_owner(), IndexKey::waiting_owner_with(&object.metadata().uid)]);
+    }
     if let Some(selector) = object.label_selector() {
         keys.push(selector_key(&selector.match_labels.iter().collect::<Vec<_>>()));
     }

@@ -110,6 +110,10 @@ impl IndexKey {
         *KEY
     }
 
+    pub(crate) fn waiting_owner_with(uid: &Uid) -> Self {
+        Self::of(("/waiting", uid))
+    }
+
     pub(crate) fn label(key: &str, value: &str) -> Self {
         Self::of(("/label", key, value))
     }

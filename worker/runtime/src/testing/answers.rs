@@ -6,9 +6,20 @@ use serde_json::{Value, json};
 use super::Fixture;
 use crate::api::{ApiError, Query};
 use crate::catalog::{Catalog, Resource};
+use crate::object::Kind;
 use crate::world::Subject;
 
 impl Fixture {
+    /// Takes a kind out of the catalog and the cache, without deleting its objects.
+    pub fn withdraw(&mut self, kind: Kind) -> &mut Self {
+        let mut catalog = self.discovered.catalog.take().unwrap_or_default();
+        catalog.resources.retain(|resource| resource.kind != kind);
+        self.discovered.withdrawn = self.discovered.withdrawn_from(&catalog, &self.cache);
+        self.discovered.catalog = Some(catalog);
+        self.discovered.feeds.remove(&kind).inspect(|feed| self.cache.remove_feed(feed));
+        self
+    }
+
     pub(super) fn respond(&self, query: &Query, subject: Option<Subject>) -> Result<Bytes, ApiError> {
         match (self.answers.get(query.path()), self.live.get(query.path()), subject) {
             (Some(answer), ..) => answer.clone(),

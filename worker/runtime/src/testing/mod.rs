@@ -81,7 +81,7 @@ impl Fixture {
             doubts: Vec::new(),
             runner,
             cache,
-            discovered: Discovered { catalog: Some(Catalog::default()), feeds: BTreeMap::new() },
+            discovered: Discovered { catalog: Some(Catalog::default()), ..Discovered::default() },
             live: BTreeMap::new(),
             answers: BTreeMap::new(),
             memories: BTreeMap::new(),
@@ -119,7 +119,7 @@ impl Fixture {
     pub fn remove(&mut self, kind: Kind, name: &str) -> &mut Self {
         let namespace = if kind.namespaced { NAMESPACE } else { "" };
         if let Some(cached) = self.cache.newest(kind, namespace, name) {
-            self.cache.departures.note(&cached.metadata().uid);
+            self.cache.departures.note(kind, cached.metadata());
             self.note(self.cache.bury(kind, namespace, name, &cached.metadata().uid));
         }
         self.remove_live(kind, name)
