@@ -4,6 +4,7 @@ use bulkhead_support::host::KeyLoad;
 use serde::{Deserialize, Serialize};
 
 use super::Load;
+use super::measure::rounded;
 
 pub const BUSIEST_KEPT: usize = 10;
 /// Smaller changes are not reported, so that a steady fleet writes nothing to etcd.
@@ -22,7 +23,7 @@ pub(super) struct Busiest(Vec<BusyNamespace>);
 impl Busiest {
     pub fn consider(&mut self, keys: &[KeyLoad]) {
         for key in keys {
-            let load = key.rounded();
+            let load = rounded(key);
             let place = self.0.partition_point(|busy| busy.load >= load);
             if place < BUSIEST_KEPT {
                 self.0.insert(place, BusyNamespace { name: key.name.clone(), load });

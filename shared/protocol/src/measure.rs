@@ -4,20 +4,18 @@ use bulkhead_support::host::KeyLoad;
 
 use super::{Load, MAX_LOAD, Measure, Median, UNIT_LOAD};
 
-impl KeyLoad {
-    /// Never zero, since the planner takes a shard without load for one without keys.
-    pub(super) fn rounded(&self) -> Load {
-        ((self.load * UNIT_LOAD as f64) as Load).clamp(1, MAX_LOAD)
-    }
+/// Never zero, since the planner takes a shard without load for one without keys.
+pub(super) fn rounded(key: &KeyLoad) -> Load {
+    ((key.load * UNIT_LOAD as f64) as Load).clamp(1, MAX_LOAD)
 }
 
 impl Measure {
     /// `keys` must be sorted by hash.
     pub fn of(keys: &[KeyLoad]) -> Self {
-        let load: Load = keys.iter().map(KeyLoad::rounded).sum();
+        let load: Load = keys.iter().map(rounded).sum();
         let mut load_below = 0;
         let cuts = keys.windows(2).filter_map(|pair| {
-            load_below += pair[0].rounded();
+            load_below += rounded(&pair[0]);
             (pair[0].hash < pair[1].hash).then_some(Median { hash: pair[1].hash, load_below })
         });
         let median = cuts.min_by_key(|cut| (2 * cut.load_below).abs_diff(load));
