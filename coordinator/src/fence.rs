@@ -13,7 +13,7 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
 use kube::api::{PostParams, WatchEvent, WatchParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::apiserver::{ApiError, ask};
 use crate::leader::Fenced;
@@ -24,6 +24,8 @@ use crate::table::Predecessor;
 /// The longest lease that a member may have. It outlives etcd's data, and shows that a fleet has been here.
 const LEASE_ANNOTATION: &str = "bulkhead.internal/lease-seconds";
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// Without HTTP/2 and its pings, a watch on a dead connection looks just like a quiet one.
+const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 
 #[derive(Debug, thiserror::Error)]
 pub enum FenceError {
@@ -137,7 +139,7 @@ impl Fence {
         loop {
             if let Ok(events) = ask(TIMEOUT, self.roles.watch(&params, "0")).await {
                 let mut events = std::pin::pin!(events);
-                while let Some(Ok(event)) = events.next().await {
+                while let Ok(Some(Ok(event))) = timeout(LONGEST_SILENCE, events.next()).await {
                     if !matches!(event, WatchEvent::Bookmark(_)) {
                         changed.notify_one();
                     }

@@ -1,6 +1,7 @@
 //! A kube-apiserver on loopback, with RBAC and the aggregation layer.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -88,6 +89,10 @@ impl ApiServer {
         let server = Self { process, port, tokens, ca_pem: pki.ca_pem().into(), admin };
         server.heal().await?;
         Ok(server)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
     }
 
     pub fn url(&self) -> String {

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kube::Client;
@@ -17,7 +18,7 @@ use crate::audit::AuditLog;
 use crate::kubelet::{KubeletOptions, Kubelets};
 use crate::process::foreign_settings;
 use crate::proxy::Proxy;
-use crate::{Binaries, Etcd, POD_RANGES, Pki, Process, SERVICE_RANGES, User};
+use crate::{Binaries, Etcd, Link, POD_RANGES, Pki, Process, SERVICE_RANGES, User};
 
 #[derive(Clone, Debug)]
 pub struct ClusterOptions {
@@ -25,6 +26,8 @@ pub struct ClusterOptions {
     pub kubelets: KubeletOptions,
     /// Puts the fault proxy between engines and the apiserver, and links between Bulkhead's parts.
     pub faults: bool,
+    /// Without `faults`: puts a TCP balancer there, which closes connections that are idle for this long.
+    pub balancer: Option<Duration>,
     pub audit: bool,
     /// Runs stock's scheduler.
     pub scheduler: bool,
@@ -39,6 +42,7 @@ impl Default for ClusterOptions {
             nodes: 3,
             kubelets: KubeletOptions::default(),
             faults: false,
+            balancer: None,
             audit: false,
             scheduler: true,
             apiserver_flags: Vec::new(),
@@ -52,6 +56,7 @@ pub struct Cluster {
     // Fields drop in order: clients before their servers, and files last.
     pub kubelets: Kubelets,
     proxy: Option<Proxy>,
+    pub balancer: Option<Link>,
     scheduler: Option<Process>,
     pub apiserver: ApiServer,
     /// The apiserver's. Bulkhead has its own.
@@ -104,6 +109,7 @@ impl Cluster {
         let mut cluster = Self {
             kubelets,
             proxy,
+            balancer: options.balancer.map(|idle| Link::balancer(apiserver.address(), idle)).transpose()?,
             scheduler: None,
             apiserver,
             etcd,
@@ -174,7 +180,9 @@ impl Cluster {
     pub fn kubeconfig_for(&self, client: &str, user: User) -> Result<PathBuf> {
         let server = match &self.proxy {
             Some(proxy) => format!("https://{}", proxy.open(client, user)?.address()),
-            None => self.apiserver.url(),
+            None => {
+                format!("https://{}", self.balancer.as_ref().map_or(self.apiserver.address(), Link::address))
+            }
         };
         self.write_kubeconfig(client, user, &server)
     }

@@ -85,10 +85,32 @@ impl Etcd {
         Ok(())
     }
 
+    /// Copies the first member's data, as of one instant, into the new directory `backup`.
+    pub async fn back_up(&self, backup: &Path) -> Result<()> {
+        let Member { process, data, .. } = &self.members[0];
+        process.pause()?;
+        let copied = copy_directory(data, backup).await;
+        process.resume().and(copied)
+    }
+
+    /// Brings a cluster of one member back as it was in `backup`.
+    pub async fn restore(&self, backup: &Path) -> Result<()> {
+        self.kill();
+        std::fs::remove_dir_all(&self.members[0].data)?;
+        copy_directory(backup, &self.members[0].data).await?;
+        self.heal().await
+    }
+
     /// Kills every member and brings the cluster back empty, at the same addresses.
     pub async fn wipe(&self) -> Result<()> {
         self.kill();
         self.members.iter().try_for_each(|member| std::fs::remove_dir_all(&member.data))?;
         self.heal().await
     }
+}
+
+async fn copy_directory(from: &Path, to: &Path) -> Result<()> {
+    let status = tokio::process::Command::new("cp").arg("-Rp").args([from, to]).status().await?;
+    ensure!(status.success(), "cannot copy {} to {}", from.display(), to.display());
+    Ok(())
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hyper::body::{Body, Incoming};
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -22,6 +23,8 @@ struct State {
     frozen: bool,
     /// Lets a connection notice a cut that was mended before it looked.
     cuts: u64,
+    /// The connections that were open when this last rose pass nothing, for good.
+    silencings: u64,
 }
 
 /// One hop of the network. Dropping it closes the listener and every connection.
@@ -42,7 +45,27 @@ impl Link {
         })
     }
 
-    /// Serves HTTP/1.1 over TLS. When `handle` fails, the connection closes without a reply.
+    /// Like [`Link::to`], and it closes a connection that has carried nothing for `longest_idle`.
+    pub fn balancer(target: SocketAddr, longest_idle: Duration) -> Result<Self> {
+        Self::serve(move |mut near| async move {
+            let Ok(mut far) = TcpStream::connect(target).await else { return };
+            let _ = far.set_nodelay(true);
+            let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+            loop {
+                let passed = tokio::select! {
+                    read = near.read(&mut up) => (read, &up, &mut far),
+                    read = far.read(&mut down) => (read, &down, &mut near),
+                    () = tokio::time::sleep(longest_idle) => return,
+                };
+                let (Ok(length @ 1..), bytes, to) = passed else { return };
+                if to.write_all(&bytes[..length]).await.is_err() {
+                    return;
+                }
+            }
+        })
+    }
+
+    /// Serves HTTP over TLS. When `handle` fails, the connection or the stream closes without a reply.
     pub(crate) fn https<F, B>(
         tls: TlsAcceptor,
         handle: impl Fn(http::Request<Incoming>) -> F + Send + Sync + 'static,
@@ -57,7 +80,9 @@ impl Link {
             async move {
                 if let Ok(stream) = handshake.await {
                     let service = service_fn(move |request| handle(request));
-                    let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+                    let _ = auto::Builder::new(TokioExecutor::new())
+                        .serve_connection(TokioIo::new(stream), service)
+                        .await;
                 }
             }
         })
@@ -94,7 +119,8 @@ impl Link {
 
     /// Closes every connection, and each new one as it arrives.
     pub fn cut(&self) {
-        self.state.send_modify(|state| *state = State { cut: true, frozen: false, cuts: state.cuts + 1 });
+        self.state
+            .send_modify(|state| *state = State { cut: true, frozen: false, cuts: state.cuts + 1, ..*state });
     }
 
     /// Passes nothing and says nothing, like a partition. What was sent meanwhile arrives on `restore`.
@@ -102,15 +128,20 @@ impl Link {
         self.state.send_modify(|state| state.frozen = true);
     }
 
+    /// The connections that are open pass nothing and say nothing from now on. New ones work.
+    pub fn silence_open_connections(&self) {
+        self.state.send_modify(|state| state.silencings += 1);
+    }
+
     pub fn restore(&self) {
-        self.state.send_modify(|state| *state = State { cuts: state.cuts, ..State::default() });
+        self.state.send_modify(|state| *state = State { cut: false, frozen: false, ..*state });
     }
 }
 
 /// Drives a connection only while the link is whole.
 async fn carry(connection: impl Future<Output = ()>, mut state: watch::Receiver<State>) {
     let mut connection = pin!(connection);
-    let cuts = state.borrow().cuts;
+    let State { cuts, silencings, .. } = *state.borrow();
     loop {
         let now = *state.borrow_and_update();
         if now.cut || now.cuts != cuts {
@@ -119,15 +150,13 @@ async fn carry(connection: impl Future<Output = ()>, mut state: watch::Receiver<
         tokio::select! {
             biased;
             changed = state.changed() => if changed.is_err() { return },
-            () = &mut connection, if !now.frozen => return,
+            () = &mut connection, if !now.frozen && now.silencings == silencings => return,
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
     use super::*;
 
     async fn echoes(stream: &mut TcpStream) -> bool {

@@ -20,6 +20,7 @@ type Authority = CertifiedIssuer<'static, KeyPair>;
 /// (each `.crt` and `.key`), `sa.key` and `sa.pub`.
 pub struct Pki {
     dir: PathBuf,
+    ca: Authority,
     ca_pem: String,
     loopback: TlsAcceptor,
 }
@@ -42,11 +43,19 @@ impl Pki {
 
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-        let config = rustls::ServerConfig::builder_with_provider(provider)
+        let mut config = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate.der().clone()], key.into())?;
-        Ok(Self { dir, ca_pem: ca.pem(), loopback: Arc::new(config).into() })
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(Self { dir, ca_pem: ca.pem(), ca, loopback: Arc::new(config).into() })
+    }
+
+    /// Writes `<name>.crt` and `<name>.key`, with which the apiserver takes a client for `user`.
+    pub fn issue_client(&self, name: &str, user: &str) -> Result<()> {
+        let mut client = params(user, &[])?;
+        client.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        issue(&self.dir, name, &client, &self.ca).map(drop)
     }
 
     /// The path of one of the files, ready to be put in a flag.

@@ -18,9 +18,11 @@ mod endpoints;
 mod flags;
 mod fleet;
 mod harness;
+mod isolation;
 mod job;
 mod library;
 mod life_cycle;
+mod networks;
 mod nodes;
 mod protobuf;
 mod replicas;
@@ -52,9 +54,11 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         endpoints::scenarios(),
         flags::scenarios(),
         fleet::scenarios(),
+        isolation::scenarios(),
         job::scenarios(),
         library::scenarios(),
         life_cycle::scenarios(),
+        networks::scenarios(),
         nodes::scenarios(),
         protobuf::scenarios(),
         replicas::scenarios(),

@@ -22,9 +22,13 @@ impl Backoff {
         pause
     }
 
-    /// Counts a failure and sleeps, up to a quarter less than it earns, so that a fleet's retries spread out.
+    /// Likewise, and up to a quarter less than it earns, so that a fleet's retries spread out.
+    pub fn next_jittered_pause(&mut self) -> Duration {
+        self.next_pause().mul_f64(rand::random_range(0.75..1.0))
+    }
+
     pub async fn wait(&mut self) {
-        tokio::time::sleep(self.next_pause().mul_f64(rand::random_range(0.75..1.0))).await;
+        tokio::time::sleep(self.next_jittered_pause()).await;
     }
 
     pub fn failures(&self) -> u32 {

@@ -42,6 +42,8 @@ pub struct Call {
     /// For a Namespace, its own name.
     pub namespace: String,
     pub name: String,
+    /// Whether it asks for a page of a list other than the first.
+    pub continues: bool,
 }
 
 impl Call {
@@ -80,6 +82,7 @@ impl Call {
             resource,
             namespace: namespace.into(),
             name: name.into(),
+            continues: parameter(request, "continue").is_some(),
         }
     }
 }

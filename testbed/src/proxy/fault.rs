@@ -20,6 +20,7 @@ pub struct Calls {
     pub(super) namespace: Option<String>,
     name: Option<String>,
     client: Option<String>,
+    continues: Option<bool>,
     times: Option<usize>,
 }
 
@@ -55,6 +56,11 @@ impl Calls {
         Self { client: Some(client.into()), ..self }
     }
 
+    /// Of lists: only their later pages, or only their first.
+    pub fn continuing(self, continues: bool) -> Self {
+        Self { continues: Some(continues), ..self }
+    }
+
     /// Only the first `times` requests.
     pub fn times(self, times: usize) -> Self {
         Self { times: Some(times), ..self }
@@ -65,6 +71,7 @@ impl Calls {
             && self.verb.is_none_or(|verb| verb == call.verb)
             && allows(&self.resource, &call.resource)
             && allows(&self.name, &call.name)
+            && self.continues.is_none_or(|continues| continues == call.continues)
             && allows(&self.client, &call.client)
     }
 }

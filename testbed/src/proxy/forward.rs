@@ -5,7 +5,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use bytes::Bytes;
 use futures::TryStreamExt;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, TRANSFER_ENCODING,
+};
 use http::request::Parts;
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -113,7 +115,7 @@ impl Forwarder {
 
     async fn send(&self, head: Parts, body: Bytes) -> Result<reqwest::Response> {
         let mut headers = head.headers;
-        for name in [HOST, ACCEPT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING] {
+        for name in [HOST, CONNECTION, ACCEPT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING] {
             headers.remove(name);
         }
         let url = format!("{}{}", self.url, head.uri.path_and_query().map_or("/", |path| path.as_str()));
@@ -157,7 +159,9 @@ fn failure(code: u16) -> Result<Reply> {
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
         "code": code, "reason": reason, "message": "injected by the fault proxy",
     });
-    json_reply(code, &status)
+    let mut reply = json_reply(code, &status)?;
+    reply.headers_mut().extend((code == 429).then_some((RETRY_AFTER, 1.into())));
+    Ok(reply)
 }
 
 /// The saved list in the shape that was asked for. Selectors are not applied.

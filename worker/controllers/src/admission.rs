@@ -13,7 +13,7 @@ pub const GATES: &[Gate] = &[
         error.message.contains("service account") || error.message.contains("serviceaccount")
     }),
     gate(Kind::namespaced("", "v1", "ConfigMap", "configmaps"), is_from_policy),
-    any(Kind::NAMESPACE),
+    Gate { decides_in: |namespace| &namespace.name, ..any(Kind::NAMESPACE) },
     any(Kind::namespaced("", "v1", "LimitRange", "limitranges")),
     any(Kind::cluster_scoped("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses")),
     any(Kind::cluster_scoped("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")),
@@ -39,7 +39,7 @@ pub const GATES: &[Gate] = &[
 ];
 
 const fn gate(kind: Kind, may_have_caused: fn(&ApiError) -> bool) -> Gate {
-    Gate { kind, may_have_caused }
+    Gate { kind, decides_in: |object| &object.namespace, may_have_caused }
 }
 
 const fn any(kind: Kind) -> Gate {

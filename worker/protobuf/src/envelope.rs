@@ -18,8 +18,8 @@ const LARGEST_OBJECT: u64 = 16 << 20;
 /// One message, not yet decoded.
 #[derive(Clone, Copy)]
 pub struct Object<'a> {
-    kind: &'a str,
-    bytes: &'a [u8],
+    pub kind: &'a str,
+    pub bytes: &'a [u8],
 }
 
 /// The start of an object's metadata.

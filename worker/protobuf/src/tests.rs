@@ -147,7 +147,7 @@ fn events_are_split_at_their_lengths() {
     }
     assert_eq!(events, [framed.clone(), framed]);
     let (what, object) = Object::in_event(&events[1]).unwrap();
-    assert_eq!((what, object.identity().unwrap().name), ("ADDED", "web"));
+    assert_eq!((what, object.identity().unwrap().name), ("ADDED", "web".into()));
     assert_eq!(take_event(&mut BytesMut::from(&b"{\"type\""[..])), Err(Error::TooLarge));
 }
 

@@ -1,9 +1,9 @@
 //! The kinds that the apiserver serves, from its aggregated discovery documents.
 
+use bulkhead_feeds::{Kind, Name, Query};
 use serde::Deserialize;
 
-use crate::api::Query;
-use crate::object::{Kind, Name, null_as_default};
+use crate::object::null_as_default;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
@@ -80,6 +80,11 @@ struct Subresource {
 }
 
 impl Catalog {
+    /// Whether objects of this kind add kinds to the API.
+    pub(crate) fn is_extended_by(kind: Kind) -> bool {
+        matches!(kind.group, "apiextensions.k8s.io" | "apiregistration.k8s.io")
+    }
+
     pub(crate) fn queries() -> [Query; 2] {
         ["/api", "/apis"].map(|path| Query::get(path).accepting(AGGREGATED))
     }

@@ -3,7 +3,6 @@
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-use http::{Method, StatusCode};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -15,18 +14,15 @@ type Durations = Family<Labels<1>, Histogram>;
 
 #[derive(Clone)]
 pub struct Metrics {
-    requests: Family<[(&'static str, String); 2], Counter>,
     reconciles: Family<Labels<2>, Counter>,
     writes: Family<Labels<3>, Counter>,
     depth: Family<Labels<1>, Gauge>,
     adds: Family<Labels<1>, Counter>,
     retries: Family<Labels<1>, Counter>,
-    request_time: Family<[(&'static str, String); 1], Histogram>,
     pub(crate) readings: crate::readings::Readings,
     queue_time: Durations,
     work_time: Durations,
     pub dropped_events: Counter,
-    pub watch_bytes: Counter,
     pub cached_objects: Gauge<i64, AtomicI64>,
 }
 
@@ -35,29 +31,18 @@ impl Metrics {
         let durations =
             || Durations::new_with_constructor(|| Histogram::new(exponential_buckets(1e-5, 10.0, 8)));
         let metrics = Self {
-            requests: Family::default(),
             reconciles: Family::default(),
             writes: Family::default(),
             depth: Family::default(),
             adds: Family::default(),
             retries: Family::default(),
             readings: Default::default(),
-            request_time: Family::new_with_constructor(|| {
-                Histogram::new([0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0])
-            }),
             queue_time: durations(),
             work_time: durations(),
             dropped_events: Counter::default(),
-            watch_bytes: Counter::default(),
             cached_objects: Gauge::default(),
         };
         let own = metrics.clone();
-        registry.register("rest_client_requests", "Requests to the apiserver", own.requests);
-        registry.register(
-            "rest_client_request_duration_seconds",
-            "How long the apiserver took to begin its answer",
-            own.request_time,
-        );
         registry.register_collector(Box::new(own.readings));
         registry.register("workqueue_adds", "Keys that were queued", own.adds);
         registry.register(
@@ -75,15 +60,8 @@ impl Metrics {
             own.writes,
         );
         registry.register("bulkhead_events_dropped", "Events that were not stored", own.dropped_events);
-        registry.register("bulkhead_watch_bytes", "Received on watches, for any shard", own.watch_bytes);
         registry.register("bulkhead_cached_objects", "Objects in the cache", own.cached_objects);
         metrics
-    }
-
-    pub fn count_request(&self, method: &Method, status: Option<StatusCode>, took: Duration) {
-        self.request_time.get_or_create(&[("verb", method.to_string())]).observe(took.as_secs_f64());
-        let code = status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
-        self.requests.get_or_create(&[("code", code), ("method", method.to_string())]).inc();
     }
 
     pub fn count_reconcile(

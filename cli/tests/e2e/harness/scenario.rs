@@ -88,6 +88,11 @@ impl Scenario {
         Self { exclusive: true, ..self }
     }
 
+    /// For a scenario with its own cluster that mostly waits: it runs beside the others that do.
+    pub fn patient(self) -> Self {
+        Self { exclusive: false, ..self }
+    }
+
     /// Waits long for a timer, so it starts first and the others run meanwhile.
     pub fn slow(self) -> Self {
         Self { slow: true, ..self }

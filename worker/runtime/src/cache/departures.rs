@@ -2,9 +2,10 @@
 
 use std::collections::{HashSet, VecDeque};
 
+use bulkhead_feeds::Kind;
 use parking_lot::Mutex;
 
-use crate::object::{IndexKey, Kind, Meta, OwnerRef, Uid};
+use crate::object::{IndexKey, Meta, OwnerRef, Uid};
 
 /// How many sweeps a departure is remembered for.
 const GENERATIONS: usize = 12;
@@ -21,6 +22,10 @@ impl Departures {
         let key = key_of(owner.group(), &owner.kind, &owner.name, &owner.uid);
         let (latest, earlier) = &*self.0.lock();
         latest.contains(&key) || earlier.iter().any(|generation| generation.contains(&key))
+    }
+
+    pub fn clear(&self) {
+        *self.0.lock() = Default::default();
     }
 
     pub fn sweep(&self) {

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::object::{IndexKey, Labels, Name, Object, Selector};
+use bulkhead_feeds::Name;
+
+use crate::object::{IndexKey, Labels, Meta, Object, Selector};
 
 /// An object's key in its table.
 pub type Key = Arc<str>;
@@ -64,8 +66,15 @@ impl Index {
 fn index_keys(object: &dyn Object) -> Vec<IndexKey> {
     let mut keys = object.own_index_keys();
     keys.extend(object.metadata().owners.iter().map(|owner| IndexKey::owner(&owner.uid)));
-    if object.metadata().waits_for_dependents() {
-        keys.extend([IndexKey::waiting_owner(), IndexKey::waiting_owner_with(&object.metadata().uid)]);
+    if let meta @ Meta { deleted: Some(_), finalizers, .. } = object.metadata()
+        && !finalizers.is_empty()
+    {
+        keys.extend(
+            finalizers
+                .iter()
+                .map(|finalizer| IndexKey::held_by(finalizer))
+                .chain([IndexKey::held(&meta.uid)]),
+        );
     }
     if let Some(selector) = object.label_selector() {
         keys.push(selector_key(&selector.match_labels.iter().collect::<Vec<_>>()));

@@ -6,14 +6,14 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
-use super::feed::FeedId;
 use super::table::Table;
+use super::view::ViewId;
 use crate::home::Home;
 
 /// Long enough that a passing burst does not move shards.
 const ACTIVITY_MEMORY: Duration = Duration::from_secs(30);
 
-pub type Tables = BTreeMap<FeedId, Table>;
+pub type Tables = BTreeMap<ViewId, Table>;
 
 /// To avoid deadlock, a home's tables are locked before the shared ones, and never while writing to those.
 pub struct Partition {

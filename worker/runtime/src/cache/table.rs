@@ -6,10 +6,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use bulkhead_feeds::{Name, Version};
 use tokio::time::Instant;
 
 use super::index::{Index, Key};
-use crate::object::{IndexKey, Labels, Name, Object, Selector, Uid, Version};
+use crate::object::{IndexKey, Labels, Object, Selector, Uid};
 
 pub type Stored = Arc<dyn Object>;
 
@@ -145,11 +146,16 @@ impl Table {
             // that could have shown it: the floor takes over.
             if is_listed { Some(gone.buried) >= sent } else { gone.last_seen > version }
         });
-        let vanished: Vec<Key> = (self.objects.iter())
-            .filter(|(key, cached)| cached.metadata().version <= version && !listed.contains_key(*key))
+        // The list has the last word on all up to its version. It can show an older object only after a restore.
+        let is_overruled = |key: &Key, cached: Version| {
+            cached <= version && listed.get(key).is_none_or(|listed| listed.metadata().version < cached)
+        };
+        let overruled: Vec<Key> = (self.objects.iter())
+            .filter(|(key, cached)| is_overruled(key, cached.metadata().version))
             .map(|(key, _)| key.clone())
             .collect();
-        let mut deltas: Vec<Delta> = vanished.iter().map(|key| self.set(key, None)).collect();
+        let mut deltas: Vec<Delta> =
+            overruled.iter().map(|key| self.set(key, listed.get(key).cloned())).collect();
         // Listed objects are mostly older than the floor, and are not to be refused for that.
         self.floor = Version::default();
         deltas.extend(listed.into_iter().filter_map(|(key, object)| self.observe(&key, object)));

@@ -1,11 +1,18 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bulkhead_feeds::{Encoded, Glance, Kind, Version};
+use bulkhead_model::ranges::RangeSet;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::Instant;
 
+use super::store::News;
 use super::*;
-use crate::object::Version;
-use crate::object::{Labels, Meta, Selector, View};
+use crate::bench::Nobody;
+use crate::object::{Labels, Meta, Selector, Uid, View};
 
 #[derive(Deserialize)]
 struct Thing {
@@ -46,6 +53,10 @@ impl State {
         json!({"kind": "Thing", "metadata": metadata}).to_string().into_bytes()
     }
 
+    fn stored(self) -> Stored {
+        Source::of::<Thing>().decode(&Default::default(), Encoded::Bare(&self.json())).unwrap()
+    }
+
     fn uid(self) -> Uid {
         self.uid.to_string().as_str().into()
     }
@@ -61,7 +72,7 @@ enum Reply {
 /// An apiserver whose replies arrive in any order, and whose watch lags.
 struct Simulation {
     cache: Cache,
-    feed: Arc<Feed>,
+    view: Arc<CachedView>,
     stored: BTreeMap<u8, State>,
     /// Every change in order, and whether it was a deletion.
     log: Vec<(State, bool)>,
@@ -73,18 +84,22 @@ struct Simulation {
 
 impl Simulation {
     fn new() -> Self {
-        let cache = Cache::default();
-        let feed = cache.feed(Source::of::<Thing>());
-        *feed.synced.write() = RangeSet::everything();
+        let mut views = Views::default();
+        let view = views.declare(Source::of::<Thing>());
+        view.change_synced(|_| RangeSet::everything());
         Self {
-            cache,
-            feed,
+            cache: Cache::new(views, Arc::new(Nobody)),
+            view,
             stored: BTreeMap::new(),
             log: Vec::new(),
             watched: 0,
             replies: Vec::new(),
             known: BTreeMap::new(),
         }
+    }
+
+    fn partition(&self) -> Arc<Partition> {
+        self.cache.partition(self.view.home_of("shop", "").as_ref())
     }
 
     fn cached(&self, name: u8) -> Option<u64> {
@@ -115,12 +130,8 @@ impl Simulation {
         self.watched += 1;
         let json = state.json();
         let header = serde_json::from_slice::<Glance>(&json).unwrap().metadata;
-        let news = if deleted {
-            News::Gone(state.uid())
-        } else {
-            News::Present(self.feed.decode(Encoded::Bare(&json)).unwrap())
-        };
-        self.cache.observe(&self.feed, Observation { home: self.feed.home_of("shop", ""), header, news });
+        let news = if deleted { News::Gone(state.uid()) } else { News::Present(state.stored()) };
+        self.cache.observe(&self.view, self.partition(), &header, news);
         self.learn(state.name, state.version);
     }
 
@@ -139,16 +150,9 @@ impl Simulation {
                 self.learn(state.name, state.version);
             }
             Reply::Listed(states, version, sent) => {
-                let home = self.feed.home_of("shop", "");
-                let decode = |state: &State| {
-                    (state.name.to_string().into(), self.feed.decode(Encoded::Bare(&state.json())).unwrap())
-                };
-                let homes = [(home.clone(), states.iter().map(decode).collect())].into();
-                self.cache.confirm(
-                    &self.feed,
-                    &self.cache.partition(home.as_ref()),
-                    Snapshot { population: None, homes, version: Version(version), sent: Some(sent) },
-                );
+                let listed =
+                    states.iter().map(|state| (state.name.to_string().into(), state.stored())).collect();
+                self.cache.confirm(&self.view, &self.partition(), listed, Version(version), sent);
                 (0..NAMES).for_each(|name| self.learn(name, version));
             }
         }
@@ -278,4 +282,12 @@ async fn a_doubt_about_one_object_ends_when_that_one_is_read() {
     assert!(!table.is_confirmed(gained));
     table.settle("shop", "web", Instant::now());
     assert!(table.is_confirmed(gained));
+}
+
+#[test]
+fn a_later_list_replaces_an_object_that_a_restore_has_taken_back() {
+    let (mut table, at) = (Table::default(), |version| State { name: 0, uid: 1, version }.stored());
+    table.observe("0", at(50));
+    let deltas = table.merge_list([("0".into(), at(10))].into(), Version(1000), None);
+    assert_eq!((deltas.len(), table.get("0").unwrap().metadata().version), (1, Version(10)));
 }

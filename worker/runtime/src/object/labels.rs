@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use bulkhead_feeds::Name;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Name, Shared};
+use super::shared::Shared;
 
 /// Labels or annotations: a sorted map, stored flat because there is one or two per cached object.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use bulkhead_feeds::{Name, Version};
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Labels, Name, Shared, View, null_as_default};
+use super::labels::Labels;
+use super::lenient::{any_time, null_as_default};
+use super::shared::Shared;
 
 /// A whole second copy of the object, and for a Secret a copy of its data.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -32,30 +35,6 @@ impl fmt::Display for Uid {
     }
 }
 
-/// A resourceVersion. Within one kind, a higher one is newer: Kubernetes promises that from 1.35, and its
-/// etcd storage has always behaved so. An aggregated API whose versions are not numbers cannot be cached.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version(pub u64);
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Serialize for Version {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Version {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Name::deserialize(deserializer)?;
-        text.parse().map(Self).map_err(|_| serde::de::Error::custom("resourceVersion is not a number"))
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
@@ -69,7 +48,7 @@ pub struct Meta {
     #[serde(rename = "creationTimestamp", deserialize_with = "null_as_default")]
     pub created: Timestamp,
     /// When the grace period ends, once deletion has been asked for.
-    #[serde(rename = "deletionTimestamp", deserialize_with = "super::any_time")]
+    #[serde(rename = "deletionTimestamp", deserialize_with = "any_time")]
     pub deleted: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
     #[serde(deserialize_with = "Labels::shared")]
@@ -137,24 +116,7 @@ pub struct OwnerRef {
 }
 
 impl OwnerRef {
-    /// The reference that a controller puts on what it creates or adopts.
-    pub fn controller<T: View>(owner: &T) -> Self {
-        Self {
-            api_version: T::KIND.api_version().into(),
-            kind: T::KIND.name.into(),
-            name: owner.meta().name.clone(),
-            uid: owner.meta().uid.clone(),
-            controller: Some(true),
-            block_owner_deletion: Some(true),
-        }
-    }
-
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
-    }
-
-    /// Whether the owner is a `T`, in any version of its API.
-    pub fn is<T: View>(&self) -> bool {
-        self.kind == T::KIND.name && self.group() == T::KIND.group
     }
 }

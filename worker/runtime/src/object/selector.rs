@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use bulkhead_feeds::Name;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Labels, Name};
+use super::labels::Labels;
 
 /// A `LabelSelector`. The empty one matches everything; where the API gives that another meaning, the
 /// controller checks [`Selector::is_empty`].

@@ -77,7 +77,7 @@ impl<T: fmt::Debug> fmt::Debug for Shared<T> {
 
 impl<'de, T: Deserialize<'de> + Hash + Eq + Send + Sync + 'static> Deserialize<'de> for Shared<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::null_as_default(deserializer).map(Self::intern)
+        super::lenient::null_as_default(deserializer).map(Self::intern)
     }
 }
 

@@ -4,18 +4,18 @@ use std::any::Any;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::LazyLock;
 
+use bulkhead_feeds::Kind;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 
-use super::{Kind, Meta, Selector, Uid};
+use super::meta::{Meta, OwnerRef, Uid};
+use super::selector::Selector;
 
 /// Which workers cache an object, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     /// Those that hold its namespace. A Namespace counts as being in itself.
     Namespace,
-    /// Those that hold the node whose name it has.
-    Node,
     /// Those that hold this cluster duty. A namespaced object's key is then `namespace/name`.
     Duty(&'static str),
     /// All of them.
@@ -28,7 +28,7 @@ impl Reach {
     }
 }
 
-/// The fields of one kind that controllers read. Each view that a controller names costs one watch.
+/// The fields of one kind that controllers read. All views of a kind share one watch.
 ///
 /// A view lacks fields, so it is never sent back: objects are patched.
 pub trait View: DeserializeOwned + Send + Sync + 'static {
@@ -38,7 +38,7 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     const METADATA_ONLY: bool = false;
     /// Asks for protobuf, which hides the fields that are newer than this program. Only for pods and nodes.
     const PROTOBUF: bool = false;
-    /// Narrows the watch. [`View::belongs`] must say the same, since replies to writes are not narrowed.
+    /// Narrows its lists, and its watch unless the whole kind is watched anyway. [`View::belongs`] must say the same.
     const FIELD_SELECTOR: Option<&'static str> = None;
     /// Makes [`World::selected`](crate::World::selected) cost what it finds, not what there is.
     const INDEX_LABELS: bool = false;
@@ -73,13 +73,23 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-/// For `deserialize_with`: the apiserver writes some empty lists and times as `null`.
-pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+impl OwnerRef {
+    /// The reference that a controller puts on what it creates or adopts.
+    pub fn controller<T: View>(owner: &T) -> Self {
+        Self {
+            api_version: T::KIND.api_version().into(),
+            kind: T::KIND.name.into(),
+            name: owner.meta().name.clone(),
+            uid: owner.meta().uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        }
+    }
+
+    /// Whether the owner is a `T`, in any version of its API.
+    pub fn is<T: View>(&self) -> bool {
+        self.kind == T::KIND.name && self.group() == T::KIND.group
+    }
 }
 
 /// A value in a named index. It is kept as a 64-bit hash whose key is secret to the process, so that users
@@ -101,8 +111,9 @@ impl IndexKey {
         Self::of(("/owner", uid))
     }
 
-    pub(crate) fn waiting_owner() -> Self {
-        Self::of("/waiting")
+    /// Of the objects that are being deleted, and have this finalizer.
+    pub(crate) fn held_by(finalizer: &str) -> Self {
+        Self::of(("/held", finalizer))
     }
 
     pub(crate) fn unreadable() -> Self {
@@ -110,8 +121,9 @@ impl IndexKey {
         *KEY
     }
 
-    pub(crate) fn waiting_owner_with(uid: &Uid) -> Self {
-        Self::of(("/waiting", uid))
+    /// Of the one with this UID, if it is being deleted and has any finalizer.
+    pub(crate) fn held(uid: &Uid) -> Self {
+        Self::of(("/held object", uid))
     }
 
     pub(crate) fn label(key: &str, value: &str) -> Self {

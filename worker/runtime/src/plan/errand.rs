@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Plan, Step, Write};
-use crate::api::ApiError;
+use bulkhead_feeds::ApiError;
+
+use super::write::Write;
 
 /// How an errand ended. It stops at the first write that fails.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +17,7 @@ pub enum Fate {
     Refused(ApiError),
 }
 
-/// To be [remembered](Plan::remember).
+/// To be kept in the reconciler's memory.
 pub struct Receipt(Arc<OnceLock<Fate>>);
 
 impl Receipt {
@@ -32,6 +33,11 @@ pub(crate) struct Errand {
 }
 
 impl Errand {
+    pub(super) fn new(writes: Vec<Write>) -> (Self, Receipt) {
+        let fate = Arc::<OnceLock<Fate>>::default();
+        (Self { writes, fate: fate.clone() }, Receipt(fate))
+    }
+
     /// Only the first fate counts.
     pub fn end(&self, fate: Fate) {
         self.fate.get_or_init(|| fate);
@@ -41,15 +47,5 @@ impl Errand {
 impl Drop for Errand {
     fn drop(&mut self) {
         self.end(Fate::Unsent);
-    }
-}
-
-impl Plan {
-    /// Has writes made in order, each as it was planned, without waiting for them. The key is woken when
-    /// they have ended. A failure stops no other step and causes no back-off: the reconciler must read the receipt.
-    pub fn errand(&mut self, writes: Vec<Write>) -> Receipt {
-        let fate = Arc::<OnceLock<Fate>>::default();
-        self.steps.push(Step::Errand(Arc::new(Errand { writes, fate: fate.clone() })));
-        Receipt(fate)
     }
 }

@@ -1,6 +1,6 @@
 //! Events, as controllers state them.
 
-use super::Target;
+use super::target::Target;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {

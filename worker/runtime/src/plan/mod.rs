@@ -3,164 +3,17 @@
 mod errand;
 mod event;
 mod patch;
+mod steps;
+mod target;
 mod withholding;
 mod write;
-
-use std::any::Any;
-use std::sync::Arc;
-
-use jiff::Timestamp;
 
 pub(crate) use errand::Errand;
 pub use errand::{Fate, Receipt};
 pub use event::Event;
 pub use patch::merge_patch;
+pub use steps::{Halt, Outcome, Plan};
+pub(crate) use steps::{Kept, Step};
+pub use target::Target;
 pub(crate) use write::Action;
-pub use write::{NewName, Target, Write};
-
-use crate::api::ApiError;
-
-/// The result of a reconcile.
-pub type Outcome = Result<Plan, Halt>;
-
-/// Why a reconcile ended without a plan.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Halt {
-    /// It needs an answer from the apiserver. The runtime fetches it and calls the reconcile again.
-    #[error("waiting for a live read")]
-    Asked,
-    /// It is tried again after a back-off.
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<ApiError> for Halt {
-    fn from(error: ApiError) -> Self {
-        Self::Failed(error.to_string())
-    }
-}
-
-#[derive(Clone)]
-pub(crate) enum Step {
-    Writes {
-        writes: Vec<Write>,
-        slow_start: bool,
-    },
-    Errand(Arc<Errand>),
-    Event(Event),
-    /// What follows rests on nothing before it.
-    Regardless,
-}
-
-pub(crate) type Memory = Arc<dyn Any + Send + Sync>;
-
-type Fallback = Arc<dyn Fn(&ApiError) -> Plan + Send + Sync>;
-
-/// Steps run in order, and a step runs only if every earlier write succeeded, unless the plan goes on
-/// [regardless](Plan::regardless). A plan may stop after any
-/// write, for instance because its shard moves, so each write must leave a state from which planning again
-/// finishes the job.
-///
-/// A write that finds its object changed ends the plan quietly, and the reconcile runs again. Several writes
-/// to one object may follow each other: each builds on the version that the one before it left.
-#[derive(Clone, Default)]
-#[must_use]
-pub struct Plan {
-    pub(crate) steps: Vec<Step>,
-    pub(crate) wake_at: Option<Timestamp>,
-    pub(crate) memory: Option<Memory>,
-    pub(crate) fallback: Option<Fallback>,
-    pub(crate) unfinished: Option<String>,
-    pub(crate) readings: Vec<crate::Reading>,
-}
-
-impl Plan {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Takes a [`Write`], or an `Option` of one.
-    pub fn write(&mut self, write: impl Into<Option<Write>>) {
-        self.in_parallel(write.into());
-    }
-
-    /// Writes to different objects, in any order. Each is tried, whatever becomes of the others.
-    pub fn in_parallel(&mut self, writes: impl IntoIterator<Item = Write>) {
-        self.push(writes.into_iter().collect(), false);
-    }
-
-    /// Writes in batches of 1, 2, 4 and so on, so that a refusal that would meet them all costs one request.
-    pub fn slow_start(&mut self, writes: impl IntoIterator<Item = Write>) {
-        self.push(writes.into_iter().collect(), true);
-    }
-
-    /// The steps that follow run even if an earlier write fails: for unrelated clean-up, and for the next of
-    /// several items. The reconcile still counts as failed.
-    pub fn regardless(&mut self) {
-        if self.steps.last().is_some_and(|last| !matches!(last, Step::Regardless)) {
-            self.steps.push(Step::Regardless);
-        }
-    }
-
-    /// Records an Event that belongs to no write. Unless it is [`Event::once`], it is recorded on every pass.
-    pub fn event(&mut self, event: Event) {
-        self.steps.push(Step::Event(event));
-    }
-
-    /// Runs the reconcile again at `time`, if nothing does so sooner. The earliest time given counts.
-    pub fn wake_at(&mut self, time: impl Into<Option<Timestamp>>) {
-        self.wake_at = self.wake_at.into_iter().chain(time.into()).min();
-    }
-
-    /// Hands a value to this key's next reconcile, which must hand it on in turn. A move or a restart loses it,
-    /// so its absence must lead to the safe side.
-    pub fn remember<M: Any + Send + Sync>(&mut self, memory: impl Into<Arc<M>>) {
-        self.memory = Some(memory.into());
-    }
-
-    /// What to write instead of the remaining steps if the apiserver refuses a write: usually a condition.
-    /// The reconcile is then tried again after a back-off.
-    pub fn on_failure(&mut self, fallback: impl Fn(&ApiError) -> Plan + Send + Sync + 'static) {
-        self.fallback = Some(Arc::new(fallback));
-    }
-
-    /// Carries the plan out, and then counts the reconcile as failed, to be tried again after a back-off.
-    pub fn fail_afterwards(&mut self, reason: impl Into<String>) {
-        self.unfinished = Some(reason.into());
-    }
-
-    /// Shows a gauge until the next plan of this controller for this namespace, node or duty that shows any.
-    pub fn show(&mut self, reading: crate::Reading) {
-        self.readings.push(reading);
-    }
-
-    pub fn has_writes(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Writes { .. } | Step::Errand(_)))
-    }
-
-    fn push(&mut self, writes: Vec<Write>, slow_start: bool) {
-        if !writes.is_empty() {
-            self.steps.push(Step::Writes { writes, slow_start });
-        }
-    }
-}
-
-impl From<Write> for Plan {
-    fn from(write: Write) -> Self {
-        Some(write).into()
-    }
-}
-
-impl From<Event> for Plan {
-    fn from(event: Event) -> Self {
-        Self { steps: vec![Step::Event(event)], ..Self::default() }
-    }
-}
-
-impl From<Option<Write>> for Plan {
-    fn from(write: Option<Write>) -> Self {
-        let mut plan = Self::new();
-        plan.write(write);
-        plan
-    }
-}
+pub use write::{NewName, Write};

@@ -1,6 +1,8 @@
 //! Takes out of a plan what cannot be undone, when the reconcile may have missed a reason to keep it.
 
-use super::{Event, Plan, Step, Write};
+use super::event::Event;
+use super::steps::{Plan, Step};
+use super::write::Write;
 
 /// So many of a plan's kept objects get an Event.
 const MOST_EVENTS: usize = 10;

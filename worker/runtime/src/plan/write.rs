@@ -2,49 +2,14 @@
 
 use std::sync::Arc;
 
+use bulkhead_feeds::{Kind, Name};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Event, merge_patch};
-use crate::object::{Kind, Meta, Name, Uid, Version, View};
-
-/// An object as the reconcile saw it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Target {
-    pub kind: Kind,
-    pub namespace: Name,
-    pub name: Name,
-    pub uid: Uid,
-    pub version: Version,
-}
-
-impl Target {
-    pub fn new(kind: Kind, meta: &Meta) -> Self {
-        Self {
-            kind,
-            namespace: meta.namespace.clone(),
-            name: meta.name.clone(),
-            uid: meta.uid.clone(),
-            version: meta.version,
-        }
-    }
-
-    fn unborn(kind: Kind, namespace: &str, name: &str) -> Self {
-        Self::new(kind, &Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() })
-    }
-}
-
-impl<T: View> From<&T> for Target {
-    fn from(view: &T) -> Self {
-        Self::new(T::kind(), view.meta())
-    }
-}
-
-impl From<&Target> for Target {
-    fn from(target: &Target) -> Self {
-        target.clone()
-    }
-}
+use super::event::Event;
+use super::patch::merge_patch;
+use super::target::Target;
+use crate::readings::Reading;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -103,7 +68,7 @@ pub struct Write {
     destroys: bool,
     pub(crate) on_success: Option<Arc<Event>>,
     pub(crate) on_refusal: Option<Arc<Event>>,
-    pub(crate) counted: Option<Arc<crate::Reading>>,
+    pub(crate) counted: Option<Arc<Reading>>,
     pub(crate) may_wait: bool,
     pub(crate) name_was_chosen: bool,
 }
@@ -193,7 +158,7 @@ impl Write {
     }
 
     /// Adds `reading` to a counter if the write succeeds.
-    pub fn count(self, reading: crate::Reading) -> Self {
+    pub fn count(self, reading: Reading) -> Self {
         Self { counted: Some(reading.into()), ..self }
     }
 

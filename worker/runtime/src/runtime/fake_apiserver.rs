@@ -43,6 +43,14 @@ pub struct Stored {
     pub cut_lists: usize,
     /// The Namespaces that exist. Objects may be in others.
     pub namespaces: Vec<String>,
+    pub namespaces_deleted: Option<jiff::Timestamp>,
+    /// Every change there has been. The first has version 1.
+    pub log: Vec<((String, String), Value)>,
+    /// How many of the next requests for a later page get a 429.
+    pub throttled_pages: usize,
+    /// When each watch was asked for, and how many of the next get a 429.
+    pub watches: Vec<tokio::time::Instant>,
+    pub throttled_watches: usize,
     /// What lists of any age get, if not the present.
     pub stale: Option<(u64, Objects)>,
 }
@@ -58,11 +66,29 @@ impl Stored {
         object["metadata"]["namespace"] = namespace.into();
         object["metadata"]["uid"] = format!("{namespace}/{name}").into();
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        self.objects.insert((namespace.to_owned(), name), object.clone());
+        self.objects.insert((namespace.to_owned(), name.clone()), object.clone());
+        self.log.push(((namespace.to_owned(), name), object.clone()));
         if !self.is_watch_held {
             self.send(json!({"type": "MODIFIED", "object": object}));
         }
         object
+    }
+
+    /// Ends every watch, as a balancer or a restart does.
+    pub fn cut_watches(&mut self) {
+        self.watchers.clear();
+    }
+
+    /// Goes back to `version`, and goes on from `version + bump`.
+    pub fn restore(&mut self, version: u64, bump: u64) {
+        self.cut_watches();
+        self.objects = self.at(version);
+        self.log.retain(|(_, object)| version_of(object) <= version);
+        self.version = version + bump;
+    }
+
+    fn at(&self, version: u64) -> Objects {
+        self.log.iter().filter(|(_, object)| version_of(object) <= version).cloned().collect()
     }
 
     pub fn freeze_cache(&mut self) {
@@ -83,6 +109,14 @@ impl Stored {
             [head, tail].iter().all(|piece| watcher.unbounded_send(piece.to_string()).is_ok())
         });
     }
+}
+
+fn version_of(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+}
+
+fn throttled() -> Response {
+    (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "2")]).into_response()
 }
 
 impl FakeApiserver {
@@ -109,6 +143,15 @@ async fn serve(
     }
     let mut stored = server.0.lock();
     if uri.query().is_some_and(|query| query.contains("watch=true")) {
+        if !uri.path().ends_with("things") {
+            return Body::from_stream(futures::stream::pending::<Result<String, Infallible>>())
+                .into_response();
+        }
+        stored.watches.push(tokio::time::Instant::now());
+        if stored.throttled_watches > 0 {
+            stored.throttled_watches -= 1;
+            return throttled();
+        }
         let (sender, lines) = mpsc::unbounded();
         stored.watchers.push(sender);
         return Body::from_stream(lines.map(Ok::<_, Infallible>)).into_response();
@@ -120,6 +163,26 @@ async fn serve(
         return object.map_or_else(missing, |object| axum::Json(object).into_response());
     }
     let has = |parameter| uri.query().unwrap_or_default().split('&').any(|given| given == parameter);
+    let parameter = |name| {
+        let mut pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        pairs.find(|(given, _)| given == name).map(|(_, value)| value.into_owned())
+    };
+    if let Some(name) =
+        parameter("fieldSelector").as_deref().and_then(|fields| fields.strip_prefix("metadata.name="))
+    {
+        let version = parameter("resourceVersion").map_or(stored.version, |exact| exact.parse().unwrap());
+        let items = Vec::from_iter(stored.at(version).remove(&(namespace.to_owned(), name.to_owned())));
+        return axum::Json(json!({"metadata": {"resourceVersion": version.to_string()}, "items": items}))
+            .into_response();
+    }
+    if has("continue=rest") {
+        if stored.throttled_pages > 0 {
+            stored.throttled_pages -= 1;
+            return throttled();
+        }
+        return axum::Json(json!({"metadata": {"resourceVersion": stored.version.to_string()}}))
+            .into_response();
+    }
     let (version, objects) = match stored.stale.clone().filter(|_| has("resourceVersion=0")) {
         Some(stale) => stale,
         None => (stored.version, stored.objects.clone()),
@@ -130,6 +193,7 @@ async fn serve(
         Vec::new()
     } else if uri.path().ends_with("things") {
         stored.lists.push(uri.path().to_owned());
+        metadata["continue"] = if stored.throttled_pages > 0 { "rest" } else { "" }.into();
         if has("resourceVersion=0") && stored.cut_lists > 0 {
             stored.cut_lists -= 1;
             return r#"{"metadata": {"resourceVersion": "1"}, "items": ["#.into_response();
@@ -140,7 +204,8 @@ async fn serve(
             .map(|(_, object)| object)
             .collect()
     } else {
-        stored.namespaces.iter().map(|name| json!({"metadata": {"name": name}})).collect()
+        let namespace = |name| json!({"name": name, "resourceVersion": "1", "deletionTimestamp": stored.namespaces_deleted});
+        stored.namespaces.iter().map(|name| json!({"metadata": namespace(name)})).collect()
     };
     axum::Json(json!({"metadata": metadata, "items": items})).into_response()
 }
@@ -149,7 +214,7 @@ fn create(stored: &mut Stored, namespace: &str, headers: HeaderMap, object: Valu
     stored.creates.push((object["metadata"]["name"].as_str().unwrap().to_owned(), headers));
     Some(match stored.faults.pop_front() {
         None => axum::Json(stored.put(namespace, object)).into_response(),
-        Some(Fault::Throttle) => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "2")]).into_response(),
+        Some(Fault::Throttle) => throttled(),
         Some(Fault::TimeOut { lands }) => {
             lands.then(|| stored.put(namespace, object));
             StatusCode::GATEWAY_TIMEOUT.into_response()

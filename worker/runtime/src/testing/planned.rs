@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Fixture;
-use crate::plan::{Action, Event, Plan, Step, Write};
+use crate::plan::{Action, Event, Fate, Plan, Step, Write};
+use crate::readings::Reading;
+use crate::reconciler::Controller;
 
-impl Fixture {
-    pub(super) fn inspect(
-        &self,
+impl Planned {
+    pub(super) fn new(
+        controller: &Controller,
         plan: Plan,
         live_reads: Vec<String>,
         insists_on_fresh_lists: bool,
@@ -25,7 +26,7 @@ impl Fixture {
                 Step::Writes { writes, .. } => writes,
             };
             events.extend(batch.iter().filter_map(|write| write.on_success.as_deref().map(describe)));
-            writes.extend(batch.iter().map(|write| self.show(write)));
+            writes.extend(batch.iter().map(|write| Self::show(controller, write)));
         }
         Planned {
             writes,
@@ -40,11 +41,11 @@ impl Fixture {
     }
 
     /// Also checks that the controller has declared the right to make the write.
-    fn show(&self, write: &Write) -> PlannedWrite {
+    fn show(controller: &Controller, write: &Write) -> PlannedWrite {
         let (kind, verb) = (write.target.kind, write.action.verb());
         let suffix = write.subresource.map(|name| format!("/{name}")).unwrap_or_default();
         let resource = format!("{}{suffix}", kind.plural);
-        let is_allowed = self.runner.controller.rights().any(|right| {
+        let is_allowed = controller.rights().any(|right| {
             let names = [resource.clone(), "*".to_owned(), format!("*{suffix}")];
             right.verb == verb && [kind.group, "*"].contains(&right.group) && names.contains(&right.resource)
         });
@@ -80,7 +81,7 @@ pub struct Planned {
     /// The paths that were read live.
     pub live_reads: Vec<String>,
     pub insists_on_fresh_lists: bool,
-    pub readings: Vec<crate::Reading>,
+    pub readings: Vec<Reading>,
     pub(super) plan: Plan,
 }
 
@@ -121,7 +122,7 @@ impl Planned {
     }
 
     /// Otherwise they end as unsent, when this is dropped.
-    pub fn end_errands(&self, fate: &crate::Fate) {
+    pub fn end_errands(&self, fate: &Fate) {
         for step in &self.plan.steps {
             if let Step::Errand(errand) = step {
                 errand.end(fate.clone());

@@ -4,20 +4,24 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_feeds::{ApiError, Kind, Query};
 use bulkhead_model::shard::{Shard, Space};
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::author::Author;
+use super::encode::go_json;
+use super::ownership::Ticket;
+use super::pace::{LONGEST_HOLD, Pace};
+use super::sender::{Outgoing, Sender};
 use super::series::{History, Series};
-use super::{LONGEST_HOLD, Outgoing, Slots};
-use crate::api::{ApiError, Query, go_json};
-use crate::core::{Core, Runner};
-use crate::object::{Kind, Uid};
-use crate::ownership::{Purpose, Ticket};
+use crate::limits::Slots;
+use crate::object::Uid;
 use crate::plan::{Action, Event, Target};
 
 const EVENTS: Kind = Kind::namespaced("", "v1", "Event", "events");
@@ -44,7 +48,10 @@ struct Outbox {
     history: History,
 }
 
-pub struct Outboxes {
+pub struct Events {
+    sender: Sender,
+    pace: Arc<Pace>,
+    dropped: Counter,
     outboxes: Mutex<HashMap<Address, Outbox>>,
     slots: Slots,
     /// Taken first while the apiserver is busy, so that changes do not queue there behind Events.
@@ -53,9 +60,12 @@ pub struct Outboxes {
     emptied: Notify,
 }
 
-impl Default for Outboxes {
-    fn default() -> Self {
+impl Events {
+    pub fn new(sender: Sender, pace: Arc<Pace>, dropped: Counter) -> Self {
         Self {
+            sender,
+            pace,
+            dropped,
             outboxes: Mutex::default(),
             slots: Slots::new(16, true),
             busy_slots: Slots::new(2, false),
@@ -63,9 +73,7 @@ impl Default for Outboxes {
             emptied: Notify::new(),
         }
     }
-}
 
-impl Outboxes {
     /// Sends the waiting Events of a shard that is being released, and returns when none is left.
     pub async fn flush(&self, shard: &Shard) {
         self.hurry.notify_waiters();
@@ -88,18 +96,16 @@ impl Outboxes {
         let memory = if outboxes.len() < MOST_OBJECTS / 2 { MEMORY } else { Duration::ZERO };
         outboxes.retain(|_, outbox| outbox.has_courier || outbox.last_added.elapsed() < memory);
     }
-}
 
-impl Core {
-    pub fn record(self: &Arc<Self>, runner: &Arc<Runner>, ticket: &Ticket, event: Event) {
-        let address = (runner.controller.name, ticket.home.space, event.about.uid.clone());
-        let mut outboxes = self.writer.events.outboxes.lock();
+    pub fn record(self: &Arc<Self>, author: &Arc<Author>, ticket: &Ticket, event: Event) {
+        let address = (author.name, ticket.home.space, event.about.uid.clone());
+        let mut outboxes = self.outboxes.lock();
         let is_full = match outboxes.get(&address) {
             Some(outbox) => outbox.waiting.len() >= MOST_WAITING_PER_OBJECT,
             None => outboxes.len() >= MOST_OBJECTS,
         };
         if is_full {
-            self.metrics.dropped_events.inc();
+            self.dropped.inc();
             return;
         }
         let now = Instant::now();
@@ -110,35 +116,34 @@ impl Core {
             has_courier: false,
             history: History::default(),
         });
-        if outbox.ticket.term != ticket.term {
+        if outbox.ticket.tenure != ticket.tenure {
             // Another owner may have counted since, and a lower count must not overwrite its.
             (outbox.ticket, outbox.history) = (ticket.clone(), History::default());
         }
         outbox.last_added = now;
         outbox.waiting.push((event, Timestamp::now()));
         if !std::mem::replace(&mut outbox.has_courier, true) {
-            tokio::spawn(self.clone().courier(runner.clone(), address));
+            tokio::spawn(self.clone().courier(author.clone(), address));
         }
     }
 
-    async fn courier(self: Arc<Self>, runner: Arc<Runner>, address: Address) {
-        let events = &self.writer.events;
+    async fn courier(self: Arc<Self>, author: Arc<Author>, address: Address) {
         loop {
             self.linger(&address).await;
             let (ticket, due) = {
-                let mut outboxes = events.outboxes.lock();
+                let mut outboxes = self.outboxes.lock();
                 let Some(outbox) = outboxes.get_mut(&address) else { return };
                 if outbox.waiting.is_empty() {
                     outbox.has_courier = false;
-                    return events.emptied.notify_waiters();
+                    return self.emptied.notify_waiters();
                 }
                 let batch = std::mem::take(&mut outbox.waiting);
-                (outbox.ticket.clone(), outbox.history.fold(&batch, self.writer.hold() > BUSY))
+                (outbox.ticket.clone(), outbox.history.fold(&batch, self.pace.hold() > BUSY))
             };
-            for result in join_all(due.iter().map(|series| self.store(&runner, &ticket, series))).await {
+            for result in join_all(due.iter().map(|series| self.store(&author, &ticket, series))).await {
                 if let Err(error) = result {
-                    tracing::debug!(controller = runner.controller.name, ?error, "an Event was not stored");
-                    self.metrics.dropped_events.inc();
+                    tracing::debug!(controller = author.name, ?error, "an Event was not stored");
+                    self.dropped.inc();
                 }
             }
         }
@@ -148,14 +153,14 @@ impl Core {
     async fn linger(&self, address: &Address) {
         let latest = Instant::now() + 2 * LONGEST_HOLD;
         loop {
-            let hurry = self.writer.events.hurry.notified();
-            let quiet_from = self.writer.events.outboxes.lock().get(address).and_then(|outbox| {
+            let hurry = self.hurry.notified();
+            let quiet_from = self.outboxes.lock().get(address).and_then(|outbox| {
                 // A standing Event comes again on every pass, which is no burst and never ends.
                 let may_combine = outbox.waiting.iter().any(|(event, _)| !event.once);
-                let may_wait = may_combine && self.ownership.owns(&outbox.ticket.home);
+                let may_wait = may_combine && self.sender.ownership.owns(&outbox.ticket.home);
                 may_wait.then_some(outbox.last_added)
             });
-            match quiet_from.map(|from| latest.min(from + self.writer.hold())) {
+            match quiet_from.map(|from| latest.min(from + self.pace.hold())) {
                 Some(due) if due > Instant::now() => drop(tokio::time::timeout_at(due, hurry).await),
                 _ => return,
             }
@@ -163,27 +168,25 @@ impl Core {
     }
 
     /// The error is `None` if the shard is no longer ours.
-    async fn store(&self, runner: &Runner, ticket: &Ticket, series: &Series) -> Result<(), Option<ApiError>> {
-        let events = &self.writer.events;
-        let hurry = events.hurry.notified();
-        let _busy_slot = match self.writer.hold() > BUSY && self.ownership.owns(&ticket.home) {
+    async fn store(&self, author: &Author, ticket: &Ticket, series: &Series) -> Result<(), Option<ApiError>> {
+        let hurry = self.hurry.notified();
+        let _busy_slot = match self.pace.hold() > BUSY && self.sender.ownership.owns(&ticket.home) {
             true => tokio::select! {
-                slot = events.busy_slots.take(&ticket.home) => slot,
+                slot = self.busy_slots.take(&ticket.home) => slot,
                 () = hurry => None,
             },
             false => None,
         };
-        let _slot = events.slots.take(&ticket.home).await;
+        let _slot = self.slots.take(&ticket.home).await;
         let Series { name, event, count, last, .. } = series;
         let namespace = if event.about.kind.namespaced { &event.about.namespace } else { "default" };
         let send = async |action, path, body: Value| {
-            let outgoing =
-                Outgoing { purpose: Purpose::Event, action, path, body: go_json(&body), target: None };
-            let (_, reply) = self.transmit(runner, ticket, outgoing, None).await.ok_or(None)?;
+            let outgoing = Outgoing { action, path, body: go_json(&body), change: None };
+            let (_, reply) = self.sender.send(author, ticket, outgoing).await.ok_or(None)?;
             Ok::<_, Option<ApiError>>(reply.map(drop))
         };
         let found = if event.once {
-            Some(self.api.query(&Query::metadata(EVENTS, namespace, name)).await.map(drop))
+            Some(self.sender.api.query(&Query::metadata(EVENTS, namespace, name)).await.map(drop))
         } else if series.was_sent {
             let patch = json!({"count": count, "lastTimestamp": last, "message": event.message});
             Some(send(Action::MergePatch, EVENTS.object_path(namespace, name), patch).await?)
@@ -195,7 +198,7 @@ impl Core {
             None => Ok(send(
                 Action::Create,
                 EVENTS.collection_path(namespace),
-                document(series, runner.controller.component),
+                document(series, author.component),
             )
             .await??),
         }

@@ -125,8 +125,8 @@ fn name_of(event: &Event, time: Timestamp, serial: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::{Kind, Meta};
     use crate::plan::Target;
+    use crate::{Kind, Meta};
 
     fn created(pods: impl IntoIterator<Item = u32>) -> Vec<(Event, Timestamp)> {
         let set = Target::new(Kind::namespaced("apps", "v1", "ReplicaSet", "replicasets"), &Meta::default());

@@ -9,16 +9,14 @@ use crate::{Fate, Receipt};
 async fn run_errand(fault: Option<Fault>) -> (Option<Fate>, Vec<String>) {
     let seen = Arc::new(Mutex::new(None));
     let noted = seen.clone();
-    let worker = Worker::with(move |name, world| {
+    let worker = Worker::with_memory::<Receipt>(move |name, world, memory| {
         let mut plan = Plan::new();
         let create =
             |name| Write::create(Thing::KIND, world.namespace(), json!({"metadata": {"name": name}}));
         if name == "parent" {
-            let receipt = world
-                .memory::<Receipt>()
-                .unwrap_or_else(|| plan.errand(vec![create("a"), create("b")]).into());
+            let receipt = memory.last().unwrap_or_else(|| plan.errand(vec![create("a"), create("b")]).into());
             *noted.lock() = receipt.fate().cloned();
-            plan.remember::<Receipt>(receipt);
+            memory.keep(receipt);
         }
         Ok(plan)
     });

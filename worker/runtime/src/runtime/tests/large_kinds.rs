@@ -60,10 +60,10 @@ async fn no_write_rests_on_a_list_from_a_stale_cache() {
 
 #[tokio::test(start_paused = true)]
 async fn a_table_that_only_went_into_memory_is_confirmed_before_a_write_too() {
-    let worker = Worker::with(|name, world| {
+    let worker = Worker::with_memory::<usize>(|name, world, memory| {
         let mut plan = Plan::new();
-        if name == "parent" && world.memory::<usize>().is_none() {
-            plan.remember(world.count::<Thing>());
+        if name == "parent" && memory.last().is_none() {
+            memory.keep(world.count::<Thing>());
             plan.wake_at(world.now());
         } else if name == "parent" {
             plan.write(Write::create(

@@ -4,16 +4,26 @@ mod errands;
 mod isolation;
 mod large_kinds;
 mod namespace_deletion;
+mod networks;
 
-use bulkhead_model::ids::Epoch;
-use bulkhead_model::shard::hash_name;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_model::ids::{Epoch, IncarnationId};
+use bulkhead_model::shard::{HashRange, Shard, hash_name};
+use bulkhead_support::health::Readiness;
+use bulkhead_support::host::{Holding, Role, ShardHost};
+use prometheus_client::registry::Registry;
 use serde::Deserialize;
 use serde_json::json;
+use tokio::task::JoinError;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fake_apiserver::{FakeApiserver, Fault};
-use super::*;
-use crate::{Kind, Meta, Outcome, OwnerRef, Plan, Scope, View, World, Write};
+use super::{Options, Runtime};
+use crate::{Controller, Kind, Meta, Outcome, OwnerRef, Plan, Scope, View, World, Write};
 
 #[derive(Deserialize)]
 struct Thing {
@@ -67,15 +77,23 @@ impl Worker {
     }
 
     fn with(reconcile: impl Fn(&str, &World<'_>) -> Outcome + Send + Sync + 'static) -> Self {
+        Self::of(Controller::new("thing-controller", Scope::Namespace, reconcile))
+    }
+
+    fn with_memory<M: Send + Sync + 'static>(
+        reconcile: impl Fn(&str, &World<'_>, &mut crate::Memory<M>) -> Outcome + Send + Sync + 'static,
+    ) -> Self {
+        Self::of(Controller::with_memory("thing-controller", Scope::Namespace, reconcile))
+    }
+
+    fn of(controller: Controller) -> Self {
         let server = FakeApiserver::default();
-        let controller = Controller::new("thing-controller", Scope::Namespace, reconcile)
-            .reconciles::<Thing>()
-            .watches::<Thing>(|change, _, keys| {
-                change
-                    .sides()
-                    .filter_map(|thing| thing.metadata.controller())
-                    .for_each(|owner| keys.add(&owner.name))
-            });
+        let controller = controller.reconciles::<Thing>().watches::<Thing>(|change, _, keys| {
+            change
+                .sides()
+                .filter_map(|thing| thing.metadata.controller())
+                .for_each(|owner| keys.add(&owner.name))
+        });
         let options = Options {
             worker: String::new(),
             writes_in_flight: NonZeroUsize::new(4).unwrap(),

@@ -1,32 +1,40 @@
 //! A plan that creates objects in a namespace which is being deleted.
 
-use bulkhead_model::ranges::RangeSet;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::*;
-use crate::cache::Source;
-use crate::{Fate, Receipt};
+use crate::{Fate, Memory, Reach, Receipt};
+
+#[derive(Deserialize)]
+struct Namespace {
+    metadata: Meta,
+}
+
+impl View for Namespace {
+    const KIND: Kind = Kind::NAMESPACE;
+    const REACH: Reach = Reach::Namespace;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+}
 
 /// Whether the step after the creates is reached, if the deletion began `seconds` ago.
 async fn goes_on_after(seconds: i64) -> bool {
     let last = Arc::new(Mutex::new(None));
     let noted = last.clone();
-    let worker = Worker::with(move |name, world| {
+    let reconcile = move |name: &str, world: &World<'_>, memory: &mut Memory<Receipt>| {
         let mut plan = reconcile(name, world)?;
-        let receipt = world.memory::<Receipt>().unwrap_or_else(|| plan.errand(Vec::new()).into());
+        let receipt = memory.last().unwrap_or_else(|| plan.errand(Vec::new()).into());
         *noted.lock() = Some(receipt.clone());
-        plan.remember::<Receipt>(receipt);
+        memory.keep(receipt);
         Ok(plan)
-    });
+    };
+    let worker = Worker::of(Controller::with_memory("c", Scope::Namespace, reconcile).reads::<Namespace>());
+    worker.server.0.lock().namespaces = vec!["shop".to_owned()];
+    worker.server.0.lock().namespaces_deleted = Some(Timestamp::now() - SignedDuration::from_secs(seconds));
     worker.hold(&[("shop", OWNER)]).await;
-
-    let cache = &worker.runtime.core.cache;
-    *cache.feed(Source::metadata_of(Kind::NAMESPACE)).synced.write() = RangeSet::everything();
-    let since = Timestamp::now() - SignedDuration::from_secs(seconds);
-    let metadata = json!({"name": "shop", "uid": "1", "resourceVersion": "1", "deletionTimestamp": since});
-    let namespace = json!({"kind": "Namespace", "metadata": metadata}).to_string();
-    cache.absorb(Kind::NAMESPACE, &serde_json::from_str(&namespace).unwrap(), namespace.as_bytes());
 
     worker.want("shop", "parent", 2).await;
     assert_eq!(worker.created_names(), [""; 0]);

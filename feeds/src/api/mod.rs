@@ -1,0 +1,20 @@
+//! Single requests to the apiserver. `kube` supplies the credentials; bodies stay bytes until somebody wants them.
+
+mod client;
+mod error;
+mod list;
+mod list_reader;
+mod naps;
+mod object;
+mod query;
+mod skim;
+mod watch;
+mod wire;
+
+pub use client::Api;
+pub use error::ApiError;
+pub use list::{Age, PAGE_SIZE};
+pub use object::{Encoded, Object};
+pub use query::{Query, Subset};
+pub(crate) use watch::{Line, News, Watch};
+pub use wire::{EventType, Glance, Header, Unreadable, from_json};

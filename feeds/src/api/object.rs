@@ -1,0 +1,97 @@
+//! Objects as they came, which each reader decodes in its own way.
+
+use bulkhead_protobuf::{self as protobuf, Identity};
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::de::value::StrDeserializer;
+
+use super::skim;
+use super::wire::{EventType, Glance, Header, Unreadable, WatchEvent, from_json};
+use crate::kind::Name;
+use crate::version::Version;
+
+/// An object's bytes. Its JSON may still be inside a watch event.
+#[derive(Clone, Copy)]
+pub enum Encoded<'a> {
+    Bare(&'a [u8]),
+    InEvent(&'a [u8]),
+    Protobuf(protobuf::Object<'a>),
+}
+
+impl Encoded<'_> {
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T, Unreadable> {
+        Ok(match self {
+            Self::Bare(json) => from_json(json)?,
+            Self::InEvent(json) => from_json::<WatchEvent<T>>(json)?.object,
+            Self::Protobuf(object) => object.decode()?,
+        })
+    }
+
+    pub fn header(self) -> Result<Header, Unreadable> {
+        let skimmed = match self {
+            Self::Bare(json) => skim::object(json),
+            Self::InEvent(_) => None,
+            Self::Protobuf(object) => {
+                let Identity { name, namespace, version } = object.identity()?;
+                let header = |version| Header {
+                    name: name.as_ref().into(),
+                    namespace: namespace.into(),
+                    version,
+                    deleted: None,
+                };
+                version.parse().ok().map(Version).map(header)
+            }
+        };
+        skimmed.map_or_else(|| Ok(self.decode::<Glance>()?.metadata), Ok)
+    }
+}
+
+/// An [`Encoded`] that owns its bytes, with its header.
+#[derive(Clone)]
+pub struct Object {
+    pub header: Header,
+    bytes: Bytes,
+    form: Form,
+}
+
+#[derive(Clone)]
+enum Form {
+    Bare,
+    InEvent,
+    Protobuf { kind: Name },
+}
+
+impl Object {
+    pub fn copy_of(header: &Header, encoded: Encoded<'_>) -> Self {
+        let (form, bytes) = match encoded {
+            Encoded::Bare(json) => (Form::Bare, json),
+            Encoded::InEvent(json) => (Form::InEvent, json),
+            Encoded::Protobuf(object) => (Form::Protobuf { kind: object.kind.into() }, object.bytes),
+        };
+        Self { header: header.clone(), bytes: Bytes::copy_from_slice(bytes), form }
+    }
+
+    /// Reads a watch event no further than its object's header.
+    pub fn in_event(event: Bytes, is_protobuf: bool) -> Result<(EventType, Self), Unreadable> {
+        if !is_protobuf {
+            let parse = || from_json::<WatchEvent<Glance>>(&event).map(|it| (it.what, it.object.metadata));
+            let (what, header) = skim::event(&event).map_or_else(parse, Ok)?;
+            return Ok((what, Self { header, bytes: event, form: Form::InEvent }));
+        }
+        let (what, object) = protobuf::Object::in_event(&event)?;
+        let what = EventType::deserialize(StrDeserializer::<protobuf::Error>::new(what))?;
+        let header =
+            if what == EventType::Error { Header::default() } else { Encoded::Protobuf(object).header()? };
+        let form = Form::Protobuf { kind: object.kind.into() };
+        Ok((what, Self { header, bytes: event.slice_ref(object.bytes), form }))
+    }
+
+    pub fn encoded(&self) -> Encoded<'_> {
+        match &self.form {
+            Form::Bare => Encoded::Bare(&self.bytes),
+            Form::InEvent => Encoded::InEvent(&self.bytes),
+            Form::Protobuf { kind } => Encoded::Protobuf(protobuf::Object { kind, bytes: &self.bytes }),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The envelopes around objects, and the few fields that are read before deciding to decode one.
+
+use bulkhead_model::shard::hash_name;
+use http::{HeaderMap, header};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::kind::Name;
+use crate::version::Version;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub name: Name,
+    pub namespace: Name,
+    #[serde(rename = "resourceVersion")]
+    pub version: Version,
+    /// Not set in lists and watches, whose headers are only skimmed.
+    #[serde(rename = "deletionTimestamp")]
+    pub deleted: Option<IgnoredAny>,
+}
+
+impl Header {
+    /// The object's place in [`Ranges`](crate::Ranges).
+    pub fn hash(&self) -> u64 {
+        hash_name(if self.namespace.is_empty() { &self.name } else { &self.namespace })
+    }
+}
+
+/// Any object or `Status`, read no further than its header.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Glance {
+    pub kind: Name,
+    pub metadata: Header,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+#[derive(Deserialize)]
+pub struct WatchEvent<T> {
+    #[serde(rename = "type")]
+    pub what: EventType,
+    pub object: T,
+}
+
+#[derive(Deserialize)]
+pub struct PageHeader {
+    #[serde(rename = "resourceVersion")]
+    pub version: Version,
+    #[serde(rename = "continue", default)]
+    pub next: String,
+    #[serde(rename = "remainingItemCount", default)]
+    pub remaining: usize,
+}
+
+/// Fields that hold raw JSON, such as `managedFields`, come back with whatever bytes were stored in them.
+pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_str(&String::from_utf8_lossy(json))
+}
+
+pub fn is_protobuf(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE);
+    content_type.is_some_and(|it| it.as_bytes().starts_with(bulkhead_protobuf::MEDIA_TYPE.as_bytes()))
+}
+
+/// Why bytes could not be decoded. serde's own message may quote a value, which may be secret.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("unexpected JSON at column {0}")]
+    Json(usize),
+    #[error("the list is malformed or cut short")]
+    List,
+    #[error(transparent)]
+    Protobuf(#[from] bulkhead_protobuf::Error),
+}
+
+impl From<serde_json::Error> for Unreadable {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(error.column())
+    }
+}

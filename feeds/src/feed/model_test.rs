@@ -1,0 +1,309 @@
+//! A feed between a modelled apiserver and a subscriber that keeps what it is sent, under seeded misfortune.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{HashRange, hash_name};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use tokio::time::Instant;
+
+use super::census::Population;
+use super::messages::{Coverage, Input, Listed, Method, Output};
+use super::step::Feed;
+use crate::api::{ApiError, Encoded, EventType, Header, Object};
+use crate::kind::Name;
+use crate::ranges::Ranges;
+use crate::seam::{Demand, Event, Item, Piece};
+use crate::version::Version;
+
+const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
+const READERS: usize = 2;
+
+/// Namespace and name.
+type Key = (Name, Name);
+type Objects = BTreeMap<Key, Version>;
+
+fn hashes<'a>(namespaces: impl IntoIterator<Item = &'a str>) -> RangeSet {
+    namespaces.into_iter().filter_map(|name| HashRange::new(hash_name(name), hash_name(name))).collect()
+}
+
+fn is_in(key: &Key, ranges: &RangeSet) -> bool {
+    ranges.contains(hash_name(&key.0))
+}
+
+fn object((namespace, name): Key, version: Version) -> Object {
+    Object::copy_of(&Header { name, namespace, version, deleted: None }, Encoded::Bare(b""))
+}
+
+fn key_of(object: &Object) -> Key {
+    (object.header.namespace.clone(), object.header.name.clone())
+}
+
+/// Every change there has been. The first has version 1.
+#[derive(Default)]
+struct Server(Vec<(EventType, Key)>);
+
+impl Server {
+    fn newest(&self) -> Version {
+        Version(self.0.len() as u64)
+    }
+
+    fn at(&self, version: Version) -> Objects {
+        let mut objects = Objects::new();
+        for (version, (what, key)) in (1..=version.0).zip(&self.0) {
+            match what {
+                EventType::Deleted => objects.remove(key),
+                _ => objects.insert(key.clone(), Version(version)),
+            };
+        }
+        objects
+    }
+}
+
+#[derive(Default)]
+struct Subscriber {
+    objects: [Objects; READERS],
+    /// By reader and namespace, the version of the snapshot.
+    served: [BTreeMap<&'static str, Version>; READERS],
+    pieces: Objects,
+    position: Version,
+}
+
+impl Subscriber {
+    fn take(&mut self, item: Item) {
+        match item {
+            Item::Snapshot(Piece::Begin(_)) => self.pieces.clear(),
+            Item::Snapshot(Piece::Object(object)) => {
+                self.pieces.extend([(key_of(&object), object.header.version)])
+            }
+            Item::Snapshot(Piece::End(snapshot)) => {
+                for reader in 0..READERS {
+                    let ranges = snapshot.ranges.of(reader);
+                    self.objects[reader].retain(|key, _| !is_in(key, &ranges));
+                    self.objects[reader]
+                        .extend(self.pieces.clone().into_iter().filter(|(key, _)| is_in(key, &ranges)));
+                    let covered = NAMESPACES.into_iter().filter(|name| ranges.contains(hash_name(name)));
+                    self.served[reader].extend(covered.map(|name| (name, snapshot.version)));
+                }
+                snapshot.newer.into_iter().for_each(|event| self.apply(event));
+            }
+            Item::Event(event) => {
+                self.position = event.object.header.version;
+                self.apply(event);
+            }
+            Item::Progress(version) => self.position = version,
+            Item::Narrowed(ranges) => {
+                for reader in 0..READERS {
+                    self.objects[reader].retain(|key, _| is_in(key, &ranges.of(reader)));
+                    self.served[reader].retain(|name, _| ranges.of(reader).contains(hash_name(name)));
+                }
+            }
+            Item::Reset => *self = Self { pieces: std::mem::take(&mut self.pieces), ..Self::default() },
+            Item::Trouble(_) => {}
+        }
+    }
+
+    /// It compares no versions, so an event that came twice or late would show.
+    fn apply(&mut self, Event { what, object, readers }: Event) {
+        for objects in (0..READERS).filter(|reader| readers.contains(*reader)) {
+            let before = match what {
+                EventType::Deleted => self.objects[objects].remove(&key_of(&object)),
+                _ => self.objects[objects].insert(key_of(&object), object.header.version),
+            };
+            assert_eq!(before.is_none(), what == EventType::Added, "{what:?} {:?}", object.header);
+        }
+    }
+}
+
+struct Model {
+    rng: StdRng,
+    now: Instant,
+    server: Server,
+    feed: Feed,
+    subscriber: Subscriber,
+    demand: Demand,
+    /// What the list or wait under way has yet to tell the feed.
+    listing: VecDeque<Input>,
+    /// How far the watch has come, and whether it is open yet.
+    watch: Option<(Version, bool)>,
+    /// How often each method was used: first, at least, singly, newest.
+    methods: [usize; 4],
+}
+
+impl Model {
+    fn new(seed: u64) -> Self {
+        let now = Instant::now();
+        Self {
+            rng: StdRng::seed_from_u64(seed),
+            now,
+            server: Server::default(),
+            feed: Feed::new(Demand::default(), None, now, &mut Vec::new()),
+            subscriber: Subscriber::default(),
+            demand: Demand::default(),
+            listing: VecDeque::new(),
+            watch: None,
+            methods: [0; 4],
+        }
+    }
+
+    fn tell(&mut self, input: Input) {
+        let mut outputs = Vec::new();
+        self.feed.step(input, self.now, &mut outputs);
+        for output in outputs {
+            match output {
+                Output::Emit(item) => self.subscriber.take(item),
+                Output::List(method, ranges) => self.listing = self.answer(method, ranges),
+                Output::Wait(_) => self.listing = [Input::WaitOver].into(),
+                Output::StopListing => self.listing.clear(),
+                Output::Watch { after, .. } => self.watch = Some((after, false)),
+                Output::StopWatching => self.watch = None,
+            }
+        }
+    }
+
+    fn answer(&mut self, method: Method, asked: RangeSet) -> VecDeque<Input> {
+        let newest = self.server.newest();
+        let mut from = |oldest: Version| Version(self.rng.random_range(oldest.0..=newest.0));
+        let (serial, version, only) = match method {
+            Method::First => {
+                let version = from(Version(0));
+                (0, version, self.rng.random_bool(0.5).then(|| self.demand.urgent.merged()))
+            }
+            Method::AtLeast(oldest) => (1, from(oldest), None),
+            Method::Singly(names, version, _) => (2, version, Some(hashes(names.iter().map(Name::as_str)))),
+            Method::Newest => (3, newest, None),
+        };
+        self.methods[serial] += 1;
+        let objects = self.server.at(version);
+        // A large namespace that nobody wants makes listing singly worthwhile.
+        let mut population = Population::default();
+        (0..1100).for_each(|_| population.note(EventType::Added, &"ballast".into()));
+        objects.keys().for_each(|(namespace, _)| population.note(EventType::Added, namespace));
+        let listed = only.clone().unwrap_or(asked);
+        let coverage = match only {
+            None => Coverage::Whole(population),
+            Some(urgent) if serial == 0 => Coverage::HeadStart(urgent),
+            Some(_) => Coverage::Asked,
+        };
+        let objects = objects.into_iter().filter(|(key, _)| is_in(key, &listed));
+        let end = Input::ListEnded(Ok(Listed { version, sent: None, coverage }));
+        objects.map(|(key, version)| Input::Listed(object(key, version))).chain([end]).collect()
+    }
+
+    fn advance_list(&mut self) -> bool {
+        self.listing.pop_front().map(|input| self.tell(input)).is_some()
+    }
+
+    fn advance_watch(&mut self) -> bool {
+        let input = match &mut self.watch {
+            Some((_, is_open @ false)) => {
+                *is_open = true;
+                Input::WatchOpened
+            }
+            Some((position, true)) if *position < self.server.newest() => {
+                let (what, key) = self.server.0[position.0 as usize].clone();
+                position.0 += 1;
+                Input::Watched(what, object(key, *position))
+            }
+            _ => return false,
+        };
+        self.tell(input);
+        true
+    }
+
+    fn change_an_object(&mut self) {
+        let key: Key =
+            (NAMESPACES[self.rng.random_range(0..4)].into(), self.rng.random_range(0..2).to_string().into());
+        let what = match self.server.at(self.server.newest()).contains_key(&key) {
+            false => EventType::Added,
+            true if self.rng.random_bool(0.5) => EventType::Modified,
+            true => EventType::Deleted,
+        };
+        self.server.0.push((what, key));
+    }
+
+    fn change_the_demand(&mut self) {
+        let mut some = || -> Ranges {
+            (0..READERS)
+                .map(|_| hashes(NAMESPACES.into_iter().filter(|_| self.rng.random_bool(0.4))))
+                .collect()
+        };
+        let wanted = some();
+        self.demand = Demand { urgent: some().intersection(&wanted), wanted };
+        self.tell(Input::Demand(self.demand.clone()));
+    }
+
+    fn an_error(&mut self) -> ApiError {
+        match self.rng.random_range(0..4) {
+            0 => ApiError::timed_out(),
+            serial => ApiError::new([410, 429, 500][serial - 1], "", ""),
+        }
+    }
+
+    fn do_anything(&mut self) {
+        self.now += Duration::from_millis(self.rng.random_range(0..400));
+        match self.rng.random_range(0..100) {
+            0..20 => self.change_an_object(),
+            20..55 => drop(self.advance_list()),
+            55..80 => drop(self.advance_watch()),
+            80..88 => self.change_the_demand(),
+            88..94 if self.watch.take().is_some() => {
+                let error = self.rng.random_bool(0.7).then(|| self.an_error());
+                self.tell(Input::WatchEnded(error));
+            }
+            94..99 if matches!(self.listing.back(), Some(Input::ListEnded(_))) => {
+                self.listing = [Input::ListEnded(Err(self.an_error()))].into();
+            }
+            99 => {
+                self.server.0.truncate(self.rng.random_range(0..=self.server.0.len()));
+                self.tell(Input::Restored);
+            }
+            _ => {}
+        }
+    }
+
+    /// Each served namespace is exactly as it was at the watch's position, or at its snapshot if that is later.
+    fn check(&self) {
+        let Subscriber { objects, served, position, .. } = &self.subscriber;
+        for reader in 0..READERS {
+            let mut expected = Objects::new();
+            for (namespace, listed) in &served[reader] {
+                assert!(self.demand.wanted.of(reader).contains(hash_name(namespace)));
+                expected.extend(
+                    self.server.at(*listed.max(position)).into_iter().filter(|(key, _)| key.0 == *namespace),
+                );
+            }
+            assert_eq!(objects[reader], expected);
+        }
+    }
+}
+
+#[test]
+fn under_any_lists_events_cuts_expiries_and_range_changes_the_subscriber_ends_equal_to_the_server() {
+    let mut methods = [0; 4];
+    for seed in 0..300 {
+        println!("seed {seed}");
+        let mut model = Model::new(seed);
+        for _ in 0..150 {
+            model.do_anything();
+            model.check();
+        }
+        while model.advance_list() || model.advance_watch() {}
+        for reader in 0..READERS {
+            let mut expected = model.server.at(model.server.newest());
+            expected.retain(|key, _| is_in(key, &model.demand.wanted.of(reader)));
+            assert_eq!(model.subscriber.objects[reader], expected);
+        }
+        methods.iter_mut().zip(model.methods).for_each(|(total, count)| *total += count);
+    }
+    assert!(methods.iter().all(|count| *count > 100), "{methods:?}");
+}
+
+#[test]
+fn a_subscriber_that_has_a_version_gets_no_snapshot() {
+    let (wanted, mut outputs) = ([RangeSet::everything()].into_iter().collect(), Vec::new());
+    Feed::new(Demand { wanted, ..Demand::default() }, Some(Version(7)), Instant::now(), &mut outputs);
+    assert!(matches!(outputs[..], [Output::Watch { after: Version(7), .. }]));
+}

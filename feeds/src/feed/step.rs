@@ -1,0 +1,383 @@
+//! The states of a feed, and the step from one to the next.
+//!
+//! A feed lists what is wanted and then watches. Ranges that are gained later are listed beside the running watch, so
+//! no other range pauses. That list may be behind the watch or ahead of it; either way each reader gets a snapshot
+//! and then exactly the events after it.
+
+use std::time::Duration;
+
+use bulkhead_support::backoff::Backoff;
+use tokio::time::Instant;
+
+use super::census::Census;
+use super::messages::{Coverage, Input, Listed, Method, Output, Wait};
+use crate::api::{ApiError, EventType, Object};
+use crate::kind::Name;
+use crate::ranges::Ranges;
+use crate::seam::{Demand, Event, Item, Piece, Snapshot};
+use crate::version::Version;
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+
+/// A watch that ends sooner is resumed only after a pause.
+const HEALTHY_WATCH: Duration = Duration::from_secs(1);
+
+/// After so many unhealthy watches in a row, one that is refused is given up for a new list.
+const MOST_REFUSED_WATCHES: u32 = 3;
+
+/// A new worker's shards come in several steps. Within this time the first list starts again to take them in, which
+/// is cheaper than a second one.
+const SETTLING: Duration = Duration::from_secs(2);
+
+pub struct Feed {
+    demand: Demand,
+    /// The ranges whose snapshots have been sent.
+    served: Ranges,
+    state: State,
+    list_retry: Backoff,
+    trouble: Option<ApiError>,
+}
+
+enum State {
+    /// Nothing is wanted.
+    Idle,
+    /// There is no version to watch from, so all that is wanted is being listed.
+    Unwatched {
+        cause: Cause,
+        listing: Listing,
+    },
+    Watching(Box<Watching>),
+}
+
+#[derive(Clone, Copy)]
+enum Cause {
+    /// It has had nothing since it was first wanted, at this time.
+    Start(Instant),
+    /// The watch cannot be resumed from this version.
+    Expired(Version),
+}
+
+struct Watching {
+    /// Every event up to here has been passed on.
+    position: Version,
+    opened: Option<Instant>,
+    retry: Backoff,
+    /// Lists that are ahead of the watch, which has nothing new for their ranges until it has caught up.
+    floors: Vec<(Ranges, Version)>,
+    census: Option<Census>,
+    /// Whether the last list was a head start.
+    lacks_rest: bool,
+    /// Of the gained ranges.
+    listing: Listing,
+}
+
+#[derive(Default)]
+enum Listing {
+    #[default]
+    None,
+    Waiting(Wait),
+    Running(Fill),
+}
+
+struct Fill {
+    ranges: Ranges,
+    urgent: Ranges,
+    /// What the watch has said of these ranges meanwhile.
+    missed: Vec<(EventType, Object)>,
+    /// Likewise of all namespaces, while there is no census to count it in.
+    uncounted: Vec<(Version, EventType, Name)>,
+}
+
+impl Feed {
+    /// See [`Subscription::after`](crate::Subscription::after).
+    pub fn new(demand: Demand, after: Option<Version>, now: Instant, out: &mut Vec<Output>) -> Self {
+        let mut feed =
+            Self { demand, served: Ranges::default(), state: State::Idle, list_retry: RETRY, trouble: None };
+        if let Some(after) = after.filter(|_| !feed.demand.wanted.is_empty()) {
+            feed.served = feed.demand.wanted.clone();
+            feed.watch_from(after, out);
+        }
+        feed.list_what_is_missing(now, out);
+        feed
+    }
+
+    pub fn step(&mut self, input: Input, now: Instant, out: &mut Vec<Output>) {
+        match input {
+            // These two come by the thousand, and cannot leave anything to be listed.
+            Input::Watched(what, object) => return self.on_event(what, object, out),
+            Input::Listed(object) => return out.push(Output::Emit(Item::Snapshot(Piece::Object(object)))),
+
+            Input::Demand(demand) => self.on_demand(demand, now, out),
+            Input::Restored => self.start_over(out),
+            Input::WaitOver => self.start_list(out),
+            Input::ListAgain => {
+                if let Some(Listing::Running(fill)) = self.listing() {
+                    out.push(begin(fill.ranges.clone()));
+                }
+            }
+            Input::ListEnded(Ok(listed)) => self.on_listed(listed, out),
+            Input::ListEnded(Err(error)) => {
+                let pause = self.list_retry.next_jittered_pause().max(error.pause().unwrap_or_default());
+                self.wait(Wait::Pause(pause), out);
+                self.report(Some(error), out);
+            }
+            Input::WatchOpened => {
+                let State::Watching(watching) = &mut self.state else { return };
+                watching.opened = Some(now);
+                if self.list_retry.failures() == 0 {
+                    self.report(None, out);
+                }
+            }
+            Input::WatchEnded(error) => self.on_watch_ended(error, now, out),
+        }
+        self.list_what_is_missing(now, out);
+    }
+
+    fn on_event(&mut self, what: EventType, object: Object, out: &mut Vec<Output>) {
+        let State::Watching(watching) = &mut self.state else { return };
+        let (version, hash) = (object.header.version, object.header.hash());
+        watching.position = watching.position.max(version);
+        let progress = Item::Progress(watching.position);
+        if what == EventType::Bookmark {
+            return out.push(Output::Emit(progress));
+        }
+        let namespace = &object.header.namespace;
+        match (&mut watching.census, &mut watching.listing) {
+            _ if namespace.is_empty() => {}
+            (Some(census), _) => census.note(version, what, namespace),
+            (None, Listing::Running(fill)) => fill.uncounted.push((version, what, namespace.clone())),
+            (None, _) => {}
+        }
+        if let Listing::Running(fill) = &mut watching.listing
+            && !fill.ranges.readers_of(hash).is_empty()
+        {
+            fill.missed.push((what, object.clone()));
+        }
+        watching.floors.retain(|(_, floor)| *floor >= version);
+        let already_listed = watching.floors.iter().map(|(ranges, _)| ranges.readers_of(hash));
+        let readers =
+            already_listed.fold(self.served.readers_of(hash), |readers, listed| readers.without(listed));
+        out.push(Output::Emit(if readers.is_empty() {
+            progress
+        } else {
+            Item::Event(Event { what, object, readers })
+        }));
+    }
+
+    fn on_demand(&mut self, demand: Demand, now: Instant, out: &mut Vec<Output>) {
+        let before = std::mem::replace(&mut self.demand, demand);
+        let Demand { wanted, urgent } = self.demand.clone();
+        if !self.served.without(&wanted).is_empty() {
+            self.served = self.served.intersection(&wanted);
+            out.push(Output::Emit(Item::Narrowed(self.served.clone())));
+        }
+        if wanted.is_empty() {
+            return self.stop(out);
+        }
+        let is_settling = match &mut self.state {
+            State::Unwatched { cause: Cause::Start(since), .. } => now - *since < SETTLING,
+            State::Watching(watching) => {
+                // A range that comes back may be listed at an older version than it was before.
+                watching.floors.iter_mut().for_each(|(ranges, _)| *ranges = ranges.intersection(&wanted));
+                false
+            }
+            _ => false,
+        };
+        let has_more_urgent = !urgent.without(&before.urgent).is_empty();
+        let starts_now = match self.listing() {
+            Some(Listing::Running(fill)) => {
+                fill.ranges = fill.ranges.intersection(&wanted);
+                is_settling && (fill.ranges != wanted || fill.urgent != urgent)
+            }
+            Some(Listing::Waiting(Wait::Turn)) => has_more_urgent,
+            _ => false,
+        };
+        if starts_now {
+            self.start_list(out);
+        }
+    }
+
+    fn on_listed(&mut self, Listed { version, sent, coverage }: Listed, out: &mut Vec<Output>) {
+        let Some(Listing::Running(fill)) = self.listing().map(std::mem::take) else { return };
+        self.list_retry.reset();
+        let is_head_start = matches!(coverage, Coverage::HeadStart(_));
+        let (ranges, census) = match coverage {
+            Coverage::Whole(population) => (fill.ranges, Some(Census { population, version, sent })),
+            Coverage::Asked => (fill.ranges, None),
+            Coverage::HeadStart(listed) => (fill.ranges.intersection(&fill.urgent).within(&listed), None),
+        };
+        let is_unwatched = !matches!(self.state, State::Watching(_));
+        if matches!(self.state, State::Unwatched { cause: Cause::Expired(position), .. } if version < position)
+        {
+            self.served = Ranges::default();
+            out.push(Output::Emit(Item::Reset));
+        }
+        let newer = fill.missed.into_iter().filter(|(_, object)| object.header.version > version);
+        let newer = newer.map(|(what, object)| Event {
+            what,
+            readers: ranges.readers_of(object.header.hash()),
+            object,
+        });
+        let snapshot = Snapshot { ranges: ranges.clone(), version, sent, newer: newer.collect() };
+        out.push(Output::Emit(Item::Snapshot(Piece::End(snapshot))));
+        self.served = self.served.union(&ranges);
+        self.report(None, out);
+
+        if is_unwatched {
+            out.push(Output::Emit(Item::Progress(version)));
+            self.watch_from(version, out);
+        }
+        let State::Watching(watching) = &mut self.state else { return };
+        watching.lacks_rest = is_head_start;
+        watching.floors.push((ranges, version));
+        if let Some(mut census) = census.filter(|_| watching.census.is_none()) {
+            fill.uncounted
+                .iter()
+                .for_each(|(version, what, namespace)| census.note(*version, *what, namespace));
+            watching.census = Some(census);
+        }
+    }
+
+    fn on_watch_ended(&mut self, error: Option<ApiError>, now: Instant, out: &mut Vec<Output>) {
+        let State::Watching(watching) = &mut self.state else { return };
+        let was_healthy = watching.opened.take().is_some_and(|opened| now - opened > HEALTHY_WATCH);
+        if was_healthy {
+            watching.retry.reset();
+        }
+        let backoff = if was_healthy { Duration::ZERO } else { watching.retry.next_jittered_pause() };
+        let pause = backoff.max(error.as_ref().and_then(ApiError::pause).unwrap_or_default());
+        let keeps_failing = watching.retry.failures() >= MOST_REFUSED_WATCHES;
+        let after = watching.position;
+        if error.as_ref().is_some_and(|error| error.is_expired() || (error.is_refusal() && keeps_failing)) {
+            out.push(Output::StopWatching);
+            self.state = State::Unwatched { cause: Cause::Expired(after), listing: Listing::None };
+            // Without the pause, a kind that can be listed and not watched would be listed in a tight loop.
+            return self.wait(Wait::Pause(if keeps_failing { pause.max(HEALTHY_WATCH) } else { pause }), out);
+        }
+        out.push(Output::Watch { after, pause });
+        if error.is_some() {
+            self.report(error, out);
+        }
+    }
+
+    fn start_over(&mut self, out: &mut Vec<Output>) {
+        self.served = Ranges::default();
+        out.push(Output::Emit(Item::Reset));
+        self.stop(out);
+    }
+
+    fn stop(&mut self, out: &mut Vec<Output>) {
+        self.state = State::Idle;
+        self.list_retry.reset();
+        out.extend([Output::StopWatching, Output::StopListing, begin(Ranges::default())]);
+        self.report(None, out);
+    }
+
+    fn watch_from(&mut self, position: Version, out: &mut Vec<Output>) {
+        let (floors, listing) = Default::default();
+        let watching = Watching {
+            position,
+            opened: None,
+            retry: RETRY,
+            floors,
+            census: None,
+            lacks_rest: false,
+            listing,
+        };
+        self.state = State::Watching(watching.into());
+        out.push(Output::Watch { after: position, pause: Duration::ZERO });
+    }
+
+    fn list_what_is_missing(&mut self, now: Instant, out: &mut Vec<Output>) {
+        match &self.state {
+            State::Idle if !self.demand.wanted.is_empty() => {
+                self.state = State::Unwatched { cause: Cause::Start(now), listing: Listing::None };
+                self.start_list(out);
+            }
+            State::Watching(watching)
+                if matches!(watching.listing, Listing::None) && self.served != self.demand.wanted =>
+            {
+                match watching.lacks_rest {
+                    true => self.wait(Wait::Turn, out),
+                    false => self.start_list(out),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn start_list(&mut self, out: &mut Vec<Output>) {
+        let wanted = &self.demand.wanted;
+        let (ranges, method) = match &self.state {
+            State::Idle => return,
+            State::Unwatched { cause: Cause::Start(_), .. } => (wanted.clone(), Method::First),
+            State::Unwatched { cause: Cause::Expired(_), .. } => (wanted.clone(), Method::Newest),
+            State::Watching(watching) => {
+                let gained = wanted.without(&self.served);
+                let method = watching.method_for(&gained);
+                (gained, method)
+            }
+        };
+        if ranges.is_empty() {
+            self.list_retry.reset();
+            return self.set_listing(Listing::None);
+        }
+        // A list that was merely cut off gets every other try as it was, since pages of the newest state cost far more.
+        let failures = self.list_retry.failures();
+        let was_refused =
+            self.trouble.as_ref().is_some_and(|error| error.is_refusal() && error.code >= Some(400));
+        let method =
+            if failures > 0 && (was_refused || failures.is_multiple_of(2)) { Method::Newest } else { method };
+        out.extend([begin(ranges.clone()), Output::List(method, ranges.merged())]);
+        let fill =
+            Fill { ranges, urgent: self.demand.urgent.clone(), missed: Vec::new(), uncounted: Vec::new() };
+        self.set_listing(Listing::Running(fill));
+    }
+
+    fn wait(&mut self, wait: Wait, out: &mut Vec<Output>) {
+        self.set_listing(Listing::Waiting(wait));
+        out.extend([begin(Ranges::default()), Output::Wait(wait)]);
+    }
+
+    fn listing(&mut self) -> Option<&mut Listing> {
+        match &mut self.state {
+            State::Idle => None,
+            State::Unwatched { listing, .. } => Some(listing),
+            State::Watching(watching) => Some(&mut watching.listing),
+        }
+    }
+
+    fn set_listing(&mut self, next: Listing) {
+        if let Some(listing) = self.listing() {
+            *listing = next;
+        }
+    }
+
+    fn report(&mut self, trouble: Option<ApiError>, out: &mut Vec<Output>) {
+        if self.trouble != trouble {
+            self.trouble.clone_from(&trouble);
+            out.push(Output::Emit(Item::Trouble(trouble)));
+        }
+    }
+}
+
+impl Watching {
+    fn method_for(&self, gained: &Ranges) -> Method {
+        if self.lacks_rest {
+            return Method::AtLeast(self.position);
+        }
+        let singly = |census: &Census| {
+            let namespaces = census.population.worth_listing_singly(&gained.merged())?;
+            Some(Method::Singly(namespaces, self.position, census.sent))
+        };
+        self.census
+            .as_ref()
+            .filter(|census| census.version <= self.position)
+            .and_then(singly)
+            .unwrap_or(Method::Newest)
+    }
+}
+
+fn begin(ranges: Ranges) -> Output {
+    Output::Emit(Item::Snapshot(Piece::Begin(ranges)))
+}

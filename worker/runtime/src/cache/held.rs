@@ -1,0 +1,66 @@
+//! The shards that are cached, as the hashes that each view is to have.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bulkhead_feeds::Demand;
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{Space, hash_name};
+use bulkhead_support::host::{Holding, Role};
+
+use super::view::CachedView;
+use crate::object::Reach;
+
+#[derive(Default, PartialEq)]
+pub struct HeldRanges {
+    /// As owner or as standby.
+    all: BySpace,
+    owned: BySpace,
+}
+
+#[derive(Default, PartialEq)]
+struct BySpace(BTreeMap<Space, RangeSet>);
+
+impl HeldRanges {
+    pub fn new(holdings: &[Holding]) -> Self {
+        let owned = holdings.iter().filter(|held| matches!(held.role, Role::Owner { .. }));
+        Self { all: BySpace::new(holdings.iter()), owned: BySpace::new(owned) }
+    }
+
+    pub fn wanted_by(&self, view: &CachedView) -> RangeSet {
+        self.all.concerning(view)
+    }
+
+    /// Of the views that share a feed. Where some are divided by namespace, a duty's whole list does not hold those up.
+    pub(super) fn demand(&self, views: &[Arc<CachedView>]) -> Demand {
+        let is_divided = |view: &Arc<CachedView>| view.source.reach == Reach::Namespace;
+        let can_wait = |view: &Arc<CachedView>| !is_divided(view) && views.iter().any(is_divided);
+        let urgent = |view| if can_wait(view) { RangeSet::default() } else { self.owned.concerning(view) };
+        Demand {
+            wanted: views.iter().map(|view| self.wanted_by(view)).collect(),
+            urgent: views.iter().map(urgent).collect(),
+        }
+    }
+}
+
+impl BySpace {
+    fn new<'a>(holdings: impl Iterator<Item = &'a Holding> + Clone) -> Self {
+        let in_space = |space| {
+            holdings
+                .clone()
+                .filter(|held| held.shard.space() == space)
+                .map(|held| held.shard.range())
+                .collect()
+        };
+        Self([Space::Namespace, Space::Cluster].map(|space| (space, in_space(space))).into())
+    }
+
+    fn concerning(&self, view: &CachedView) -> RangeSet {
+        let in_space = |space| self.0.get(&space).cloned().unwrap_or_default();
+        match view.source.reach {
+            Reach::Namespace => in_space(Space::Namespace),
+            Reach::Duty(duty) if !in_space(Space::Cluster).contains(hash_name(duty)) => RangeSet::default(),
+            Reach::Duty(_) | Reach::Everywhere => RangeSet::everything(),
+        }
+    }
+}

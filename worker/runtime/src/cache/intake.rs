@@ -1,0 +1,117 @@
+//! Takes one feed's items into the cache: each of the feed's readers is a view, which decodes what is its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bulkhead_feeds::{ApiError, Event, EventType, Item, Object, Piece, Ranges, Snapshot};
+use bulkhead_model::ranges::RangeSet;
+
+use super::source::uid_of;
+use super::store::{Cache, News};
+use super::table::Listed;
+use super::view::CachedView;
+use crate::home::Home;
+
+pub struct Intake {
+    cache: Arc<Cache>,
+    views: Vec<Arc<CachedView>>,
+    /// The snapshot that is coming in: its ranges, and each view's objects so far.
+    awaited: Ranges,
+    listed: Vec<HashMap<Option<Home>, Listed>>,
+}
+
+impl Intake {
+    pub fn new(cache: Arc<Cache>, views: Vec<Arc<CachedView>>) -> Self {
+        Self {
+            cache,
+            listed: views.iter().map(|_| HashMap::new()).collect(),
+            views,
+            awaited: Ranges::default(),
+        }
+    }
+
+    pub fn take(&mut self, item: Item) {
+        match item {
+            Item::Event(event) => {
+                for (reader, view) in self.views.iter().enumerate() {
+                    if event.readers.contains(reader) {
+                        self.observe(view, &event);
+                    }
+                    view.advance(event.object.header.version);
+                }
+            }
+            Item::Progress(version) => self.views.iter().for_each(|view| view.advance(version)),
+            Item::Snapshot(Piece::Begin(ranges)) => {
+                self.awaited = ranges;
+                self.listed.fill_with(HashMap::new);
+            }
+            Item::Snapshot(Piece::Object(object)) => self.collect(&object),
+            Item::Snapshot(Piece::End(snapshot)) => self.merge(&snapshot),
+            Item::Narrowed(kept) => {
+                self.views
+                    .iter()
+                    .enumerate()
+                    .for_each(|(reader, view)| self.cache.narrow(view, &kept.of(reader)));
+            }
+            Item::Reset => self.views.iter().for_each(|view| self.cache.reset(view)),
+            Item::Trouble(trouble) => self.report(trouble),
+        }
+    }
+
+    fn observe(&self, view: &Arc<CachedView>, Event { what, object, .. }: &Event) {
+        let (header, is_deletion) = (&object.header, *what == EventType::Deleted);
+        let partition = self.cache.partition(view.home_of(&header.namespace, &header.name).as_ref());
+        // An echo of our own write counts as load too, as it does for the standby.
+        partition.activity(1);
+        if !is_deletion && self.cache.has_already(view, &partition, header) {
+            return;
+        }
+        let present = if is_deletion { None } else { view.source.decode(header, object.encoded()) };
+        let news = present.map_or_else(|| News::Gone(uid_of(object.encoded())), News::Present);
+        self.cache.observe(view, partition, header, news);
+    }
+
+    fn collect(&mut self, object: &Object) {
+        let (header, readers) = (&object.header, self.awaited.readers_of(object.header.hash()));
+        for (reader, view) in self.views.iter().enumerate().filter(|(reader, _)| readers.contains(*reader)) {
+            if let Some(decoded) = view.source.decode(header, object.encoded()) {
+                let home =
+                    self.listed[reader].entry(view.home_of(&header.namespace, &header.name)).or_default();
+                home.insert(view.key_of(&header.namespace, &header.name).into(), decoded);
+            }
+        }
+    }
+
+    fn merge(&mut self, snapshot: &Snapshot) {
+        for (reader, view) in self.views.iter().enumerate() {
+            let (ranges, mut listed) = (snapshot.ranges.of(reader), std::mem::take(&mut self.listed[reader]));
+            let is_divided = view.space() == Some(bulkhead_model::shard::Space::Namespace);
+            // A part of its objects is of no use to a view whose one home needs them all.
+            if ranges.is_empty() || (!is_divided && ranges != RangeSet::everything()) {
+                continue;
+            }
+            listed.retain(|home, _| home.as_ref().is_none_or(|home| ranges.contains(home.hash)));
+            self.cache.merge(view, &ranges, listed, snapshot.version, snapshot.sent);
+            snapshot
+                .newer
+                .iter()
+                .filter(|event| event.readers.contains(reader))
+                .for_each(|event| self.observe(view, event));
+            self.cache.mark_synced(view, &ranges);
+        }
+    }
+
+    fn report(&self, trouble: Option<ApiError>) {
+        let mut had_trouble = false;
+        for view in &self.views {
+            had_trouble = std::mem::replace(&mut *view.trouble.lock(), trouble.clone()).is_some();
+        }
+        let kind = self.views.first().map(|view| tracing::field::display(view.kind()));
+        match trouble {
+            Some(error) if !had_trouble => tracing::warn!(kind, %error, "cannot list or watch; retrying"),
+            Some(_) => {}
+            None => tracing::info!(kind, "listed after earlier failures"),
+        }
+        self.cache.announce_warmth();
+    }
+}

@@ -1,0 +1,81 @@
+//! What a view needs from the apiserver, and how it is decoded.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use bulkhead_feeds::{Collection, Detail, Encoded, Header, Kind, Unreadable};
+use serde::Deserialize;
+
+use super::table::Stored;
+use crate::object::{Meta, MetaOnly, Reach, Uid, Undecoded, View};
+
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub view: TypeId,
+    pub collection: Collection,
+    pub reach: Reach,
+    /// `None` for an object that does not belong in the view.
+    decode: fn(Encoded<'_>) -> Result<Option<Stored>, Unreadable>,
+}
+
+impl Source {
+    pub fn of<T: View>() -> Self {
+        let detail = match (T::METADATA_ONLY, T::PROTOBUF) {
+            (true, _) => Detail::Metadata,
+            (_, true) => Detail::KnownFields,
+            _ => Detail::AllFields,
+        };
+        Self {
+            view: TypeId::of::<T>(),
+            collection: Collection { kind: T::kind(), field_selector: T::FIELD_SELECTOR, detail },
+            reach: T::reach(),
+            decode: |encoded| {
+                let mut view: T = encoded.decode()?;
+                view.trim();
+                Ok(view.belongs().then(|| Arc::new(view) as Stored))
+            },
+        }
+    }
+
+    pub fn metadata_of(kind: Kind) -> Self {
+        Self {
+            view: TypeId::of::<MetaOnly>(),
+            collection: Collection::metadata_of(kind),
+            reach: Reach::usual_for(kind),
+            decode: |encoded| Ok(Some(Arc::new(MetaOnly { meta: bare_metadata(encoded)? }))),
+        }
+    }
+
+    /// Whether this source has every object that `metadata_of` its kind would have.
+    pub fn is_whole(&self) -> bool {
+        self.collection.field_selector.is_none() && self.reach == Reach::usual_for(self.collection.kind)
+    }
+
+    /// `None` for an object that does not belong. One that cannot be decoded is kept, as far as it can be.
+    pub fn decode(&self, header: &Header, encoded: Encoded<'_>) -> Option<Stored> {
+        (self.decode)(encoded).unwrap_or_else(|error| {
+            let Header { name, namespace, version, .. } = header.clone();
+            tracing::warn!(kind = %self.collection.kind, namespace = &*namespace, name = &*name, %error, "cannot decode an object");
+            let identity = |_| Meta { name, namespace, version, uid: uid_of(encoded), ..Meta::default() };
+            Some(Arc::new(Undecoded(bare_metadata(encoded).unwrap_or_else(identity))))
+        })
+    }
+}
+
+/// Without annotations.
+fn bare_metadata(encoded: Encoded<'_>) -> Result<Meta, Unreadable> {
+    Ok(Meta { annotations: Default::default(), ..encoded.decode::<MetaOnly>()?.meta })
+}
+
+/// Empty if it has none.
+pub fn uid_of(encoded: Encoded<'_>) -> Uid {
+    #[derive(Deserialize)]
+    struct Outer {
+        metadata: Inner,
+    }
+    #[derive(Deserialize)]
+    struct Inner {
+        uid: Uid,
+    }
+    encoded.decode::<Outer>().map(|object| object.metadata.uid).unwrap_or_default()
+}

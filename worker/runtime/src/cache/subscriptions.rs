@@ -1,0 +1,110 @@
+//! Which views share a feed, and the task that follows it for them.
+
+use std::sync::Arc;
+
+use bulkhead_feeds::{Collection, Feeds, Subscription};
+use futures::StreamExt;
+use tokio::sync::watch;
+
+use super::intake::Intake;
+use super::store::Cache;
+use super::view::CachedView;
+
+/// One task for each collection that the declared views need. With `caches_every_kind`, the metadata of their kinds
+/// comes from the same feeds.
+pub fn subscribe_to_known_views(
+    cache: &Arc<Cache>,
+    feeds: &dyn Feeds,
+    caches_every_kind: bool,
+) -> Vec<impl Future<Output = ()> + use<>> {
+    let mut views = cache.declared_views().to_vec();
+    for kind in cache.declared_views().iter().map(|view| view.kind()).filter(|_| caches_every_kind) {
+        if cache.whole_view(kind).is_none() {
+            views.push(cache.add_metadata_view(kind));
+        }
+    }
+    group(&views)
+        .into_iter()
+        .map(|(collection, views)| subscribe(cache.clone(), feeds, collection, views))
+        .collect()
+}
+
+/// A kind's views read one feed of the whole kind, in as much detail as any of them needs. A narrowed view keeps a
+/// feed of its own only if that one lacks its detail, so that nobody is sent all Secrets for the sake of a few.
+fn group(views: &[Arc<CachedView>]) -> Vec<(Collection, Vec<Arc<CachedView>>)> {
+    let mut groups: Vec<(Collection, Vec<_>)> = Vec::new();
+    for view in views {
+        let own = view.source.collection;
+        let whole = views.iter().map(|other| other.source.collection).filter(|other| {
+            other.kind == own.kind && other.field_selector.is_none() && other.detail >= own.detail
+        });
+        let collection = whole.max_by_key(|whole| whole.detail).unwrap_or(own);
+        match groups.iter_mut().find(|(known, _)| *known == collection) {
+            Some((_, views)) => views.push(view.clone()),
+            None => groups.push((collection, vec![view.clone()])),
+        }
+    }
+    groups
+}
+
+pub(super) fn subscribe(
+    cache: Arc<Cache>,
+    feeds: &dyn Feeds,
+    collection: Collection,
+    views: Vec<Arc<CachedView>>,
+) -> impl Future<Output = ()> + use<> {
+    let mut held = cache.held();
+    let (demands, demand) = watch::channel(held.borrow_and_update().demand(&views));
+    let mut feed = feeds.subscribe(Subscription {
+        collection,
+        demand,
+        after: None,
+        // What every worker keeps is not listed again before a namespace's writes.
+        may_start_old: views.iter().all(|view| view.space().is_some()),
+        is_essential: views.iter().any(|view| view.is_declared),
+    });
+    // After subscribing, so that an era which begins meanwhile is either this one or announced by the feed.
+    views.iter().for_each(|view| view.begin_era());
+    let mut intake = Intake::new(cache, views.clone());
+    async move {
+        loop {
+            tokio::select! {
+                biased;
+                Ok(()) = held.changed() => {
+                    let next = held.borrow_and_update().demand(&views);
+                    demands.send_if_modified(|demand| std::mem::replace(demand, next) != *demand);
+                }
+                Some(item) = feed.next() => intake.take(item),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_feeds::{Detail, Kind};
+
+    use super::*;
+    use crate::cache::source::Source;
+
+    #[test]
+    fn views_share_a_feed_unless_that_would_send_more_detail_of_all_objects() {
+        let view = |field_selector, detail| {
+            let mut source = Source::metadata_of(Kind::NAMESPACE);
+            source.collection = Collection { field_selector, detail, ..source.collection };
+            CachedView::new(source, true, Arc::default())
+        };
+        let shape = |views: &[_]| -> Vec<_> {
+            group(views).into_iter().map(|(it, views)| (it.field_selector, it.detail, views.len())).collect()
+        };
+        let (metadata, narrowed) = (view(None, Detail::Metadata), view(Some("a=b"), Detail::KnownFields));
+        assert_eq!(
+            shape(&[metadata.clone(), narrowed.clone()]),
+            [(None, Detail::Metadata, 1), (Some("a=b"), Detail::KnownFields, 1)]
+        );
+        assert_eq!(
+            shape(&[metadata, narrowed, view(None, Detail::KnownFields)]),
+            [(None, Detail::KnownFields, 3)]
+        );
+    }
+}

@@ -1,0 +1,141 @@
+//! A view as the cache keeps it: where its objects go, which homes are filled, and how far its feed has come.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use bulkhead_feeds::{ApiError, Era, History, Kind, Subset, Version};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::Space;
+use parking_lot::{Mutex, RwLock};
+
+use super::source::Source;
+use crate::home::Home;
+use crate::limits::Turns;
+use crate::object::{Reach, qualified};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ViewId(u32);
+
+pub struct CachedView {
+    pub id: ViewId,
+    pub source: Source,
+    /// Whether a controller names it, as opposed to reading the metadata of every kind.
+    pub is_declared: bool,
+    position: AtomicU64,
+    /// The homes whose tables are filled and follow the feed, and in which era. A view that is not divided by
+    /// namespace has all hashes or none.
+    synced: RwLock<(Era, RangeSet)>,
+    history: Arc<History>,
+    /// Why its feed brings nothing at present.
+    pub trouble: Mutex<Option<ApiError>>,
+    /// Held while one home is listed again.
+    pub listing: Turns<Option<Home>>,
+}
+
+/// The views that controllers name, each once.
+#[derive(Default)]
+pub struct Views {
+    pub history: Arc<History>,
+    pub declared: Vec<Arc<CachedView>>,
+}
+
+impl Views {
+    pub fn declare(&mut self, source: Source) -> Arc<CachedView> {
+        let known = self.declared.iter().find(|view| view.source.view == source.view).cloned();
+        known.unwrap_or_else(|| {
+            self.declared.push_mut(CachedView::new(source, true, self.history.clone())).clone()
+        })
+    }
+}
+
+impl CachedView {
+    pub(super) fn new(source: Source, is_declared: bool, history: Arc<History>) -> Arc<Self> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        Arc::new(Self {
+            id: ViewId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
+            source,
+            is_declared,
+            position: AtomicU64::new(0),
+            synced: RwLock::default(),
+            history,
+            trouble: Mutex::default(),
+            listing: Turns::default(),
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.source.collection.kind
+    }
+
+    /// The feed has delivered everything up to this version.
+    pub fn position(&self) -> Version {
+        Version(self.position.load(Ordering::Acquire))
+    }
+
+    pub fn advance(&self, position: Version) {
+        self.position.store(position.0, Ordering::Release);
+    }
+
+    /// Nothing, from the moment that an era ends, although the feed may not have said so yet.
+    pub fn synced(&self) -> RangeSet {
+        let (era, ranges) = &*self.synced.read();
+        if *era == self.history.era() { ranges.clone() } else { RangeSet::default() }
+    }
+
+    pub fn is_synced(&self, home: Option<&Home>) -> bool {
+        let (era, ranges) = &*self.synced.read();
+        ranges.contains(home.map_or(0, |home| home.hash)) && *era == self.history.era()
+    }
+
+    pub fn change_synced(&self, change: impl FnOnce(&RangeSet) -> RangeSet) {
+        let (_, ranges) = &mut *self.synced.write();
+        *ranges = change(ranges);
+    }
+
+    /// What is synced from here on belongs to the present era.
+    pub(super) fn begin_era(&self) {
+        *self.synced.write() = (self.history.era(), RangeSet::default());
+    }
+
+    /// The space that divides this view's objects; `None` if every worker has them all.
+    pub fn space(&self) -> Option<Space> {
+        match self.source.reach {
+            Reach::Namespace => Some(Space::Namespace),
+            Reach::Duty(_) => Some(Space::Cluster),
+            Reach::Everywhere => None,
+        }
+    }
+
+    /// Whether its objects are the namespaces themselves.
+    pub fn stands_for_homes(&self) -> bool {
+        self.source.reach == Reach::Namespace && !self.kind().namespaced
+    }
+
+    pub fn home_of(&self, namespace: &str, name: &str) -> Option<Home> {
+        let home = match self.source.reach {
+            Reach::Duty(duty) => duty,
+            _ if self.kind().namespaced => namespace,
+            _ => name,
+        };
+        self.space().map(|space| Home::new(space, home))
+    }
+
+    pub fn key_of<'a>(&self, namespace: &str, name: &'a str) -> Cow<'a, str> {
+        match self.source.reach {
+            Reach::Duty(_) | Reach::Everywhere if self.kind().namespaced => {
+                qualified(namespace, name).into_string().into()
+            }
+            _ => name.into(),
+        }
+    }
+
+    /// The list that returns exactly one home's objects.
+    pub fn subset_for<'a>(&self, home: Option<&'a Home>) -> Subset<'a> {
+        match home.filter(|_| self.source.reach == Reach::Namespace) {
+            Some(home) if self.kind().namespaced => Subset { namespace: &home.name, name: "" },
+            Some(home) => Subset { namespace: "", name: &home.name },
+            None => Subset::default(),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The dispatcher: turns the cache's changes into queued keys, calls the reconcilers, and hands their plans to the
+//! writer.
+
+mod execute;
+mod pass;
+mod planning;
+mod queue;
+mod router;
+mod runner;
+mod setting;
+
+pub use pass::dispatch;
+pub use router::Router;
+pub use runner::Runner;
+pub use setting::Dispatcher;

@@ -1,0 +1,195 @@
+//! The runtime as a worker process sees it: start it, and tell it which shards to hold.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_feeds::{Api, ApiError, ApiServer, Feeds};
+use bulkhead_model::ids::IncarnationId;
+use bulkhead_model::shard::{HashRange, Shard};
+use bulkhead_support::health::{Check, Readiness};
+use bulkhead_support::host::{Holding, KeyLoad, Released, Role, ShardHost};
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::Instant;
+
+use super::checks::{check_apiserver, check_caches};
+use super::load::Scales;
+use crate::cache::{Cache, CachedView, HeldRanges, Live, Views, follow_discovery, subscribe_to_known_views};
+use crate::dispatcher::{Dispatcher, Router, Runner, dispatch};
+use crate::limits::RateLimit;
+use crate::metrics::Metrics;
+use crate::reconciler::{Controller, Gate};
+use crate::writer::{Ownership, Sender, Writer};
+
+const SWEEP_PERIOD: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// For traces.
+    pub worker: String,
+    /// For each controller.
+    pub writes_in_flight: NonZeroUsize,
+    pub rate_limit: Option<RateLimit>,
+    /// Whether lists and watches may be protobuf.
+    pub protobuf: bool,
+    /// Only those count whose kinds some controller caches.
+    pub gates: &'static [Gate],
+}
+
+pub struct Runtime {
+    feeds: Arc<dyn Feeds>,
+    cache: Arc<Cache>,
+    router: Arc<Router>,
+    dispatcher: Arc<Dispatcher>,
+    ownership: Arc<Ownership>,
+    scales: Scales,
+    apiserver_check: Check,
+    caches_check: Check,
+}
+
+impl Runtime {
+    /// Nothing happens until [`Runtime::run`].
+    pub fn new(
+        client: kube::Client,
+        controllers: Vec<Controller>,
+        options: &Options,
+        readiness: &Readiness,
+        registry: &mut Registry,
+    ) -> Self {
+        let (api, metrics) = (Api::new(client, options.protobuf, registry), Metrics::new(registry));
+        let (mut views, ownership) = (Views::default(), Arc::<Ownership>::default());
+        let history = views.history.clone();
+        let runner = |controller| {
+            Runner::new(controller, &mut views, options.writes_in_flight, options.rate_limit, &metrics)
+        };
+        let runners = controllers.into_iter().map(runner).map(Arc::new).collect();
+
+        let feeds = Arc::new(ApiServer::new(api.clone(), history.clone()));
+        let router = Arc::new(Router { runners, gates: options.gates, ownership: ownership.clone() });
+        let cache = Arc::new(Cache::new(views, router.clone()));
+        let live = Live { api: api.clone(), cache: cache.clone() };
+        let sender = Sender { api, ownership: ownership.clone(), history };
+        let writer = Writer::new(sender, live.clone(), metrics.clone()).into();
+        let dispatcher =
+            Dispatcher { worker: options.worker.clone(), live, writer, contact: Arc::default(), metrics };
+        Self {
+            feeds,
+            cache,
+            scales: Scales::new(&router.runners),
+            router,
+            dispatcher: dispatcher.into(),
+            ownership,
+            apiserver_check: readiness.check("apiserver"),
+            caches_check: readiness.check("caches"),
+        }
+    }
+
+    /// Works until it is dropped. It returns only if one of its own tasks has died, which is a bug; the process
+    /// should then exit, so that its shards go to a worker that is whole.
+    pub async fn run(&self) -> JoinError {
+        let (mut tasks, api) = (JoinSet::new(), &self.dispatcher.live.api);
+        let controllers = || self.router.runners.iter().map(|runner| &runner.controller);
+        let caches_every_kind = controllers().any(Controller::watches_all_kinds);
+        for subscription in subscribe_to_known_views(&self.cache, &*self.feeds, caches_every_kind) {
+            tasks.spawn(subscription);
+        }
+        if controllers().any(|controller| controller.uses_discovery) {
+            tasks.spawn(follow_discovery(
+                self.cache.clone(),
+                api.clone(),
+                self.feeds.clone(),
+                caches_every_kind,
+            ));
+        }
+        for runner in &self.router.runners {
+            tasks.spawn(dispatch(self.dispatcher.clone(), runner.clone()));
+        }
+        let ownership = self.ownership.clone();
+        tasks.spawn(async move { ownership.enforce_deadline().await });
+        tasks.spawn(sweep(self.router.clone(), self.dispatcher.clone()));
+        tasks.spawn(check_apiserver(
+            api.clone(),
+            self.dispatcher.contact.clone(),
+            self.apiserver_check.clone(),
+        ));
+        tasks.spawn(check_caches(self.cache.clone(), self.caches_check.clone()));
+        loop {
+            if let Some(Err(death)) = tasks.join_next().await {
+                return death;
+            }
+        }
+    }
+
+    fn forget_what_is_lost(&self) {
+        self.dispatcher.metrics.readings.retain(|home| self.ownership.owns(home));
+        self.router.forget_lost_keys();
+    }
+
+    /// Seeding a large shard takes a while, and the caller has heartbeats to send.
+    fn seed_aside(&self, seed: impl FnOnce(&Router, &Cache) + Send + 'static) {
+        let (router, cache) = (self.router.clone(), self.cache.clone());
+        tokio::task::spawn_blocking(move || seed(&router, &cache));
+    }
+}
+
+impl ShardHost for Runtime {
+    fn renew(&self, incarnation: &IncarnationId, deadline: Instant) -> bool {
+        self.ownership.renew(incarnation, deadline)
+    }
+
+    fn permit(&self, lease: &str, deadline: Instant, late_writes_until: Instant) {
+        for runner in self.router.runners.iter().filter(|runner| runner.controller.lease() == Some(lease)) {
+            if runner.author.permit.extend(deadline, late_writes_until) {
+                let runner = runner.clone();
+                self.seed_aside(move |router, cache| router.seed(cache, &runner, HashRange::ALL, None));
+            }
+        }
+    }
+
+    fn revoke(&self) {
+        self.ownership.revoke();
+        self.forget_what_is_lost();
+    }
+
+    fn hold(&self, holdings: &[Holding]) {
+        let gained = self.ownership.hold(holdings);
+        self.cache.hold(HeldRanges::new(holdings));
+        self.forget_what_is_lost();
+        self.seed_aside(move |router, cache| {
+            gained.into_iter().for_each(|(space, range)| router.seed_after_gain(cache, space, range));
+        });
+    }
+
+    async fn release(&self, shard: &Shard) -> Released {
+        self.dispatcher.writer.release(shard).await
+    }
+
+    fn is_warm(&self, shard: &Shard) -> bool {
+        let held = HeldRanges::new(&[Holding { shard: shard.clone(), role: Role::Standby }]);
+        let is_filled =
+            |view: &CachedView| held.wanted_by(view).iter().all(|range| view.synced().covers(range));
+        // A kind that the apiserver refuses to list would otherwise hold up every move for ever.
+        let is_refused = |view: &CachedView| view.trouble.lock().as_ref().is_some_and(ApiError::is_refusal);
+        self.cache.declared_views().iter().all(|view| is_filled(view) || is_refused(view))
+    }
+
+    fn warmth_changes(&self) -> watch::Receiver<()> {
+        self.cache.warmth()
+    }
+
+    fn loads(&self, shard: &Shard) -> Vec<KeyLoad> {
+        self.scales.loads(&self.cache, shard)
+    }
+}
+
+async fn sweep(router: Arc<Router>, dispatcher: Arc<Dispatcher>) {
+    loop {
+        tokio::time::sleep(SWEEP_PERIOD).await;
+        dispatcher.live.cache.sweep();
+        dispatcher.writer.sweep();
+        router.sweep();
+        dispatcher.metrics.cached_objects.set(dispatcher.live.cache.object_count() as i64);
+    }
+}
