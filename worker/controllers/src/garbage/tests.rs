@@ -229,7 +229,10 @@ fn unresolvable_references() -> impl Iterator<Item = Value> {
 fn set_and_pod(set: Value, reference: Value) -> Fixture {
     let mut fixture = fixture(in_namespaces(), [(PODS, object("p", &[reference]))]);
     fixture.serve(SETS, &[], true).add_any(SETS, object("a", &[]).with(set));
-    fixture.answer("/apis/apps/v1/replicasets?fieldSelector=metadata.name%3Da", Ok(json!({"items": []})));
+    for name in ["a", "b"] {
+        let namesakes = format!("/apis/apps/v1/replicasets?fieldSelector=metadata.name%3D{name}");
+        fixture.answer(&namesakes, Ok(json!({"items": []})));
+    }
     fixture
 }
 
