@@ -23,8 +23,8 @@ const TAINTED_CONDITIONS: [(&str, Truth, &str); 6] = [
 ];
 
 pub fn no_schedule_taints(node: &Node, now: Timestamp) -> Option<Write> {
-    let by_condition = TAINTED_CONDITIONS
-        .map(|(name, status, key)| (key, node.condition(name).is_some_and(|held| held.status == status)));
+    let by_condition =
+        TAINTED_CONDITIONS.map(|(name, status, key)| (key, node.status_of(name) == Some(status)));
     let mut taints = node.spec.taints.to_vec();
     for (key, is_wanted) in by_condition.into_iter().chain([(UNSCHEDULABLE, node.spec.unschedulable)]) {
         let is_this = |taint: &Taint| taint.key == key && taint.effect == NO_SCHEDULE;

@@ -1,22 +1,36 @@
 //! Deletes the pods that do not tolerate their node's NoExecute taints, or no longer do.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, Uid, View, World, Write};
+use bulkhead_runtime::{
+    Change, Controller, Event, Keys, Outcome, Plan, Scope, Target, Uid, View, World, Write,
+};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::taint_times::{self, FIRST_SEEN, FirstSeen};
-use super::{after, go_on_with, wake_if_pods_here};
+use super::countdown::{self, Countdown, Earlier, Verdict};
+use super::taint_times::{FIRST_SEEN, Record};
+use super::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
 use crate::common::conditions::{DISRUPTION_TARGET, Truth, disruption_target};
 use crate::common::taints::{NO_EXECUTE, Taint};
+use crate::views::pod::EVICTION_COUNTDOWN;
 use crate::views::{Node, Pod};
 
 const REASON: &str = "DeletionByTaintManager";
 
-/// The pods whose time is running, so that a reprieve can be announced.
-struct Doomed(BTreeSet<Uid>);
+/// Every pod that the last pass judged, with its countdown if one was running.
+#[derive(Default)]
+struct Judged(BTreeMap<Uid, Option<Countdown>>);
+
+impl Judged {
+    fn of(&self, pod: &Pod) -> Earlier {
+        match self.0.get(&pod.meta.uid) {
+            None => Earlier::Nothing,
+            Some(None) => Earlier::NoLimit,
+            Some(Some(countdown)) => Earlier::Running(*countdown),
+        }
+    }
+}
 
 pub fn controller(name: &'static str) -> Controller {
     Controller::new(name, Scope::Namespace, reconcile)
@@ -36,70 +50,63 @@ fn alters_evictions(change: &Change<'_, Node>) -> bool {
 }
 
 fn wake_node_of_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
-    keys.add_all(
-        change
-            .new
-            .and_then(|pod| world.get::<Node>(pod.node()?))
-            .filter(|node| !evicting_taints(node).is_empty()),
-    );
+    let Some((pod, node)) = change.new.and_then(|pod| Some((pod, pod.node()?))) else { return };
+    let is_tainted = world.get::<Node>(node).is_some_and(|node| !evicting_taints(node).is_empty());
+    if is_tainted || pod.meta.annotations.has(EVICTION_COUNTDOWN) {
+        keys.add(node);
+    }
 }
 
 fn reconcile(name: &str, world: &World<'_>) -> Outcome {
-    let now = world.now();
-    let mut pods = world.indexed::<Pod>(Pod::on_node(name));
+    let (now, node) = (world.now(), world.get::<Node>(name));
+    let mut pods = readable_pods_on(name, world);
     pods.retain(|pod| !pod.meta.is_deleting());
-    let mut times = deadlines(&pods, world.get::<Node>(name));
-    if times.iter().flatten().any(|time| *time <= now) {
-        times = deadlines(&pods, world.live::<Node>(name)?.as_ref());
+    let before = world.memory::<Judged>().unwrap_or_default();
+    let judge_all = |node: Option<&Node>| -> Vec<Verdict> {
+        let (taints, record) = node.map(|node| (evicting_taints(node), Record::of(node))).unwrap_or_default();
+        pods.iter().map(|pod| countdown::judge(pod, &taints, &record, before.of(pod), now)).collect()
+    };
+    let mut verdicts = judge_all(node);
+    if verdicts.iter().any(|verdict| verdict.is_due(now)) {
+        verdicts = judge_all(world.live::<Node>(name)?.as_ref());
     }
 
-    let before = world.memory::<Doomed>();
-    let (mut plan, mut doomed, mut due) = (Plan::new(), BTreeSet::new(), Vec::new());
-    for (pod, time) in pods.into_iter().zip(times) {
-        match time {
-            Some(time) if time <= now => due.push(pod),
-            Some(time) => {
-                plan.wake_at(time);
-                doomed.insert(pod.meta.uid.clone());
+    let (mut plan, mut judged, mut due, mut notes) = (Plan::new(), Judged::default(), Vec::new(), Vec::new());
+    for (pod, verdict) in pods.into_iter().zip(verdicts) {
+        let running = match (verdict, before.of(pod)) {
+            (Verdict::Limited { countdown, deadline }, _) => {
+                plan.wake_at((deadline > now).then_some(deadline));
+                Some(countdown)
             }
-            None if before.as_ref().is_some_and(|before| before.0.contains(&pod.meta.uid)) => {
-                plan.event(notice(pod, "Cancelling deletion of"))
+            (Verdict::Stays, Earlier::Running(_)) => {
+                plan.event(notice(pod, "Cancelling deletion of"));
+                None
             }
-            None => {}
+            _ => None,
+        };
+        judged.0.insert(pod.meta.uid.clone(), running);
+        match verdict.is_due(now) {
+            true => due.push(eviction(pod, now)),
+            false => notes.extend(countdown::store(pod, running)),
         }
     }
-    if !doomed.is_empty() {
-        plan.remember(Doomed(doomed));
+    if node.is_some_and(|node| !evicting_taints(node).is_empty()) {
+        plan.remember(judged);
+        for pod in world.unreadable::<Pod>() {
+            let message = "The pod cannot be decoded, so no NoExecute taint evicts it";
+            plan.event(Event::warning(Target::new(Pod::KIND, pod), "EvictionWithheld", message).once());
+        }
     }
-    plan.in_parallel(due.iter().filter_map(|pod| mark(pod, now)));
-    // The version guards against a toleration that was added a moment ago.
-    let delete = |pod: &&Pod| Write::delete_if_unchanged(*pod).announce(notice(pod, "Marking for deletion"));
-    plan.in_parallel(due.iter().map(delete));
-    go_on_with(due.iter().filter(|pod| is_marked(pod)).map(delete).collect(), due.len(), &mut plan);
+    plan_removals(due.into_iter(), &mut plan);
+    plan.regardless();
+    plan.in_parallel(notes);
     Ok(plan)
 }
 
-fn deadlines(pods: &[&Pod], node: Option<&Node>) -> Vec<Option<Timestamp>> {
-    let (taints, first_seen) =
-        node.map(|node| (evicting_taints(node), taint_times::stored(node))).unwrap_or_default();
-    pods.iter().map(|pod| taints.iter().filter_map(|taint| deadline(pod, taint, &first_seen)).min()).collect()
-}
-
-/// When a pod stops tolerating a taint. `None` if it never does, or the taint's time is not stored yet.
-fn deadline(pod: &Pod, taint: &Taint, first_seen: &FirstSeen) -> Option<Timestamp> {
-    let Some(toleration) = pod.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint)) else {
-        return Some(Timestamp::MIN);
-    };
-    let Ok(seconds @ 1..) = u64::try_from(toleration.toleration_seconds?) else {
-        return Some(Timestamp::MIN);
-    };
-    let bound = pod
-        .condition("PodScheduled")
-        .and_then(|scheduled| scheduled.last_transition_time)
-        .unwrap_or(pod.meta.created);
-    // Stored times are cut to the second, and no pod is to get less than it asked for.
-    let start = after(bound, Duration::from_secs(1))?.max(*first_seen.get(&taint.key)?);
-    after(start, Duration::from_secs(seconds))
+fn eviction(pod: &Pod, now: Timestamp) -> Removal {
+    // The version guards against a toleration that was added a moment ago.
+    let delete = Write::delete_if_unchanged(pod).announce(notice(pod, "Marking for deletion"));
+    Removal { mark: mark(pod, now), delete: Some(delete) }
 }
 
 fn is_marked(pod: &Pod) -> bool {
@@ -120,12 +127,13 @@ fn notice(pod: &Pod, what: &str) -> Event {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_runtime::testing::{Fixture, ago};
+    use bulkhead_runtime::testing::{Fixture, NOW, ago};
     use serde_json::Value;
 
     use super::*;
     use crate::common::test_objects::{Edit, ready_pod};
-    use crate::nodes::test_nodes::{no_execute, node};
+    use crate::nodes::conditions::{NOT_READY, UNREACHABLE};
+    use crate::nodes::test_nodes::{first_seen, no_execute, node, swapped_in, unreadable};
 
     const EVICT: [&str; 2] = ["patch pods/status a", "delete pods a"];
 
@@ -185,7 +193,106 @@ mod tests {
         let marked = json!({"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}});
         let mut fixture = fixture(ready_pod("a", "web"));
         let planned = fixture.add::<Pod>(ready_pod("b", "web").with(marked)).reconcile("node-1");
-        let refusal = bulkhead_runtime::ApiError::new(403, "Forbidden", "");
-        assert_eq!(fixture.after_failure(&planned, &refusal).actions(), ["delete pods b"]);
+        assert_eq!(planned.actions_despite("patch pods/status a"), ["delete pods b"]);
+        assert_eq!(planned.actions_despite("delete pods b"), EVICT);
+    }
+
+    #[test]
+    fn a_pod_that_cannot_be_read_is_kept_and_keeps_no_other() {
+        let mut fixture = fixture(ready_pod("a", "web"));
+        let planned = fixture.add::<Pod>(ready_pod("b", "web").with(unreadable())).reconcile("node-1");
+        assert_eq!(planned.actions(), EVICT);
+        assert!(planned.events[0].starts_with("Warning EvictionWithheld"));
+    }
+
+    /// When a pod with these tolerations goes from a node with this patch. `None` for now.
+    fn deadline(tolerations: Value, tainted: Value) -> Option<Timestamp> {
+        let mut fixture = fixture(ready_pod("a", "web").with(json!({"spec": {"tolerations": tolerations}})));
+        fixture.add::<Node>(node("node-1", "False", 0).with(tainted)).reconcile("node-1").wake_at
+    }
+
+    fn any_value(key: &str, seconds: impl Into<Option<i64>>) -> Value {
+        json!({"key": key, "operator": "Exists", "tolerationSeconds": seconds.into()})
+    }
+
+    #[test]
+    fn time_under_the_twin_taint_counts_only_if_it_was_limited() {
+        let after_the_swap = |unreachable: Option<i64>, not_ready: i64| {
+            let tolerations = json!([any_value(UNREACHABLE, unreachable), any_value(NOT_READY, not_ready)]);
+            deadline(tolerations, swapped_in(NOT_READY, ago(100), ago(5)))
+        };
+        assert_eq!(after_the_swap(None, 15), Some(ago(-10)));
+        assert_eq!(after_the_swap(Some(300), 300), Some(ago(-200)));
+        assert_eq!(after_the_swap(Some(300), 15), Some(ago(-200)));
+    }
+
+    #[test]
+    fn time_under_another_value_counts_only_if_the_pod_cannot_tell_them_apart() {
+        let hardened = |recorded: &str| {
+            let taints = json!([{"key": "drain", "value": "hard", "effect": NO_EXECUTE}]);
+            first_seen(json!({"drain": ago(100), recorded: ago(5)})).with(json!({"spec": {"taints": taints}}))
+        };
+        let picky = json!([{"key": "drain", "value": "soft"}, any_value("drain", 15)]);
+        assert_eq!(deadline(picky.clone(), hardened("drain=hard")), Some(ago(-10)));
+        assert_eq!(deadline(picky, hardened("drain=soft")), Some(ago(-15)));
+        assert_eq!(deadline(json!([any_value("drain", 300)]), hardened("drain=hard")), Some(ago(-200)));
+    }
+
+    #[test]
+    fn a_further_taint_that_is_tolerated_does_not_shorten_a_countdown() {
+        let taints = ["old", "new"].map(|key| json!({"key": key, "effect": NO_EXECUTE}));
+        let both =
+            first_seen(json!({"old": ago(100), "new": ago(50)})).with(json!({"spec": {"taints": taints}}));
+        assert_eq!(deadline(json!([any_value("old", 300), any_value("new", 0)]), both), Some(ago(-200)));
+    }
+
+    fn edited(seconds: Option<i64>, generation: i64) -> Value {
+        tolerating(seconds).with(json!({"metadata": {"generation": generation}}))
+    }
+
+    #[test]
+    fn a_limit_that_is_added_counts_from_then_also_across_a_move() {
+        let mut watching = fixture(tolerating(None));
+        watching.reconcile("node-1").assert_does_nothing();
+        watching.add::<Pod>(edited(Some(15), 2));
+        let note = |mut fixture: Fixture| {
+            let planned = fixture.reconcile("node-1");
+            assert_eq!((planned.actions(), planned.wake_at), (vec!["patch pods/status a"], Some(ago(-15))));
+            planned.writes[0].body.clone()
+        };
+        let stored = note(watching);
+        assert_eq!(note(fixture(edited(Some(15), 2))), stored);
+        note(fixture(edited(Some(15), 0)));
+
+        let moved_at = |now, generation| {
+            let mut moved = fixture(edited(Some(15), generation).with(stored.clone()));
+            moved.now = now;
+            moved.reconcile("node-1")
+        };
+        moved_at(ago(-14), 2).assert_does_nothing();
+        assert_eq!(moved_at(ago(-15), 2).actions(), EVICT);
+        assert_eq!(moved_at(ago(-15), 4).wake_at, Some(ago(-30)));
+
+        let lifted = fixture(edited(None, 3).with(stored)).reconcile("node-1");
+        assert_eq!(lifted.writes[0].body, json!({"metadata": {"annotations": {EVICTION_COUNTDOWN: null}}}));
+    }
+
+    #[test]
+    fn an_edit_can_prolong_a_running_countdown_but_not_shorten_it() {
+        for (seconds, end) in [(15, 30), (90, 30), (120, 60)] {
+            let mut fixture = fixture(tolerating(Some(90)));
+            fixture.reconcile("node-1").assert_does_nothing();
+            let planned = fixture.add::<Pod>(edited(Some(seconds), 2)).reconcile("node-1");
+            assert_eq!(planned.wake_at, Some(ago(-end)));
+        }
+    }
+
+    #[test]
+    fn a_countdown_that_was_stored_for_an_earlier_taint_does_not_count() {
+        let stale = json!({"since": ago(9000), "seconds": 15, "generation": 2}).to_string();
+        let pod = edited(Some(15), 2).with(json!({"metadata": {"annotations": {EVICTION_COUNTDOWN: stale}}}));
+        let mut fixture = fixture(pod);
+        fixture.add::<Node>(node("node-1", "True", 0).with(no_execute("drain", NOW)));
+        assert_eq!(fixture.reconcile("node-1").wake_at, Some(ago(-15)));
     }
 }

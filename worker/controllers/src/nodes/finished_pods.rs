@@ -59,7 +59,9 @@ pub fn controller(name: &'static str, most: usize) -> Controller {
 
 fn reconcile(world: &World<'_>, most: usize) -> Outcome {
     let mut plan = Plan::new();
-    let surplus = world.count::<FinishedPod>().saturating_sub(most);
+    // A pod that cannot be read may not be finished, so it is kept and does not count.
+    let unreadable = world.unreadable::<FinishedPod>().len();
+    let surplus = world.count::<FinishedPod>().saturating_sub(unreadable).saturating_sub(most);
     if let Some(last) = world.memory::<LastRun>().filter(|last| world.now() < last.0 + PERIOD) {
         plan.wake_at(last.0 + PERIOD);
         plan.remember::<LastRun>(last);
@@ -80,7 +82,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn evicted_pods_go_first_and_then_the_oldest() {
+    fn evicted_pods_go_first_and_then_the_oldest_but_none_that_cannot_be_read() {
         let plan_for = |most| {
             let mut fixture = Fixture::new(controller("test", most));
             let pods = [
@@ -94,6 +96,8 @@ mod tests {
                 fixture
                     .add::<Pod>(json!({"metadata": metadata, "status": {"phase": phase, "reason": reason}}));
             }
+            fixture
+                .add::<Pod>(json!({"metadata": {"name": "odd"}, "status": {"phase": "Failed", "reason": 7}}));
             fixture.reconcile(DUTY)
         };
         plan_for(3).assert_does_nothing();

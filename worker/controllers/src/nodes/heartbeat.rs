@@ -1,7 +1,10 @@
 //! Declares a silent node unreachable, and keeps each node's NoSchedule taints in step with its conditions.
 
+use std::sync::Arc;
+
 use bulkhead_runtime::{
-    Controller, Event, Halt, Kind, Meta, Outcome, Plan, Reach, Scope, Seen, View, World, Write, qualified,
+    Change, Controller, Event, Halt, Keys, Kind, Meta, Outcome, Plan, Reach, Scope, Seen, Uid, View, World,
+    Write, qualified,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -41,50 +44,78 @@ impl View for NodeLease {
     }
 }
 
-/// When the heartbeat in a Node's status was first seen. Others' edits to the Node are no sign of life.
-#[derive(Clone, Copy)]
-struct StatusHeartbeat {
+/// The signs of life that the cache alone does not keep.
+struct Heard {
+    node: Uid,
+    /// The heartbeat in the Node's status, and when it was first seen. Others' edits to the Node are no sign of life.
     reported: Option<Timestamp>,
-    seen: Seen,
+    reported_seen: Seen,
+    /// Since when the Lease has been missing. It may have been renewed until then.
+    lease_lost: Option<Timestamp>,
+}
+
+impl Heard {
+    fn now(node: &Node, has_lease: bool, world: &World<'_>) -> Self {
+        let before = world.memory::<Self>().filter(|before| before.node == node.meta.uid);
+        let reported = node.condition("Ready").and_then(|ready| ready.last_heartbeat_time);
+        let unchanged = before.as_ref().filter(|before| before.reported == reported);
+        let lease_lost = match &before {
+            Some(before) => before.lease_lost.unwrap_or(world.now()),
+            // A node that has never reported is given no new start by a move.
+            None if node.condition("Ready").is_none() => node.meta.created,
+            None => world.now(),
+        };
+        Self {
+            node: node.meta.uid.clone(),
+            reported,
+            reported_seen: unchanged.map_or(node.seen, |before| before.reported_seen),
+            lease_lost: (!has_lease).then_some(lease_lost),
+        }
+    }
 }
 
 pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
     Controller::new(name, Scope::Node, move |node, world| reconcile(node, world, flags))
         .reconciles::<Node>()
-        .reads::<NodeLease>()
+        .watches::<NodeLease>(wake_if_made_or_deleted)
         .may(&["patch"], Node::KIND)
         .may_on(&["patch"], Node::KIND, "status")
+}
+
+fn wake_if_made_or_deleted(change: &Change<'_, NodeLease>, _: &World<'_>, keys: &mut Keys) {
+    if change.alters(|lease| &lease.meta.uid) {
+        keys.add_all(change.sides().take(1));
+    }
 }
 
 fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags) -> Outcome {
     let Some(node) = world.get::<Node>(name) else { return Ok(Plan::new()) };
     let (now, ready) = (world.now(), node.condition("Ready"));
-    let reported = ready.and_then(|ready| ready.last_heartbeat_time);
-    let remembered = world.memory::<StatusHeartbeat>().filter(|known| known.reported == reported);
-    let heartbeat = remembered.map_or(StatusHeartbeat { reported, seen: node.seen }, |known| *known);
+    let lease = world.get::<NodeLease>(&qualified(LEASE_NAMESPACE, name));
+    let heard = Arc::new(Heard::now(node, lease.is_some(), world));
     let mut plan = Plan::new();
-    plan.remember(heartbeat);
+    plan.remember::<Heard>(heard.clone());
 
-    if ready.is_none_or(|ready| ready.status != Truth::Unknown) {
+    if node.status_of("Ready") != Some(Truth::Unknown) {
         let (status_heard, grace) = match ready {
-            Some(_) => (world.time_of(heartbeat.seen), flags.node_monitor_grace_period),
+            Some(_) => (world.time_of(heard.reported_seen), flags.node_monitor_grace_period),
             None => (node.meta.created, flags.node_startup_grace_period),
         };
-        let lease = world.get::<NodeLease>(&qualified(LEASE_NAMESPACE, name));
-        let heard =
-            lease.map(|lease| world.time_of(lease.seen)).into_iter().fold(status_heard, Timestamp::max);
-        match after(heard.max(world.in_touch_since()), grace) {
-            Some(deadline) if deadline <= now && !was_renewed(name, lease, world)? => {
+        let lease_heard = lease.map(|lease| world.time_of(lease.seen)).or(heard.lease_lost);
+        let silent_since = lease_heard.into_iter().fold(status_heard, Timestamp::max);
+        match after(silent_since.max(world.in_touch_since()), grace) {
+            Some(deadline) if deadline <= now && !has_changed(name, lease, world)? => {
                 plan.write(declare_unreachable(node, now));
                 return Ok(plan);
             }
-            // The live read has put a renewal into the cache, or will have by the next pass.
+            // The live read has put the change into the cache, or will have by the next pass.
             deadline => {
                 plan.wake_at(deadline.map(|deadline| deadline.max(now + SignedDuration::from_millis(100))))
             }
         }
     }
     plan.write(conditions::legacy_labels(node));
+    plan.regardless();
     plan.write(conditions::no_schedule_taints(node, now));
     if now < node.meta.created + NEW_NODE {
         let message = format!("Node {name} event: Registered Node {name} in Controller");
@@ -94,14 +125,17 @@ fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags) -> Outcome {
 }
 
 /// The silence may be our own watch's. The Node needs no such check, since the patch carries its version.
-fn was_renewed(name: &str, cached: Option<&NodeLease>, world: &World<'_>) -> Result<bool, Halt> {
+fn has_changed(name: &str, cached: Option<&NodeLease>, world: &World<'_>) -> Result<bool, Halt> {
     let live = world.live_in::<NodeLease>(LEASE_NAMESPACE, name)?;
-    Ok(live.is_some_and(|live| cached.is_none_or(|cached| live.meta.version > cached.meta.version)))
+    Ok(match (cached, live) {
+        (Some(cached), Some(live)) => live.meta.version > cached.meta.version,
+        (cached, live) => cached.is_some() != live.is_some(),
+    })
 }
 
 fn declare_unreachable(node: &Node, now: Timestamp) -> Write {
     let unknown = |name| match node.condition(name) {
-        Some(condition) if condition.status == Truth::Unknown => None,
+        Some(condition) if condition.status == Some(Truth::Unknown) => None,
         Some(_) => Some(json!({
             "type": name,
             "status": "Unknown",
@@ -221,5 +255,36 @@ mod tests {
             planned.writes[1].body,
             json!({"spec": {"taints": [theirs, added("unreachable"), added("unschedulable")]}})
         );
+    }
+
+    #[test]
+    fn a_lease_that_is_deleted_may_have_been_renewed_until_then() {
+        let without_lease = || {
+            let mut fixture = Fixture::new(controller("test", flags(&[])));
+            fixture.add::<Node>(node("n1", "True", 900));
+            fixture
+        };
+        assert_eq!(without_lease().woken_by(NodeLease::KIND, Some(lease(9)), None), ["n1"]);
+        assert_eq!(without_lease().woken_by(NodeLease::KIND, Some(lease(9)), Some(lease(0))), [""; 0]);
+
+        let mut watching = fixture(node("n1", "True", 900), 40);
+        watching.reconcile("n1").assert_does_nothing();
+        watching.remove_in(NodeLease::KIND, LEASE_NAMESPACE, "n1");
+        for mut fixture in [watching, without_lease()] {
+            for seconds in [0, 49] {
+                fixture.now = ago(-seconds);
+                fixture.reconcile("n1").assert_does_nothing();
+            }
+            fixture.now = ago(-50);
+            assert_eq!(fixture.reconcile("n1").actions(), [DECLARE]);
+        }
+    }
+
+    #[test]
+    fn a_deletion_that_the_watch_has_not_shown_is_no_silence() {
+        let gone = Err(bulkhead_runtime::ApiError::new(404, "NotFound", ""));
+        let mut stalled = fixture(node("n1", "True", 900), 900);
+        stalled.answer(&NodeLease::KIND.object_path(LEASE_NAMESPACE, "n1"), gone);
+        stalled.reconcile("n1").assert_does_nothing();
     }
 }

@@ -5,7 +5,7 @@ use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, Wor
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::{go_on_with, wake_if_pods_here};
+use super::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
 use crate::common::conditions::disruption_target;
 use crate::views::pod::NODE_MISSING_SINCE;
 use crate::views::{Node, Pod};
@@ -46,10 +46,11 @@ fn reconcile(key: &str, world: &World<'_>) -> Outcome {
     if let Some(name) = key.strip_prefix(POD_KEY) {
         return Ok(unscheduled(name, world));
     }
-    let mut pods = world.indexed::<Pod>(Pod::on_node(key));
+    let mut pods = readable_pods_on(key, world);
     let Some(node) = world.get::<Node>(key) else { return of_missing_node(key, pods, world) };
     let mut plan = Plan::new();
     plan.in_parallel(pods.iter().filter(|pod| stored_start(pod).is_some()).map(|pod| store_start(pod, None)));
+    plan.regardless();
     pods.retain(|pod| pod.meta.is_deleting() && needs_removal(pod));
     if node.is_out_of_service()
         && !pods.is_empty()
@@ -92,8 +93,9 @@ fn of_missing_node(node: &str, mut pods: Vec<&Pod>, world: &World<'_>) -> Outcom
     Ok(plan)
 }
 
+/// A time from before the pod was made came with a copy of another pod.
 fn stored_start(pod: &Pod) -> Option<Timestamp> {
-    pod.meta.annotations.get(NODE_MISSING_SINCE)?.parse().ok()
+    pod.meta.annotations.get(NODE_MISSING_SINCE)?.parse().ok().filter(|since| *since >= pod.meta.created)
 }
 
 fn store_start(pod: &Pod, since: Option<Timestamp>) -> Write {
@@ -107,18 +109,20 @@ fn needs_removal(pod: &Pod) -> bool {
 
 /// A Job counts a pod only once it has a final phase, so that is set first.
 fn remove(pods: &[&Pod], node_went: Option<Timestamp>, plan: &mut Plan) {
-    plan.in_parallel(pods.iter().filter(|pod| !pod.is_finished()).map(|pod| {
+    let fail = |pod: &Pod| {
         let mut status = json!({"phase": "Failed", "observedGeneration": pod.meta.generation});
         if let Some(now) = node_went {
             status["conditions"] =
                 json!([disruption_target(&pod.meta, "DeletionByPodGC", "PodGC: node no longer exists", now)]);
         }
-        Write::strategic_patch(*pod, json!({"status": status})).subresource("status")
-    }));
-    let undeleted = pods.iter().filter(|pod| pod.meta.deletion_grace_period_seconds != Some(0));
-    let delete = |pod: &&Pod| Write::delete(*pod).grace_period(0);
-    plan.in_parallel(undeleted.clone().map(delete));
-    go_on_with(undeleted.filter(|pod| pod.is_finished()).map(delete).collect(), pods.len(), plan);
+        Write::strategic_patch(pod, json!({"status": status})).subresource("status")
+    };
+    let removal = |&pod: &&Pod| Removal {
+        mark: (!pod.is_finished()).then(|| fail(pod)),
+        delete: (pod.meta.deletion_grace_period_seconds != Some(0))
+            .then(|| Write::delete(pod).grace_period(0)),
+    };
+    plan_removals(pods.iter().map(removal), plan);
 }
 
 #[cfg(test)]
@@ -128,7 +132,7 @@ mod tests {
 
     use super::*;
     use crate::common::test_objects::{Edit, ready_pod};
-    use crate::nodes::test_nodes::{no_execute, node};
+    use crate::nodes::test_nodes::{no_execute, node, unreadable};
 
     const REMOVE: [&str; 2] = ["patch pods/status a", "delete pods a"];
 
@@ -197,5 +201,19 @@ mod tests {
         let held = terminating(0).with(json!({"spec": {"nodeName": ""}}));
         assert_eq!(fixture(held.clone()).reconcile("pod/a").actions(), ["patch pods/status a"]);
         fixture(held.with(json!({"status": {"phase": "Failed"}}))).reconcile("pod/a").assert_does_nothing();
+    }
+
+    #[test]
+    fn a_start_that_was_copied_from_an_older_pod_does_not_shorten_the_quarantine() {
+        let planned = fixture(stamped(Some(ago(9000)))).reconcile("node-1");
+        assert_eq!((planned.writes.len(), planned.wake_at), (0, Some(ago(-40))));
+    }
+
+    #[test]
+    fn a_pod_that_cannot_be_read_or_failed_is_kept_and_keeps_no_other() {
+        let mut fixture = fixture(stamped(Some(ago(40))));
+        fixture.add::<Pod>(ready_pod("odd", "web").with(unreadable()));
+        fixture.add::<Pod>(ready_pod("done", "web").with(json!({"status": {"phase": "Failed"}})));
+        assert_eq!(fixture.reconcile("node-1").actions_despite(REMOVE[0]), ["delete pods done"]);
     }
 }

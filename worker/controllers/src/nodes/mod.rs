@@ -5,6 +5,7 @@
 
 pub mod cidrs;
 mod conditions;
+mod countdown;
 mod eviction;
 mod finished_pods;
 mod heartbeat;
@@ -98,16 +99,27 @@ fn wake_if_pods_here(change: &Change<'_, Node>, world: &World<'_>, keys: &mut Ke
     );
 }
 
-/// Has these deletions made even if the apiserver refuses to mark another of the `all` pods, which would otherwise
-/// keep its neighbours on a dead node for ever.
-fn go_on_with(deletions: Vec<Write>, all: usize, plan: &mut Plan) {
-    if deletions.len() < all {
-        plan.on_failure(move |_| {
-            let mut instead = Plan::new();
-            instead.in_parallel(deletions.clone());
-            instead
-        });
-    }
+/// The pods on a node. One that cannot be read may be on any: it is kept, and keeps no other.
+fn readable_pods_on<'a>(node: &str, world: &World<'a>) -> Vec<&'a Pod> {
+    world.unreadable::<Pod>();
+    world.indexed::<Pod>(Pod::on_node(node))
+}
+
+/// A pod's deletion, and the change to its status that must come first.
+struct Removal {
+    mark: Option<Write>,
+    delete: Option<Write>,
+}
+
+/// A pod that cannot be marked is not deleted. Its neighbours are marked all the same, and so go in the next pass.
+fn plan_removals(removals: impl Iterator<Item = Removal>, plan: &mut Plan) {
+    let (marked, unmarked): (Vec<_>, Vec<_>) = removals.partition(|removal| removal.mark.is_none());
+    plan.in_parallel(marked.into_iter().filter_map(|removal| removal.delete));
+    plan.regardless();
+    let (marks, deletes): (Vec<_>, Vec<_>) =
+        unmarked.into_iter().map(|removal| (removal.mark, removal.delete)).unzip();
+    plan.in_parallel(marks.into_iter().flatten());
+    plan.in_parallel(deletes.into_iter().flatten());
 }
 
 /// `None` beyond the end of time, which a flag or a toleration can ask for.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::NodeFlags;
 use super::taint_times::FIRST_SEEN;
 use crate::Settings;
+use crate::common::test_objects::Edit;
 
 pub fn flags(given: &[&str]) -> NodeFlags {
     Settings::parse(given.iter().copied()).unwrap().nodes
@@ -20,10 +21,23 @@ pub fn node(name: &str, ready: &str, seconds: i64) -> Value {
     json!({"metadata": {"name": name}, "status": {"conditions": [condition]}, "seen": since})
 }
 
-/// A patch that gives a node one NoExecute taint, added and first seen at `time`.
+/// A patch that gives a node this record of its taints.
+pub fn first_seen(record: Value) -> Value {
+    json!({"metadata": {"annotations": {FIRST_SEEN: record.to_string()}}})
+}
+
+/// A patch that gives a node one NoExecute taint, added and first seen at `time`, in a record without values.
 pub fn no_execute(key: &str, time: Timestamp) -> Value {
-    json!({
-        "metadata": {"annotations": {FIRST_SEEN: json!({key: time}).to_string()}},
-        "spec": {"taints": [{"key": key, "effect": "NoExecute", "timeAdded": time}]},
-    })
+    let taints = json!([{"key": key, "effect": "NoExecute", "timeAdded": time}]);
+    first_seen(json!({key: time})).with(json!({"spec": {"taints": taints}}))
+}
+
+/// Likewise, for a taint that took the place of its twin at `swapped`.
+pub fn swapped_in(key: &str, time: Timestamp, swapped: Timestamp) -> Value {
+    no_execute(key, time).with(first_seen(json!({key: time, format!("{key}="): swapped})))
+}
+
+/// A patch that no view of a node or a pod can decode.
+pub fn unreadable() -> Value {
+    json!({"status": {"conditions": "none"}})
 }

@@ -1,23 +1,34 @@
-//! Takes the Ready condition from the pods of an unready node, so that Services stop sending to them.
+//! Takes the Ready condition from the pods of an unreachable node, so that Services stop sending to them.
+//!
+//! A kubelet that reports its node as not ready is alive, and speaks for its pods itself. They may well be serving,
+//! as they are while the container runtime restarts.
 
 use std::collections::BTreeSet;
 
-use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, Uid, View, World, Write};
+use bulkhead_runtime::{
+    Change, Controller, Event, Keys, Name, Outcome, Plan, Scope, Uid, View, World, Write,
+};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::wake_if_pods_here;
+use super::{readable_pods_on, wake_if_pods_here};
 use crate::common::conditions::Truth;
 use crate::views::{Node, Pod};
 
 /// The node is read live again after this many, so that marking stops soon after it is back.
 const PER_PASS: usize = 8;
 
-/// One spell of a node's being unready: the status, and when it began.
-type Spell = (Truth, Option<Timestamp>);
+/// One spell of a node's being unreachable, by when it began.
+#[derive(Clone, Copy, PartialEq)]
+struct Spell(Option<Timestamp>);
 
-/// The pods that were seen unready during a spell. If one is Ready again, its kubelet is alive and has the last word.
-struct Marked(Spell, BTreeSet<Uid>);
+struct Progress {
+    spell: Spell,
+    /// The pods that were seen unready. If one is Ready again, its kubelet is alive and has the last word.
+    marked: BTreeSet<Uid>,
+    /// The next pass begins behind this pod, so that those that cannot be marked do not take every turn.
+    last_tried: Name,
+}
 
 pub fn controller(name: &'static str) -> Controller {
     Controller::new(name, Scope::Namespace, reconcile)
@@ -30,9 +41,8 @@ pub fn controller(name: &'static str) -> Controller {
 }
 
 fn spell(node: &Node) -> Option<Spell> {
-    node.condition("Ready")
-        .filter(|ready| ready.status != Truth::True)
-        .map(|ready| (ready.status, ready.last_transition_time))
+    let ready = node.condition("Ready").filter(|ready| ready.status == Some(Truth::Unknown))?;
+    Some(Spell(ready.last_transition_time))
 }
 
 fn wake_node_of_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
@@ -43,17 +53,21 @@ fn wake_node_of_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys
 
 fn reconcile(node: &str, world: &World<'_>) -> Outcome {
     let Some(current) = world.get::<Node>(node).and_then(spell) else { return Ok(Plan::new()) };
-    let before = world.memory::<Marked>().filter(|marked| marked.0 == current);
-    let was_marked = |pod: &Pod| before.as_ref().is_some_and(|marked| marked.1.contains(&pod.meta.uid));
-    let (marked, due): (Vec<_>, Vec<_>) = world
-        .indexed::<Pod>(Pod::on_node(node))
-        .into_iter()
-        .partition(|pod| !pod.is_ready() || was_marked(pod));
+    let before = world.memory::<Progress>().filter(|before| before.spell == current);
+    let was_marked = |pod: &Pod| before.as_ref().is_some_and(|before| before.marked.contains(&pod.meta.uid));
+    let (marked, mut due): (Vec<_>, Vec<_>) =
+        readable_pods_on(node, world).into_iter().partition(|pod| !pod.is_ready() || was_marked(pod));
+    due.sort_by_key(|pod| before.as_ref().is_some_and(|before| pod.meta.name <= before.last_tried));
+    due.truncate(PER_PASS);
 
     let mut plan = Plan::new();
-    plan.remember(Marked(current, marked.iter().map(|pod| pod.meta.uid.clone()).collect()));
+    plan.remember(Progress {
+        spell: current,
+        marked: marked.iter().map(|pod| pod.meta.uid.clone()).collect(),
+        last_tried: due.last().map(|pod| pod.meta.name.clone()).unwrap_or_default(),
+    });
     if !due.is_empty() && world.live::<Node>(node)?.as_ref().and_then(spell).is_some() {
-        plan.in_parallel(due.into_iter().take(PER_PASS).map(|pod| mark_unready(pod, world.now())));
+        plan.in_parallel(due.into_iter().map(|pod| mark_unready(pod, world.now())));
     }
     Ok(plan)
 }
@@ -80,8 +94,10 @@ mod tests {
     }
 
     #[test]
-    fn pods_of_an_unready_node_lose_only_their_ready_condition() {
-        fixture("True").reconcile("node-1").assert_does_nothing();
+    fn pods_of_an_unreachable_node_lose_only_their_ready_condition() {
+        for reported in ["True", "False", "true"] {
+            fixture(reported).reconcile("node-1").assert_does_nothing();
+        }
         let planned = fixture("Unknown").reconcile("node-1");
         let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": NOW});
         assert_eq!(planned.body("patch pods/status a"), &json!({"status": {"conditions": [unready]}}));
@@ -97,8 +113,8 @@ mod tests {
     }
 
     #[test]
-    fn a_live_kubelet_is_not_fought_until_it_falls_silent() {
-        let mut fixture = fixture("False");
+    fn a_live_kubelet_is_not_fought_until_it_falls_silent_again() {
+        let mut fixture = fixture("Unknown");
         fixture
             .add::<Pod>(ready_pod("a", "web").with(readiness(false, 0)))
             .reconcile("node-1")
@@ -106,5 +122,13 @@ mod tests {
         fixture.add::<Pod>(ready_pod("a", "web")).reconcile("node-1").assert_does_nothing();
         let planned = fixture.add::<Node>(node("node-1", "Unknown", 0)).reconcile("node-1");
         assert_eq!(planned.actions(), ["patch pods/status a"]);
+    }
+
+    #[test]
+    fn pods_that_cannot_be_marked_do_not_take_every_turn() {
+        let mut fixture = fixture("Unknown");
+        (1..=PER_PASS).for_each(|index| _ = fixture.add::<Pod>(ready_pod(&format!("b{index}"), "web")));
+        assert!(!fixture.reconcile("node-1").actions().contains(&"patch pods/status b8"));
+        assert_eq!(fixture.reconcile("node-1").actions()[0], "patch pods/status b8");
     }
 }

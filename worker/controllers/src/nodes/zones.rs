@@ -5,11 +5,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bulkhead_runtime::{Change, Controller, Keys, Metric, Name, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{
+    Change, Controller, Keys, Labels, Metric, Name, Outcome, Plan, Scope, Uid, View, World, Write,
+};
 use jiff::{SignedDuration, Timestamp};
 
 use super::conditions::{NOT_READY, UNREACHABLE};
-use super::{NodeFlags, after, taint_times};
+use super::taint_times::{self, Record};
+use super::{NodeFlags, after};
 use crate::common::conditions::Truth;
 use crate::common::taints::{NO_EXECUTE, Taint};
 use crate::views::Node;
@@ -29,15 +32,24 @@ const EVICTIONS: Metric = by_zone("node_collector_evictions", "Nodes that were t
 /// Region and zone.
 type ZoneName = [Name; 2];
 
-/// When each zone last had a node tainted. The taints say that too, until their nodes recover.
-#[derive(Clone, Default)]
-struct LastTaints(BTreeMap<ZoneName, Timestamp>);
+/// A stored time that lies further ahead was not written by any worker's clock.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Default)]
+struct Turns {
+    /// When each zone last had a node tainted. The taints say that too, until their nodes recover.
+    of_zones: BTreeMap<ZoneName, Timestamp>,
+    /// When each waiting node last had its turn. One that cannot be tainted goes to the back.
+    of_nodes: BTreeMap<Uid, Timestamp>,
+}
 
 #[derive(Default)]
 struct Zone<'a> {
     nodes: Vec<&'a Node>,
     ready: usize,
     unready: usize,
+    /// They count as ready or not, whichever leads to fewer taints.
+    unreadable: usize,
 }
 
 pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
@@ -54,11 +66,11 @@ fn wake(change: &Change<'_, Node>, _: &World<'_>, keys: &mut Keys) {
 
 fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
     let now = world.now();
-    let zones = zones(world.all::<Node>());
+    let zones = zones(world);
     let all_are_down =
         zones.values().all(|zone| zone.ready == 0) && zones.values().any(|zone| zone.unready > 0);
-    let remembered = world.memory::<LastTaints>().unwrap_or_default();
-    let (mut plan, mut writes, mut last_taints) = (Plan::new(), Vec::new(), LastTaints::default());
+    let remembered = world.memory::<Turns>().unwrap_or_default();
+    let (mut plan, mut writes, mut turns) = (Plan::new(), Vec::new(), Turns::default());
     for (name, zone) in zones {
         // Stock's label has a NUL between the two colons.
         let label = if name.iter().all(Name::is_empty) { String::new() } else { name.join("::") };
@@ -70,7 +82,11 @@ fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
         for &node in &zone.nodes {
             let wanted = wanted_taint(node).filter(|_| !all_are_down);
             match (own_taints(node).next(), wanted) {
-                (None, Some(key)) => waiting.push((due_at(node, world, flags), node, key)),
+                (None, Some(key)) => {
+                    let tried = remembered.of_nodes.get(&node.meta.uid).copied();
+                    turns.of_nodes.extend(tried.map(|tried| (node.meta.uid.clone(), tried)));
+                    waiting.extend(due_at(node, world, flags).map(|due| (tried, due, node, key)));
+                }
                 // Taking a taint off, or swapping it for its twin, evicts nothing more and needs no turn.
                 (Some(held), wanted) if own_taints(node).any(|taint| Some(taint.key.as_str()) != wanted) => {
                     writes.push(retaint(node, wanted, held.time_added.unwrap_or(now), now));
@@ -78,38 +94,46 @@ fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
                 _ => {}
             }
         }
-        let stored = zone.nodes.iter().filter_map(|node| last_tainted(node)).max();
-        let mut last = stored.max(remembered.0.get(&name).copied());
+        let stored = zone.nodes.iter().filter_map(|node| last_tainted(node));
+        let stored = stored.filter(|time| *time <= now + CLOCK_SKEW).max();
+        let mut last = stored.max(remembered.of_zones.get(&name).copied());
         if let Some(interval) = zone.interval(flags)
-            && let Some((Some(due), node, key)) = waiting.into_iter().min_by_key(|(due, ..)| *due)
+            && let Some((_, due, node, key)) =
+                waiting.into_iter().min_by_key(|(tried, due, ..)| (*tried, *due))
         {
             match last.map_or(Some(due), |last| after(last, interval)).map(|turn| turn.max(due)) {
                 Some(turn) if turn <= now => {
                     writes.push(retaint(node, Some(key), now, now).count(EVICTIONS.of(&label, 1.0)));
                     last = Some(now);
-                    // If the write is refused, its node waits for the next turn.
+                    turns.of_nodes.insert(node.meta.uid.clone(), now);
                     plan.wake_at(after(now, interval));
                 }
                 turn => plan.wake_at(turn),
             }
         }
-        last_taints.0.extend(last.map(|last| (name, last)));
+        turns.of_zones.extend(last.map(|last| (name, last)));
     }
     plan.in_parallel(writes);
-    plan.remember(last_taints);
+    plan.remember(turns);
     Ok(plan)
 }
 
-fn zones(nodes: Vec<&Node>) -> BTreeMap<ZoneName, Zone<'_>> {
+fn zone_of(labels: &Labels) -> ZoneName {
+    [
+        ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+        ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ]
+    .map(|(legacy, stable)| labels.get(legacy).or(labels.get(stable)).unwrap_or_default().into())
+}
+
+fn zones<'a>(world: &World<'a>) -> BTreeMap<ZoneName, Zone<'a>> {
     let mut zones: BTreeMap<_, Zone<'_>> = BTreeMap::new();
-    for node in nodes {
+    for node in world.unreadable::<Node>().into_iter().filter(|node| !node.labels.has(EXCLUDE_DISRUPTION)) {
+        zones.entry(zone_of(&node.labels)).or_default().unreadable += 1;
+    }
+    for node in world.all::<Node>() {
         let labels = &node.meta.labels;
-        let name = [
-            ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
-            ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
-        ]
-        .map(|(legacy, stable)| labels.get(legacy).or(labels.get(stable)).unwrap_or_default().into());
-        let zone = zones.entry(name).or_default();
+        let zone = zones.entry(zone_of(labels)).or_default();
         zone.nodes.push(node);
         match node.is_ready() {
             _ if labels.has(EXCLUDE_DISRUPTION) => {}
@@ -123,11 +147,12 @@ fn zones(nodes: Vec<&Node>) -> BTreeMap<ZoneName, Zone<'_>> {
 impl Zone<'_> {
     /// The time between two taints; `None` for no taints at all.
     fn interval(&self, flags: NodeFlags) -> Option<Duration> {
-        let size = self.ready + self.unready;
+        let (most_ready, most_unready) = (self.ready + self.unreadable, self.unready + self.unreadable);
+        let size = self.ready + most_unready;
         // A zone that is down altogether, while others are up, is taken to be truly lost.
-        let is_unhealthy = self.ready > 0
-            && self.unready > 2
-            && self.unready as f64 / size as f64 >= flags.unhealthy_zone_threshold;
+        let is_unhealthy = most_ready > 0
+            && most_unready > 2
+            && most_unready as f64 / size as f64 >= flags.unhealthy_zone_threshold;
         let rate = match is_unhealthy {
             false => flags.node_eviction_rate,
             true if size > flags.large_cluster_size_threshold => flags.secondary_node_eviction_rate,
@@ -138,7 +163,7 @@ impl Zone<'_> {
 }
 
 fn wanted_taint(node: &Node) -> Option<&'static str> {
-    match node.condition("Ready")?.status {
+    match node.status_of("Ready")? {
         Truth::True => None,
         Truth::False => Some(NOT_READY),
         Truth::Unknown => Some(UNREACHABLE),
@@ -156,7 +181,7 @@ fn own_taints(node: &Node) -> impl Iterator<Item = &Taint> {
 /// Our own record is exact. A taint that stock added has only its `timeAdded`.
 fn last_tainted(node: &Node) -> Option<Timestamp> {
     let taint = own_taints(node).next()?;
-    taint_times::stored(node).get(&taint.key).copied().or(taint.time_added)
+    Record::of(node).key_since(taint).or(taint.time_added)
 }
 
 /// Nodes that fail together are noticed one by one, so each waits a period for the size of the outage to show.
@@ -182,7 +207,7 @@ mod tests {
 
     use super::*;
     use crate::common::test_objects::Edit;
-    use crate::nodes::test_nodes::{flags, no_execute, node};
+    use crate::nodes::test_nodes::{flags, no_execute, node, swapped_in, unreadable};
 
     fn in_zone(zone: &str, node: Value) -> Value {
         node.with(json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))
@@ -211,7 +236,7 @@ mod tests {
     fn each_zone_has_one_node_tainted_per_turn_also_across_a_move() {
         let planned = cluster(&[("a", 5, 2), ("b", 0, 4)]).reconcile("zones");
         assert_eq!(planned.actions(), ["patch nodes a-down-0", "patch nodes b-down-0"]);
-        assert_eq!(planned.writes[0].body, no_execute(UNREACHABLE, NOW));
+        assert_eq!(planned.writes[0].body, swapped_in(UNREACHABLE, NOW, NOW));
 
         let mut moved = cluster(&[("a", 5, 2)]);
         moved
@@ -252,6 +277,38 @@ mod tests {
     fn a_taint_is_swapped_for_its_twin_with_its_times() {
         let flipped = in_zone("a", node("n1", "False", 0).with(no_execute(UNREACHABLE, ago(3))));
         let planned = cluster(&[("a", 3, 0)]).add::<Node>(flipped).reconcile("zones");
-        assert_eq!(planned.body("patch nodes n1"), &no_execute(NOT_READY, ago(3)));
+        assert_eq!(planned.body("patch nodes n1"), &swapped_in(NOT_READY, ago(3), NOW));
+    }
+
+    #[test]
+    fn a_node_that_cannot_be_tainted_does_not_take_every_turn() {
+        let mut fixture = cluster(&[("a", 5, 2)]);
+        for (seconds, node) in [(0, "a-down-0"), (10, "a-down-1"), (20, "a-down-0")] {
+            fixture.now = ago(-seconds);
+            assert_eq!(fixture.reconcile("zones").actions(), [format!("patch nodes {node}")]);
+        }
+    }
+
+    #[test]
+    fn a_node_that_cannot_be_read_stops_no_taints_unless_its_zone_may_be_unhealthy() {
+        let plan_for = |ready, unready| {
+            let odd = in_zone("a", node("odd", "True", 0).with(unreadable()));
+            cluster(&[("a", ready, unready), ("b", 1, 0)]).add::<Node>(odd).reconcile("zones")
+        };
+        assert_eq!(plan_for(5, 1).actions(), ["patch nodes a-down-0"]);
+        plan_for(2, 2).assert_does_nothing();
+        plan_for(0, 3).assert_does_nothing();
+    }
+
+    #[test]
+    fn a_status_that_is_none_of_the_three_gets_no_taint() {
+        cluster(&[("a", 3, 0)]).add::<Node>(node("odd", "true", 60)).reconcile("zones").assert_does_nothing();
+    }
+
+    #[test]
+    fn a_taint_from_the_future_does_not_stop_its_zone() {
+        let ahead = in_zone("a", node("ahead", "Unknown", 60).with(no_execute(UNREACHABLE, ago(-9000))));
+        let planned = cluster(&[("a", 5, 1)]).add::<Node>(ahead).reconcile("zones");
+        assert_eq!(planned.actions(), ["patch nodes a-down-0"]);
     }
 }

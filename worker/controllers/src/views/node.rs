@@ -2,7 +2,7 @@
 
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, View, any_time};
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::common::conditions::Truth;
 use crate::common::quantity::Quantity;
@@ -62,11 +62,22 @@ pub struct AttachedVolume {
 pub struct Condition {
     #[serde(rename = "type")]
     name: Name,
-    pub status: Truth,
+    /// `None` for any other text, which the apiserver accepts and which does not mean `Unknown`.
+    #[serde(deserialize_with = "exact_truth")]
+    pub status: Option<Truth>,
     #[serde(default, deserialize_with = "any_time")]
     pub last_heartbeat_time: Option<Timestamp>,
     #[serde(default, deserialize_with = "any_time")]
     pub last_transition_time: Option<Timestamp>,
+}
+
+fn exact_truth<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Truth>, D::Error> {
+    Ok(match Name::deserialize(deserializer)?.as_str() {
+        "True" => Some(Truth::True),
+        "False" => Some(Truth::False),
+        "Unknown" => Some(Truth::Unknown),
+        _ => None,
+    })
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -106,8 +117,12 @@ impl Node {
         self.status.conditions.iter().find(|condition| condition.name == name)
     }
 
+    pub fn status_of(&self, condition: &str) -> Option<Truth> {
+        self.condition(condition)?.status
+    }
+
     pub fn is_ready(&self) -> bool {
-        self.condition("Ready").is_some_and(|ready| ready.status == Truth::True)
+        self.status_of("Ready") == Some(Truth::True)
     }
 
     pub fn has_out_of_service_taint(&self) -> bool {

@@ -12,6 +12,7 @@ use crate::common::resources::{ResourceList, Resources};
 use crate::common::taints::Toleration;
 
 pub const NODE_MISSING_SINCE: &str = "bulkhead.internal/node-missing-since";
+pub const EVICTION_COUNTDOWN: &str = "bulkhead.internal/eviction-countdown";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
@@ -21,8 +22,14 @@ pub const INDEX_IGNORED_FAILURES: &str = "batch.kubernetes.io/job-index-ignored-
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 /// The annotations that controllers read.
-const KEPT_ANNOTATIONS: &[&str] =
-    &[NODE_MISSING_SINCE, DELETION_COST, COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES];
+const KEPT_ANNOTATIONS: &[&str] = &[
+    NODE_MISSING_SINCE,
+    EVICTION_COUNTDOWN,
+    DELETION_COST,
+    COMPLETION_INDEX,
+    INDEX_FAILURES,
+    INDEX_IGNORED_FAILURES,
+];
 
 #[derive(Debug, Deserialize)]
 pub struct Pod {

@@ -117,12 +117,16 @@ impl Fixture {
 
     /// Removes an object from the cache and from the apiserver.
     pub fn remove(&mut self, kind: Kind, name: &str) -> &mut Self {
-        let namespace = if kind.namespaced { NAMESPACE } else { "" };
+        self.remove_in(kind, if kind.namespaced { NAMESPACE } else { "" }, name)
+    }
+
+    pub fn remove_in(&mut self, kind: Kind, namespace: &str, name: &str) -> &mut Self {
         if let Some(cached) = self.cache.newest(kind, namespace, name) {
             self.cache.departures.note(kind, cached.metadata());
             self.note(self.cache.bury(kind, namespace, name, &cached.metadata().uid));
         }
-        self.remove_live(kind, name)
+        self.live.remove(&kind.object_path(namespace, name));
+        self
     }
 
     /// Has a write to this object end without a known outcome. It may land until then.

@@ -1,15 +1,21 @@
 //! Gives each Node its pod CIDRs. The Nodes are the only record of what is taken.
 
 mod flags;
+mod offers;
 mod pool;
 
-use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{
+    Change, Controller, Event, Halt, Keys, Kind, Meta, Name, Outcome, Plan, Scope, View, World, Write,
+};
 use ipnet::IpNet;
+use serde::Deserialize;
 use serde_json::json;
 
 pub use flags::CidrFlags;
+use offers::Offers;
 use pool::Pool;
 
+use crate::common::ip;
 use crate::views::Node;
 
 const DUTY: &str = "pod-cidrs";
@@ -17,8 +23,29 @@ const DUTY: &str = "pod-cidrs";
 /// Set for a moment, only to change a Node's resourceVersion.
 const FENCE: &str = "bulkhead.internal/cidr-fence";
 
-/// The ranges that were given last.
-struct Last(Vec<IpNet>);
+/// All that is needed of a Node that cannot be read otherwise.
+#[derive(Deserialize)]
+struct RangeHolder {
+    #[serde(rename = "metadata")]
+    meta: Meta,
+    #[serde(default)]
+    spec: HeldRanges,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HeldRanges {
+    #[serde(rename = "podCIDRs")]
+    pod_cidrs: Vec<Name>,
+}
+
+impl View for RangeHolder {
+    const KIND: Kind = Node::KIND;
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
 
 pub fn controller(flags: &CidrFlags) -> Controller {
     // Flags that do not fit together are refused at start.
@@ -39,10 +66,26 @@ fn wake(change: &Change<'_, Node>, _: &World<'_>, keys: &mut Keys) {
 }
 
 fn ranges_of(node: &Node) -> impl Iterator<Item = IpNet> {
-    node.spec.pod_cidrs.iter().filter_map(|text| text.parse().ok())
+    node.spec.pod_cidrs.iter().filter_map(|text| parse_range(text))
+}
+
+/// A range that is spelt irregularly, as the API still allows, is taken all the same.
+fn parse_range(text: &str) -> Option<IpNet> {
+    let (written, prefix) = text.split_once('/')?;
+    let (address, prefix) = (ip::parse(written)?, prefix.parse::<u8>().ok()?);
+    let is_mapped = address.is_ipv4() && written.contains(':');
+    IpNet::new(address, if is_mapped { prefix.checked_sub(96)? } else { prefix }).ok()
+}
+
+fn ranges_of_unreadable(nodes: &[&Meta], world: &World<'_>) -> Result<Vec<IpNet>, Halt> {
+    let reads: Vec<_> = nodes.iter().map(|node| world.live::<RangeHolder>(&node.name)).collect();
+    let holders = reads.into_iter().collect::<Result<Vec<_>, Halt>>()?;
+    let texts = holders.iter().flatten().flat_map(|holder| &holder.spec.pod_cidrs);
+    Ok(texts.filter_map(|text| parse_range(text)).collect())
 }
 
 fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
+    let unreadable = world.unreadable::<Node>();
     let (mut waiting, served): (Vec<_>, Vec<_>) =
         world.all::<Node>().into_iter().partition(|node| node.spec.pod_cidrs.is_empty());
     waiting.sort_by_key(|node| node.meta.created);
@@ -60,28 +103,25 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
         }
     }
 
-    let taken: Vec<_> =
+    let mut taken: Vec<_> =
         served.iter().flat_map(|node| ranges_of(node)).chain(reserved.iter().copied()).collect();
-    let of_newest = || {
-        served
-            .iter()
-            .max_by_key(|node| (node.meta.created, ranges_of(node).next()))
-            .into_iter()
-            .flat_map(|node| ranges_of(node))
-            .collect()
+    if !waiting.is_empty() {
+        taken.extend(ranges_of_unreadable(&unreadable, world)?);
+    }
+    let after_newest = || {
+        let newest = served.iter().max_by_key(|node| (node.meta.created, ranges_of(node).next()));
+        Offers::starting_after(newest.into_iter().flat_map(|node| ranges_of(node)).collect())
     };
-    let mut last = world.memory::<Last>().map_or_else(of_newest, |last| last.0.clone());
-    let mut free: Vec<_> = pools
-        .iter()
-        .map(|pool| pool.free_blocks(&taken, last.iter().copied().find(|range| pool.overlaps(range))))
-        .collect();
-    let grants: Vec<Option<Vec<IpNet>>> =
-        waiting.iter().map(|_| free.iter_mut().map(Iterator::next).collect()).collect();
+    let before = world.memory::<Offers>().unwrap_or_else(|| after_newest().into());
+    let offers = before.renewed(&waiting, &taken, pools, world);
 
-    // A patch of unknown outcome may yet give a waiting Node one of the ranges that look free. It carries that
-    // Node's version, so it is void once the version has changed; and if it has landed, this step conflicts.
-    let is_fenced = world.any_late_write_until().is_some() && grants.iter().any(Option::is_some);
+    // A patch by the duty's last owner may yet give any waiting Node one of the ranges that look free. It carries
+    // that Node's version, so it is void once the version has changed; and if it has landed, this step conflicts.
+    let is_fenced =
+        world.late_writes_until().is_some() && waiting.iter().any(|node| offers.to(node).is_some());
     if is_fenced {
+        // A Node that cannot be touched holds the others up only until then.
+        plan.wake_at(world.late_writes_until());
         plan.in_parallel(
             waiting
                 .iter()
@@ -89,9 +129,9 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
         );
     }
     let mut writes = Vec::new();
-    for (node, grant) in waiting.into_iter().zip(grants) {
+    for node in waiting {
         let mut patch = json!({"metadata": {"annotations": {FENCE: null}}});
-        if let Some(ranges) = grant {
+        if let Some(ranges) = offers.to(node) {
             let texts: Vec<_> = ranges.iter().map(IpNet::to_string).collect();
             patch["spec"] = json!({"podCIDR": texts.first(), "podCIDRs": texts});
             writes.push(Write::patch(node, patch).complain(status_change(
@@ -99,14 +139,13 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
                 "CIDRAssignmentFailed",
                 ": ",
             )));
-            last = ranges;
         } else {
             writes.extend(is_fenced.then(|| Write::patch(node, patch)));
             plan.event(status_change(node, "CIDRNotAvailable", "").once());
         }
     }
     plan.in_parallel(writes);
-    plan.remember(Last(last));
+    plan.remember(offers);
     Ok(plan)
 }
 
@@ -121,6 +160,8 @@ mod tests {
 
     use super::*;
     use crate::Settings;
+    use crate::common::test_objects::Edit;
+    use crate::nodes::test_nodes::unreadable;
 
     fn flags(line: &str) -> CidrFlags {
         Settings::parse(["--allocate-node-cidrs"].into_iter().chain(line.split_whitespace())).unwrap().cidrs
@@ -190,5 +231,42 @@ mod tests {
         ] {
             assert!(flags(line).pools().is_err(), "{line}");
         }
+    }
+
+    fn waiting(name: &str) -> Value {
+        json!({"metadata": {"name": name}})
+    }
+
+    #[test]
+    fn a_write_of_unknown_outcome_holds_only_its_own_node_and_range() {
+        let mut fixture = fixture("--cluster-cidr=10.0.0.0/23", &[&[]]);
+        assert_eq!(granted(&fixture.reconcile(DUTY)), json!([["10.0.0.0/24"]]));
+        fixture.doubt(Node::KIND, "", "n0", ago(-30)).add::<Node>(waiting("n1")).add::<Node>(waiting("n2"));
+        let planned = fixture.reconcile(DUTY);
+        assert_eq!(granted(&planned), json!([["10.0.0.0/24"], ["10.0.1.0/24"]]));
+        assert_eq!(planned.actions_despite("patch nodes n0"), ["patch nodes n1"]);
+    }
+
+    #[test]
+    fn a_node_that_is_refused_gives_the_last_range_up_once_no_write_can_land() {
+        let mut fixture = fixture("--cluster-cidr=10.0.0.0/24", &[&[]]);
+        fixture.reconcile(DUTY);
+        fixture.doubt(Node::KIND, "", "n0", ago(-30)).add::<Node>(waiting("n1")).add::<Node>(waiting("n2"));
+        let planned = fixture.reconcile(DUTY);
+        assert_eq!((planned.actions(), planned.insists_on_fresh_lists), (vec!["patch nodes n0"], false));
+        fixture.now = ago(-30);
+        for next in ["patch nodes n1", "patch nodes n2"] {
+            let planned = fixture.reconcile(DUTY);
+            assert_eq!((planned.actions(), planned.insists_on_fresh_lists), (vec![next], true));
+        }
+    }
+
+    #[test]
+    fn a_range_is_taken_however_it_is_spelt_and_also_by_a_node_that_cannot_be_read() {
+        let mut fixture =
+            fixture("--cluster-cidr=10.0.0.0/22", &[&["010.0.00.0/024"], &["::ffff:10.0.1.0/120"], &[]]);
+        let odd = waiting("odd").with(json!({"spec": {"podCIDRs": ["10.0.2.0/24"]}})).with(unreadable());
+        let planned = fixture.add::<Node>(odd).add::<Node>(waiting("n3")).reconcile(DUTY);
+        assert_eq!(granted(&planned), json!([["10.0.3.0/24"]]));
     }
 }
