@@ -9,6 +9,10 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_dead_api_service_holds_a_namespace_until_it_is_removed).exclusive(),
         // Stock spends half a minute on such a kind each time that it starts.
         scenario(a_kind_that_cannot_be_listed_stops_nothing_else).exclusive().ours(),
+        // Stock loses the dependent that it had not seen.
+        scenario(an_api_that_is_down_costs_no_orphan_and_holds_no_other_owner)
+            .exclusive()
+            .only_in(Mode::Bulkhead),
     ]
 }
 
@@ -69,4 +73,58 @@ async fn a_kind_that_cannot_be_listed_stops_nothing_else(cx: &Cx) -> Result<()> 
 
     // Otherwise the definition could never be deleted.
     set_conversion(json!({"strategy": "None", "webhook": null})).await.map(drop)
+}
+
+async fn an_api_that_is_down_costs_no_orphan_and_holds_no_other_owner(cx: &Cx) -> Result<()> {
+    let cats = Cats::define(cx).await?;
+    let cat_of = async |name: &str| {
+        let owner = cx.create(config_map(name)).await?;
+        cx.path_of(&cx.create(cats.named(name).owned_by(&[reference(&owner)])).await?).await
+    };
+    let (seen, witness) = (cat_of("seen").await?, cat_of("witness").await?);
+    cx.delete::<ConfigMap>("witness").await?;
+    eventually("the engine has seen both cats", async || {
+        ensure!(refused_with(&cx.call(&witness, Action::Get).await) == Some(404));
+        Ok(())
+    })
+    .await?;
+    let lag = cx.hold_watch("cats")?;
+    let unseen = cat_of("unseen").await?;
+
+    // The group is handed to a server that does not exist, and its objects stay where they are.
+    let registration = format!("/apis/apiregistration.k8s.io/v1/apiservices/v1.{}", cats.group);
+    let hand_over = async |service: Value| {
+        let labels =
+            json!({"kube-aggregator.kubernetes.io/automanaged": service.is_null().then_some("true")});
+        let patch = json!({"metadata": {"labels": labels}, "spec": {"service": service}});
+        cx.call(&registration, Action::MergePatch(&patch)).await
+    };
+    hand_over(json!({"namespace": cx.namespace(), "name": "missing"})).await?;
+    eventually("the API is down", async || {
+        ensure!(refused_with(&cx.call(&seen, Action::Get).await) == Some(503));
+        Ok(())
+    })
+    .await?;
+    cx.delete_with::<ConfigMap>("seen", policy("Orphan")).await?;
+    cx.delete_with::<ConfigMap>("unseen", policy("Orphan")).await?;
+    let owners_in_the_outage = async {
+        cx.wait_until_gone::<ConfigMap>("unseen").await?;
+        cx.get::<ConfigMap>("seen").await.context("an owner did not wait for a dependent that was known")
+    };
+    let outcome = owners_in_the_outage.await;
+
+    // Also after a failure, since no namespace can be deleted meanwhile.
+    hand_over(Value::Null).await?;
+    outcome?;
+    lag.lift();
+    cx.move_shard().await?;
+    for cat in [seen, unseen] {
+        eventually("the cat lives on without an owner", async || {
+            let cat = cx.call(&cat, Action::Get).await?;
+            ensure!(cat["metadata"]["ownerReferences"].is_null(), "{cat}");
+            Ok(())
+        })
+        .await?;
+    }
+    cx.wait_until_gone::<ConfigMap>("seen").await
 }

@@ -1,6 +1,6 @@
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, ReplicationController};
-use k8s_openapi::api::rbac::v1::ClusterRole;
+use k8s_openapi::api::rbac::v1::{ClusterRole, Role};
 
 use super::*;
 
@@ -12,6 +12,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_ring_goes_when_one_member_is_deleted),
         scenario(cluster_scoped_owners_wait_for_dependents_in_every_shard),
         scenario(wrong_references_cost_only_the_dependents_of_absent_owners),
+        scenario(misspelt_references_are_orphaned_but_not_collected),
+        scenario(a_dependent_that_cannot_be_patched_holds_its_orphaning_owner),
         scenario(a_lagging_cache_costs_no_dependent).ours().exclusive(),
     ]
 }
@@ -152,6 +154,72 @@ async fn wrong_references_cost_only_the_dependents_of_absent_owners(cx: &Cx) -> 
         cx.get::<ClusterRole>(&role.name_any()).await.map(drop)
     })
     .await
+}
+
+async fn misspelt_references_are_orphaned_but_not_collected(cx: &Cx) -> Result<()> {
+    const RESOLVABLE: &str = "lower";
+    let spellings = [
+        (RESOLVABLE, "apps/v1", "deployment"),
+        ("extensions", "extensions/v1beta1", "Deployment"),
+        ("core", "v1", "Deployment"),
+        ("beta", "apps/v1beta2", "Deployment"),
+        ("upper", "apps/v1", "DEPLOYMENT"),
+    ];
+    let policies = [("orphan", "Orphan"), ("background", "Background"), ("foreground", "Foreground")];
+    for (owner, _) in policies {
+        let right = reference(&cx.create(deployment(owner, 0)).await?);
+        cx.wait_for_status::<Deployment>(owner, json!({})).await?;
+        for (name, version, kind) in spellings {
+            let misspelt = OwnerReference { api_version: version.into(), kind: kind.into(), ..right.clone() };
+            cx.create(config_map(&format!("{owner}-{name}")).owned_by(&[misspelt])).await?;
+        }
+        // This one can be looked up, and shows that there is no such owner.
+        let misnamed = OwnerReference { name: "nobody".into(), ..right };
+        cx.create(config_map(&format!("{owner}-misnamed")).owned_by(&[misnamed])).await?;
+        cx.wait_until_gone::<ConfigMap>(&format!("{owner}-misnamed")).await?;
+    }
+    for (owner, propagation) in policies {
+        cx.delete_with::<Deployment>(owner, policy(propagation)).await?;
+    }
+
+    cx.wait_until_gone::<Deployment>("orphan").await?;
+    cx.wait_until_gone::<ConfigMap>(&format!("background-{RESOLVABLE}")).await?;
+    cx.wait_until_gone::<ConfigMap>(&format!("foreground-{RESOLVABLE}")).await?;
+    let unresolvable = || spellings.iter().map(|(name, ..)| *name).filter(|name| *name != RESOLVABLE);
+    cx.stays("the others are kept, and hold the owner that waits for them", async || {
+        for (name, ..) in spellings {
+            ensure!(cx.get::<ConfigMap>(&format!("orphan-{name}")).await?.owner_references().is_empty());
+        }
+        for name in unresolvable() {
+            cx.get::<ConfigMap>(&format!("background-{name}")).await?;
+            cx.get::<ConfigMap>(&format!("foreground-{name}")).await?;
+        }
+        cx.get::<Deployment>("foreground").await.map(drop)
+    })
+    .await?;
+
+    for name in unresolvable() {
+        cx.delete::<ConfigMap>(&format!("foreground-{name}")).await?;
+    }
+    cx.wait_until_gone::<Deployment>("foreground").await
+}
+
+async fn a_dependent_that_cannot_be_patched_holds_its_orphaning_owner(cx: &Cx) -> Result<()> {
+    let owner = cx.create(config_map("owner")).await?;
+    cx.create(object::<Role>("dependent", json!({})).owned_by(&[reference(&owner)])).await?;
+    cx.settle().await?;
+    let unlistable = cx.inject(Calls::of(Verb::List, "roles"), Effect::Fail(503))?;
+    let unwritable = cx.inject(Calls::writes("roles"), Effect::Fail(503))?;
+    cx.delete_with::<ConfigMap>("owner", policy("Orphan")).await?;
+    unwritable.until_hit().await?;
+    let waits = async || cx.get::<ConfigMap>("owner").await.map(drop);
+    cx.holds_for(Duration::from_secs(2), "the owner waits", waits).await?;
+
+    unlistable.lift();
+    unwritable.lift();
+    cx.wait_until_gone::<ConfigMap>("owner").await?;
+    ensure!(cx.get::<Role>("dependent").await?.owner_references().is_empty());
+    Ok(())
 }
 
 async fn a_lagging_cache_costs_no_dependent(cx: &Cx) -> Result<()> {

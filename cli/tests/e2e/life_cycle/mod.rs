@@ -74,7 +74,8 @@ impl Cats {
     }
 
     fn version(name: &str, is_stored: bool) -> Value {
-        json!({"name": name, "served": true, "storage": is_stored, "schema": {"openAPIV3Schema": {"type": "object"}}})
+        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        json!({"name": name, "served": true, "storage": is_stored, "schema": {"openAPIV3Schema": anything}})
     }
 
     fn definition_path(&self) -> String {

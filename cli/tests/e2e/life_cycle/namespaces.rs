@@ -1,4 +1,4 @@
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, Service};
 
 use super::*;
 
@@ -7,6 +7,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(no_pod_is_asked_for_in_a_namespace_that_is_going).only_in(Mode::Bulkhead),
         scenario(pods_go_first_and_conditions_say_what_remains),
         scenario(content_of_a_new_kind_is_not_missed),
+        scenario(objects_that_wait_for_each_other_go_with_their_namespace),
+        scenario(deeply_nested_content_goes_with_its_namespace),
     ]
 }
 
@@ -59,6 +61,42 @@ async fn content_of_a_new_kind_is_not_missed(cx: &Cx) -> Result<()> {
     cx.delete::<Namespace>(doomed.namespace()).await?;
     cx.wait_until_gone::<Namespace>(doomed.namespace()).await?;
     ensure!(refused_with(&cx.call(&cx.path_of(&cat).await?, Action::Get).await) == Some(404));
+    Ok(())
+}
+
+async fn objects_that_wait_for_each_other_go_with_their_namespace(cx: &Cx) -> Result<()> {
+    let doomed = cx.another_namespace("doomed").await?;
+    let secret = |name: &str| object::<Secret>(name, json!({}));
+    let (a, b) = (doomed.create(secret("a")).await?, doomed.create(secret("b")).await?);
+    // A pin holds each in foreground deletion until the two own each other. Any sooner, the ring would be broken.
+    for (owner, pin) in [(&a, "pin-a"), (&b, "pin-b")] {
+        doomed.create(secret(pin).with(held()).owned_by(&[reference(owner)])).await?;
+        doomed.delete_with::<Secret>(&owner.name_any(), policy("Foreground")).await?;
+        doomed.wait_for::<Secret>(pin, "is being deleted", is_deleting).await?;
+    }
+    for (name, owner) in [("a", &b), ("b", &a)] {
+        doomed.merge::<Secret>(name, json!({"metadata": {"ownerReferences": [reference(owner)]}})).await?;
+    }
+    let_go::<Secret>(&doomed, "pin-a").await?;
+    let_go::<Secret>(&doomed, "pin-b").await?;
+    doomed.settle().await?;
+    ensure!(names(&doomed.list::<Secret>("").await?) == ["a", "b"]);
+
+    cx.delete::<Namespace>(doomed.namespace()).await?;
+    cx.wait_until_gone::<Namespace>(doomed.namespace()).await
+}
+
+async fn deeply_nested_content_goes_with_its_namespace(cx: &Cx) -> Result<()> {
+    let doomed = cx.another_namespace("doomed").await?;
+    let mut cat = Cats::define(cx).await?.named("tom");
+    let path = doomed.path_of(&doomed.create(cat.clone()).await?).await?;
+    // The apiserver repeats this shape in `managedFields`. The reply is too deep for the test to read.
+    cat["spec"] = (0..130).fold(json!("leaf"), |inner, _| json!({"deeper": inner}));
+    bulkhead_testbed::api::write(cx.cluster().client(), &path, Action::MergePatch(&cat)).await?;
+
+    cx.delete::<Namespace>(doomed.namespace()).await?;
+    cx.wait_until_gone::<Namespace>(doomed.namespace()).await?;
+    ensure!(refused_with(&cx.call(&path, Action::Get).await) == Some(404));
     Ok(())
 }
 

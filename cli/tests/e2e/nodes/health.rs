@@ -1,5 +1,6 @@
 //! Heartbeats, conditions and the taints that follow from them.
 
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Endpoints, Node, Pod};
 
 use super::{add_lone_node, automatic_taints, pod_on, wait_for_taints};
@@ -9,8 +10,10 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(a_new_node_is_set_up_and_tainted_by_its_conditions),
         scenario(a_silent_node_turns_unknown_and_recovers),
-        scenario(pods_of_an_unready_node_are_marked_across_a_move).ours(),
-        scenario(marking_stops_when_the_node_is_back).ours(),
+        scenario(pods_stay_ready_while_their_kubelet_reports_not_ready),
+        scenario(deleting_a_fresh_lease_kills_no_node).slow(),
+        scenario(pods_of_an_unready_node_are_marked_across_a_move).ours().slow(),
+        scenario(marking_stops_when_the_node_is_back).ours().slow(),
         scenario(a_held_lease_watch_kills_no_node).ours(),
     ]
 }
@@ -75,6 +78,34 @@ async fn wait_for_no_ready_address(cx: &Cx) -> Result<()> {
     cx.wait_for("web", "has only unready addresses", has_none).await.map(drop)
 }
 
+async fn pods_stay_ready_while_their_kubelet_reports_not_ready(cx: &Cx) -> Result<()> {
+    let name = &add_lone_node(cx).await?;
+    cx.create(pod_on(name, "web")).await?;
+    cx.ready_pods("web", 1).await?;
+    cx.settle().await?;
+    cx.kubelets().set_node_condition(name, "Ready", false)?;
+    wait_for_taints(cx, name, &["not-ready:NoExecute", "not-ready:NoSchedule"]).await?;
+    cx.stays("the pod is ready", async || {
+        ensure!(is_ready(&cx.get::<Pod>("web").await?));
+        Ok(())
+    })
+    .await
+}
+
+async fn deleting_a_fresh_lease_kills_no_node(cx: &Cx) -> Result<()> {
+    let name = &add_lone_node(cx).await?;
+    let is_healthy = async || {
+        ensure!(condition(&cx.get::<Node>(name).await?, "Ready").is_some_and(|ready| ready.status == "True"));
+        Ok(())
+    };
+    // After this, the Lease is the only sign of life that is recent enough.
+    cx.holds_for(NODE_GRACE, "the node is healthy", is_healthy).await?;
+    cx.kubelets().stop_node(name)?;
+    cx.in_namespace("kube-node-lease").delete::<Lease>(name).await?;
+    cx.patch::<Node>(name, json!({"metadata": {"labels": {"edited": "true"}}})).await?;
+    cx.holds_for(Duration::from_secs(2), "the node is healthy", is_healthy).await
+}
+
 /// The node's change is over before the pods' new owner starts, so only its state can tell.
 async fn pods_of_an_unready_node_are_marked_across_a_move(cx: &Cx) -> Result<()> {
     let name = &add_lone_node(cx).await?;
@@ -85,10 +116,8 @@ async fn pods_of_an_unready_node_are_marked_across_a_move(cx: &Cx) -> Result<()>
         cx.ready_pods("web", 1).await?;
     }
     let refusal = cx.inject(Calls::writes("pods/status"), Effect::Fail(500))?;
-    cx.kubelets().set_node_condition(name, "Ready", false)?;
-    refusal.until_hit().await?;
     cx.kubelets().stop_node(name)?;
-    cx.wait_for_condition::<Node>(name, "Ready", "Unknown").await?;
+    refusal.until_hit().await?;
     cx.move_shard().await?;
     refusal.lift();
     for cx in places {
@@ -109,9 +138,9 @@ async fn marking_stops_when_the_node_is_back(cx: &Cx) -> Result<()> {
     cx.ready_pods("web", PODS).await?;
 
     let stall = cx.inject(Calls::writes("pods/status"), Effect::Stall)?;
-    cx.kubelets().set_node_condition(name, "Ready", false)?;
+    cx.kubelets().stop_node(name)?;
     stall.until_hit().await?;
-    cx.kubelets().set_node_condition(name, "Ready", true)?;
+    cx.kubelets().resume_node(name)?;
     cx.wait_for_condition::<Node>(name, "Ready", "True").await?;
     stall.lift();
     cx.settle().await?;

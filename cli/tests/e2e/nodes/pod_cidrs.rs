@@ -1,14 +1,32 @@
-//! What takes flags of its own: a small pool of pod CIDRs, the start-up grace and the limit on finished pods.
+//! Pod CIDRs, and what takes flags of its own: a small pool, the start-up grace and the limit on finished pods.
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 
-use super::pod_on;
+use super::{add_lone_node, pod_on};
 use crate::harness::*;
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![own_cluster(a_small_pool_is_used_up_and_recovers_under_both_engines)]
+    vec![
+        // After a move nothing tells which range is in doubt, so all waiting nodes do wait for a while.
+        scenario(a_node_that_cannot_be_patched_keeps_no_other_from_its_range).not_in(Mode::Moving),
+        own_cluster(a_small_pool_is_used_up_and_recovers_under_both_engines),
+    ]
+}
+
+async fn a_node_that_cannot_be_patched_keeps_no_other_from_its_range(cx: &Cx) -> Result<()> {
+    let (proxy, stuck) = (cx.cluster().proxy()?, cx.unique("stuck"));
+    let outage = proxy.inject(Calls::writes("nodes").named(&stuck), Effect::Fail(500));
+    cx.add_node(NodeSpec::new("stuck").in_zone(cx.namespace())).await?;
+    outage.until_hit().await?;
+    let has_range = |node: &Node| !field(node, "/spec/podCIDR").is_null();
+    let other = cx.wait_for(&add_lone_node(cx).await?, "has a range", has_range).await?;
+
+    outage.lift();
+    let late = cx.wait_for(&stuck, "has a range", has_range).await?;
+    ensure!(field(&late, "/spec/podCIDR") != field(&other, "/spec/podCIDR"));
+    Ok(())
 }
 
 /// The engines take turns on one cluster, so each also finds the other's ranges after its start.
