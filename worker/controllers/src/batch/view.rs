@@ -1,6 +1,6 @@
 //! Jobs, as all three controllers read them.
 
-use bulkhead_runtime::{Kind, Meta, Name, Selector, Uid, View, null_as_default};
+use bulkhead_runtime::{Kind, Meta, Name, Selector, Uid, View, any_time, null_as_default};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +60,9 @@ pub enum CompletionMode {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub conditions: Conditions,
+    #[serde(deserialize_with = "any_time")]
     pub start_time: Option<Timestamp>,
+    #[serde(deserialize_with = "any_time")]
     pub completion_time: Option<Timestamp>,
     pub active: i32,
     pub ready: Option<i32>,

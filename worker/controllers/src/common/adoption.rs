@@ -85,12 +85,20 @@ pub fn set_owners(kind: Kind, dependent: &Meta, owners: &[OwnerRef]) -> Write {
     Write::patch(Target::new(kind, dependent), json!({"metadata": {"ownerReferences": owners}}))
 }
 
-/// Wakes the `O` that controls or controlled a dependent.
-pub fn wake_controller<O: View, T: View>(change: &Change<'_, T>, _: &World<'_>, keys: &mut Keys) {
-    for controller in
-        change.sides().filter_map(|dependent| dependent.meta().controller()).filter(|owner| owner.is::<O>())
-    {
-        keys.add(&controller.name);
+/// The `O` that controls a dependent. It is known by its UID, however the reference spells its kind and version.
+pub fn controller_of<'a, O: View>(dependent: &Meta, world: &World<'a>) -> Option<&'a O> {
+    let controller = dependent.controller()?;
+    world.get::<O>(&controller.name).filter(|owner| owner.meta().uid == controller.uid)
+}
+
+/// Wakes the `O` that controls or controlled a dependent, even one that is gone.
+pub fn wake_controller<O: View, T: View>(change: &Change<'_, T>, world: &World<'_>, keys: &mut Keys) {
+    for dependent in change.sides().map(View::meta) {
+        if let Some(controller) = dependent.controller()
+            && (controller.is::<O>() || controller_of::<O>(dependent, world).is_some())
+        {
+            keys.add(&controller.name);
+        }
     }
 }
 

@@ -1,18 +1,32 @@
 //! Creating and deleting a workload's pods, with the Events that users know from `kubectl describe`.
 
-use bulkhead_runtime::{Event, View, Write};
+use bulkhead_runtime::{Event, NewName, View, Write};
 
-use super::template::Draft;
+use super::template::{Draft, Template};
 use crate::views::Pod;
 
 /// More wait for the next pass, which starts from what is stored by then.
 pub const MOST_PER_PASS: usize = 500;
 
-pub fn create<O: View>(owner: &O, pod: &Draft) -> Write {
-    // For a generated name this is empty, and the runtime appends the name that it chose.
-    let name = &pod.metadata.name;
-    Write::create(Pod::KIND, &owner.meta().namespace, pod)
-        .announce(Event::normal(owner, "SuccessfulCreate", format!("Created pod: {name}")))
+/// Creates a pod that is named after its owner. `finish` is as for [`Template::create`].
+pub fn create<O: View>(
+    owner: &O,
+    template: &Template,
+    finish: impl Fn(&mut Draft) + Send + Sync + 'static,
+) -> Write {
+    create_with_prefix(owner, template, &format!("{}-", owner.meta().name), finish)
+}
+
+pub fn create_with_prefix<O: View>(
+    owner: &O,
+    template: &Template,
+    prefix: &str,
+    finish: impl Fn(&mut Draft) + Send + Sync + 'static,
+) -> Write {
+    template
+        .create_for(owner, Pod::KIND, NewName::Prefixed(prefix.into()), finish)
+        // The runtime appends the name that it chose.
+        .announce(Event::normal(owner, "SuccessfulCreate", "Created pod: "))
         .complain(Event::warning(owner, "FailedCreate", "Error creating: "))
 }
 

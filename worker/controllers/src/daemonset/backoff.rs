@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bulkhead_runtime::{Name, Uid, World};
 use jiff::{SignedDuration, Timestamp};
 
-use super::daemon::Daemon;
+use super::daemon::{Daemon, Fit};
 use crate::views::pod::Phase;
 use crate::views::{Node, Pod};
 
@@ -34,7 +34,8 @@ impl Backoff {
     /// that bound is what it is given.
     pub fn inherit(daemon: &Daemon<'_>, pods: &[&Pod], world: &World<'_>) -> Self {
         let strike = |pod: &&Pod| {
-            let node = world.get::<Node>(pod.target_node()?)?;
+            let name = pod.target_node().filter(|name| daemon.fit_by_name(name, world) != Fit::Unknown)?;
+            let node = world.get::<Node>(name)?;
             let before = pod.meta.created.duration_since(daemon.since.max(node.meta.created));
             let pause = (before + FIRST + ROUNDING).clamp(FIRST, LONGEST);
             let strike = Strike { pod: Uid::default(), at: pod.meta.created, pause };

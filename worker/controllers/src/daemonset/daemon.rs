@@ -1,6 +1,6 @@
 //! The pod that a DaemonSet wants: what it looks like, and which nodes it suits.
 
-use bulkhead_runtime::{Name, Write};
+use bulkhead_runtime::{Labels, Name, World, Write};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::view::DaemonSet;
 use crate::common::node_affinity::{NodeChoice, pin};
 use crate::common::pod_writes;
-use crate::common::revisions::{History, REVISION_LABEL, Revision};
+use crate::common::revisions::{History, REVISION_LABEL, Revision, as_label};
 use crate::common::taints::{NO_EXECUTE, NO_SCHEDULE, Toleration, are_tolerated};
-use crate::common::template::Draft;
 use crate::views::{Node, Pod};
 
 const GENERATION_LABEL: &str = "pod-template-generation";
@@ -23,6 +22,8 @@ pub enum Fit {
     Closed,
     Unsuited,
     NoSuchNode,
+    /// The node cannot be read, so whatever is there stays.
+    Unknown,
 }
 
 pub struct Daemon<'a> {
@@ -33,31 +34,50 @@ pub struct Daemon<'a> {
     pub since: Timestamp,
     choice: NodeChoice,
     tolerations: Vec<Toleration>,
-    /// Not yet pinned to a node.
-    draft: Draft,
+    /// What its pods get beside the template's.
+    labels: Labels,
 }
 
-pub fn hash_of(revision: &Revision) -> &str {
-    revision.meta.labels.get(REVISION_LABEL).unwrap_or(&revision.meta.name)
+/// The parts of a template that decide where its pods may run.
+#[derive(Default, Deserialize)]
+struct Placement<S> {
+    spec: S,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Tolerance {
+    host_network: bool,
+    tolerations: Vec<Toleration>,
+}
+
+pub fn hash_of(revision: &Revision) -> Name {
+    revision.meta.labels.get(REVISION_LABEL).map_or_else(|| as_label(&revision.meta.name), Name::from)
 }
 
 impl<'a> Daemon<'a> {
     pub fn new(set: &'a DaemonSet, history: &History<'_>) -> Self {
         let same = std::iter::once(history.latest).chain(history.copies());
-        let mut draft = set.spec.template.draft_for(set);
-        draft.metadata.labels.insert(REVISION_LABEL, hash_of(history.latest));
+        let mut labels = Labels::from_iter([(REVISION_LABEL, hash_of(history.latest))]);
         if let Some(generation) = set.template_generation() {
-            draft.metadata.labels.insert(GENERATION_LABEL, generation);
+            labels.insert(GENERATION_LABEL, generation);
         }
-        draft.spec["tolerations"] = with_standard_tolerations(&draft.spec).into();
+        let Tolerance { host_network, mut tolerations } = set.spec.template.read::<Placement<_>>().spec;
+        tolerations.extend(standard_tolerations(host_network));
         Self {
             set,
-            hashes: same.map(|revision| hash_of(revision).into()).collect(),
+            hashes: same.map(hash_of).collect(),
             since: history.latest.meta.created,
-            choice: NodeChoice::deserialize(&draft.spec).unwrap_or_default(),
-            tolerations: Vec::deserialize(&draft.spec["tolerations"]).unwrap_or_default(),
-            draft,
+            choice: set.spec.template.read::<Placement<_>>().spec,
+            tolerations,
+            labels,
         }
+    }
+
+    /// One node that cannot be read must not stop every DaemonSet on all the others.
+    pub fn fit_by_name(&self, node: &str, world: &World<'_>) -> Fit {
+        let is_unreadable = world.unreadable::<Node>().iter().any(|unreadable| unreadable.name == node);
+        if is_unreadable { Fit::Unknown } else { self.fit(world.get(node)) }
     }
 
     pub fn fit(&self, node: Option<&Node>) -> Fit {
@@ -79,21 +99,28 @@ impl<'a> Daemon<'a> {
 
     /// The scheduler binds the pod, so that it preempts and waits for room like any other.
     pub fn create_on(&self, node: &str) -> Write {
-        let mut pod = self.draft.clone();
-        pin(&mut pod.spec, node);
-        pod_writes::create(self.set, &pod)
+        let (node, labels) = (Name::from(node), self.labels.clone());
+        pod_writes::create(self.set, &self.set.spec.template, move |pod| {
+            pod.metadata.labels = pod.metadata.labels.iter().chain(labels.iter()).collect();
+            pod.spec["tolerations"] = with_standard_tolerations(&pod.spec).into();
+            pin(&mut pod.spec, &node);
+        })
     }
 }
 
 /// A daemon belongs on a node in trouble too, and never leaves it for that.
-fn with_standard_tolerations(spec: &Value) -> Vec<Value> {
+fn standard_tolerations(uses_host_network: bool) -> impl Iterator<Item = Toleration> {
     let troubles = ["not-ready", "unreachable"].map(|trouble| (trouble, NO_EXECUTE)).into_iter();
     let limits = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
         .into_iter()
-        .chain((spec["hostNetwork"] == true).then_some("network-unavailable"));
+        .chain(uses_host_network.then_some("network-unavailable"));
+    (troubles.chain(limits.map(|limit| (limit, NO_SCHEDULE))))
+        .map(|(name, effect)| Toleration::of_any_value(&format!("node.kubernetes.io/{name}"), effect))
+}
+
+fn with_standard_tolerations(spec: &Value) -> Vec<Value> {
     let mut tolerations = spec["tolerations"].as_array().cloned().unwrap_or_default();
-    for (name, effect) in troubles.chain(limits.map(|limit| (limit, NO_SCHEDULE))) {
-        let standard = Toleration::of_any_value(&format!("node.kubernetes.io/{name}"), effect);
+    for standard in standard_tolerations(spec["hostNetwork"] == true) {
         let is_alike = |given: &&mut Value| {
             Toleration::deserialize(&**given)
                 .is_ok_and(|given| Toleration { toleration_seconds: None, ..given } == standard)

@@ -21,14 +21,16 @@ pub fn tidy(set: &DaemonSet, history: &History<'_>, ledger: &Ledger, world: &Wor
         .chain([&history.latest])
         .filter(|revision| revision.meta.is_controlled_by(&set.meta));
     let unlabelled = own.filter(|revision| !revision.meta.labels.has(REVISION_LABEL));
-    plan.in_parallel(unlabelled.map(|revision| label(*revision, hash_of(revision))));
+    plan.regardless();
+    plan.in_parallel(unlabelled.map(|revision| label(*revision, &hash_of(revision))));
     merge_copies(set, history, world, plan);
 
     let mut earlier = history.older.clone();
     earlier.retain(|revision| !revision.is_copy_of(history.latest));
     let limit = set.spec.revision_history_limit.and_then(|limit| usize::try_from(limit).ok());
     let excess = limit.map_or(0, |limit| earlier.len().saturating_sub(limit));
-    earlier.retain(|revision| ledger.count(&Fact::Runs(hash_of(revision).into())) == 0);
+    earlier.retain(|revision| ledger.count(&Fact::Runs(hash_of(revision))) == 0);
+    plan.regardless();
     prune(earlier.into_iter().take(excess), plan);
 }
 
@@ -46,7 +48,7 @@ fn merge_copies(set: &DaemonSet, history: &History<'_>, world: &World<'_>, plan:
     for hash in copies.iter().map(|copy| hash_of(copy)).filter(|hash| *hash != kept) {
         let mut pods = world.selected::<Pod>(&Labels::from_iter([(REVISION_LABEL, hash)]).into());
         pods.retain(|pod| pod.meta.is_controlled_by(&set.meta));
-        plan.in_parallel(pods.into_iter().map(|pod| label(pod, kept)));
+        plan.in_parallel(pods.into_iter().map(|pod| label(pod, &kept)));
     }
     prune(copies, plan);
 }

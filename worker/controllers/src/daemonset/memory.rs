@@ -60,7 +60,9 @@ impl Memory {
             Some(_) => {}
         }
         (self.ledger, self.basis) = (Ledger::default(), Some(basis));
-        let nodes = world.all::<Node>().into_iter().map(|node| node.meta.name.as_str());
+        let unreadable = world.unreadable::<Node>().into_iter();
+        let nodes = unreadable.chain(world.all::<Node>().into_iter().map(|node| &node.meta));
+        let nodes = nodes.map(|node| node.name.as_str());
         for node in nodes.chain(pods.iter().filter_map(|pod| pod.target_node())).collect::<BTreeSet<_>>() {
             self.survey(node, daemon, world);
         }

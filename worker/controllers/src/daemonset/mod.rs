@@ -24,7 +24,7 @@ use self::ledger::{Fact, Ledger};
 use self::memory::Memory;
 use self::steps::Steps;
 use self::view::{DaemonSet, Status};
-use crate::common::adoption::{Claim, wake_claimants};
+use crate::common::adoption::{Claim, controller_of, wake_claimants};
 use crate::common::revisions::{History, with_history};
 use crate::views::{Node, Pod};
 
@@ -54,15 +54,12 @@ fn wake_for_node(change: &Change<'_, Node>, world: &World<'_>, keys: &mut Keys) 
 }
 
 fn wake_for_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
-    let controller_of = |pod: &Pod| {
-        world.get::<DaemonSet>(&pod.meta.controller().filter(|owner| owner.is::<DaemonSet>())?.name)
-    };
-    for (pod, set) in change.sides().filter_map(|pod| Some((pod, controller_of(pod)?))) {
+    let set_of = |pod: &Pod| controller_of::<DaemonSet>(&pod.meta, world);
+    for (pod, set) in change.sides().filter_map(|pod| Some((pod, set_of(pod)?))) {
         keys.add_with_hint(&set.meta.name, pod.target_node());
     }
     // Adopting and releasing are rare, and take a look at all pods.
-    let has_strayed =
-        |pod: &Pod| controller_of(pod).is_some_and(|set| !set.spec.selector.matches(&pod.meta.labels));
+    let has_strayed = |pod: &Pod| set_of(pod).is_some_and(|set| !set.spec.selector.matches(&pod.meta.labels));
     if change.new.is_some_and(|pod| pod.meta.controller().is_none() || has_strayed(pod)) {
         wake_claimants::<DaemonSet, Pod>(change, world, keys);
     }
@@ -110,22 +107,18 @@ fn plan_for(set: &DaemonSet, memory: &mut Memory, world: &World<'_>) -> Outcome 
 }
 
 fn carry_out(Steps { creations, deletions, findings }: Steps, set: &DaemonSet, status: &Status) -> Plan {
-    // Refused creations must not keep deletions from making room for them.
-    let overdue = if creations.is_empty() { Vec::new() } else { deletions.clone() };
     let mut plan = Plan::new();
     plan.slow_start(creations);
+    // Refused creations must not keep deletions from making room for them.
+    plan.regardless();
     plan.in_parallel(deletions);
     findings.into_iter().for_each(|event| plan.event(event));
 
     let is_final = !plan.has_writes()
         && [status.number_available, status.updated_number_scheduled] == [status.desired_number_scheduled; 2];
     let report = Write::status(set, &set.status, status);
-    plan.write(report.clone().map(|write| write.coalesce_if(!is_final)));
-    plan.on_failure(move |_| {
-        let mut instead = Plan::from(report.clone());
-        instead.in_parallel(overdue.clone());
-        instead
-    });
+    plan.regardless();
+    plan.write(report.map(|write| write.coalesce_if(!is_final)));
     plan
 }
 

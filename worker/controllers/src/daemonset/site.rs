@@ -34,7 +34,7 @@ fn pods_on<'a>(node: &str, daemon: &Daemon<'_>, world: &World<'a>) -> Vec<&'a Po
 
 impl<'a> Site<'a> {
     pub fn survey(node: &str, daemon: &Daemon<'_>, backoff: &Backoff, world: &World<'a>) -> Self {
-        let (fit, now) = (daemon.fit(world.get(node)), world.now());
+        let (fit, now) = (daemon.fit_by_name(node, world), world.now());
         let mut site = Self {
             node: node.into(),
             fit,
@@ -51,6 +51,7 @@ impl<'a> Site<'a> {
         match fit {
             // The pod garbage collector removes those that were bound.
             Fit::NoSuchNode => site.unwanted.extend(staying.iter().filter(|pod| pod.node().is_none())),
+            Fit::Unknown => {}
             Fit::Unsuited => site.unwanted.extend(&staying),
             Fit::Suited | Fit::Closed => {
                 site.clear_finished(&staying, backoff, now);
@@ -115,7 +116,9 @@ impl<'a> Site<'a> {
         self.note(!matches!(pods, [only] if is_available(only)), Fact::Disrupted);
         self.note(pods.len() > 1, Fact::Surging);
         self.note(old.first().or(new.first()).is_some_and(|pod| is_available(pod)), Fact::Serving);
-        if let ([], [old]) = (&new[..], &old[..]) {
+        if let ([], [old]) = (&new[..], &old[..])
+            && self.fit != Fit::Unknown
+        {
             self.outdated = Some(old);
             self.facts.push(match is_available(old) {
                 false => Fact::OutdatedAndDown,

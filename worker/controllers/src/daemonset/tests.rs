@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
+use bulkhead_runtime::Kind;
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
-use bulkhead_runtime::{ApiError, Kind};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
@@ -150,8 +150,33 @@ fn no_schedule_keeps_new_pods_away_and_no_execute_removes_them() {
         fixture.add::<Node>(tainted(5, "node.kubernetes.io/unschedulable", "NoSchedule")).reconcile("web");
     assert_eq!(steps(&planned), ["create on n5", "delete new-2", "delete new-3"]);
     assert_eq!(planned.body(STATUS)["status"]["numberMisscheduled"], 3);
-    let instead = fixture.after_failure(&planned, &ApiError::new(403, "Forbidden", "exceeded quota"));
-    assert_eq!(instead.actions(), [STATUS, "delete pods new-2", "delete pods new-3"]);
+    assert!(planned.actions_despite(CREATE).ends_with(&["delete pods new-2", "delete pods new-3", STATUS]));
+}
+
+#[test]
+fn a_missing_pod_stops_the_rollout_but_not_the_pruning() {
+    let mut fixture =
+        fixture(set(2).with(json!({"spec": {"revisionHistoryLimit": 0}})), 2, [pod_at("older", 1)]);
+    let planned = fixture.reconcile("web");
+    assert_eq!(steps(&planned), ["create on n2", "delete controllerrevisions web-old"]);
+    for failed in [CREATE, STATUS] {
+        assert!(planned.actions_despite(failed).contains(&"delete controllerrevisions web-old"));
+    }
+}
+
+#[test]
+fn a_node_that_cannot_be_read_keeps_its_pod_and_stops_no_other() {
+    let unreadable = unsuited(1).with(json!({"spec": {"taints": "many"}}));
+    let mut fixture = fixture(set(1), 2, [failed(old(1))]);
+    assert_steps(fixture.add::<Node>(unreadable), &["create on n2"]);
+    assert_steps(fixture.add::<Pod>(new(2)), &[]);
+}
+
+#[test]
+fn a_pod_wakes_its_set_however_the_reference_is_spelt() {
+    let mut pod = new(1);
+    pod["metadata"]["ownerReferences"][0]["apiVersion"] = json!("extensions/v1beta1");
+    assert_eq!(fixture(set(1), 1, []).woken_by(Pod::KIND, Some(pod), None), ["web"]);
 }
 
 #[test]

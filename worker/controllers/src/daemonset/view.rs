@@ -4,6 +4,7 @@ use bulkhead_runtime::{Kind, Meta, Name, Selector, View};
 use serde::{Deserialize, Serialize};
 
 use crate::common::int_or_percent::IntOrPercent;
+use crate::common::names::LONGEST_NAME;
 use crate::common::revisions::{REVISION_LABEL, Revised};
 use crate::common::template::Template;
 
@@ -73,6 +74,7 @@ impl View for DaemonSet {
 impl Revised for DaemonSet {
     const HASH_LABEL: &'static str = REVISION_LABEL;
     const ROUNDS_INTEGERS: bool = false;
+    const LONGEST_REVISION_NAME: usize = LONGEST_NAME;
 
     fn template(&self) -> &Template {
         &self.spec.template

@@ -24,7 +24,7 @@ pub fn is_shared(key: &str) -> bool {
 }
 
 pub fn copy_shared(from: &Meta, to: &mut Labels) {
-    from.annotations.iter().filter(|(key, _)| is_shared(key)).for_each(|(key, value)| to.insert(key, value));
+    *to = to.iter().chain(from.annotations.iter().filter(|(key, _)| is_shared(key))).collect();
 }
 
 pub fn number<N: std::str::FromStr>(meta: &Meta, key: &str) -> Option<N> {

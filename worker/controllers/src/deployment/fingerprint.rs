@@ -6,15 +6,15 @@ use fnv::FnvHasher;
 use serde_json::Value;
 
 use super::Deployment;
+use crate::common::names::LONGEST_NAME;
 use crate::common::quantity::Quantity;
-use crate::common::template::Template;
+use crate::common::template::{Template, drop_managed_fields};
 use crate::replicas::ReplicaSet;
 
 /// Keeps the pods of a Deployment's sets apart. Its value has no meaning, so sets that stock named are accepted.
 pub const HASH_LABEL: &str = "pod-template-hash";
 
 const HASH_LENGTH: usize = 10;
-const LONGEST_NAME: usize = 253;
 
 /// The fields of a pod that hold a quantity, or a map of them.
 const QUANTITY_FIELDS: [&str; 5] = ["limits", "requests", "overhead", "sizeLimit", "divisor"];
@@ -59,8 +59,9 @@ pub fn without_hash_label(template: &Template) -> Value {
 }
 
 fn of(template: &Template) -> u64 {
-    let mut hasher = FnvHasher::default();
-    feed(&mut hasher, &without_hash_label(template), false);
+    let (mut hasher, mut template) = (FnvHasher::default(), without_hash_label(template));
+    drop_managed_fields(&mut template);
+    feed(&mut hasher, &template, false);
     hasher.finish()
 }
 

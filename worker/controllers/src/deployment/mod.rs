@@ -66,18 +66,23 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         plan.write(write);
         return Ok(plan);
     }
-    match next_step(&sets, world) {
+    // A rollback that waits for the end of a pause needs its revision.
+    let is_at_rest = deployment.spec.paused && !deployment.meta.annotations.has(annotations::ROLLBACK_TO);
+    let may_prune = match next_step(&sets, world) {
         Step::Create(size) => return Ok(creation::create(&sets, size, world)),
-        Step::Scale(writes) if !writes.is_empty() => writes.into_iter().for_each(|write| plan.write(write)),
+        Step::Scale(writes) if !writes.is_empty() => {
+            writes.into_iter().for_each(|write| plan.write(write));
+            // With no active set, it is one from the history that is being scaled up.
+            is_at_rest && sets.active().next().is_some()
+        }
         Step::Scale(_) => {
             let is_complete = status::report(&sets, world.now(), &mut plan);
-            // A rollback that waits for the end of a pause needs its revision.
-            let awaits_rollback = deployment.meta.annotations.has(annotations::ROLLBACK_TO);
-            let may_prune = if deployment.spec.paused { !awaits_rollback } else { is_complete };
-            if may_prune {
-                plan.in_parallel(sets.prune());
-            }
+            if deployment.spec.paused { is_at_rest } else { is_complete }
         }
+    };
+    if may_prune {
+        plan.regardless();
+        plan.in_parallel(sets.prune());
     }
     Ok(plan)
 }

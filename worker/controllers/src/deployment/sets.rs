@@ -3,7 +3,7 @@
 use bulkhead_runtime::{Event, Write, merge_patch};
 use serde_json::json;
 
-use super::annotations::{self, MADE_FROM};
+use super::annotations::{self, MADE_FROM, REVISION};
 use super::{Deployment, fingerprint};
 use crate::replicas::ReplicaSet;
 
@@ -84,8 +84,18 @@ impl<'a> Sets<'a> {
 
     /// Deletes the oldest revisions beyond the history limit, once they are known to have no pods.
     pub fn prune(&self) -> Vec<Write> {
+        // The new set's revision follows from the old ones' until it is stored.
+        if self.new.is_some_and(|new| annotations::revision(&new.meta) != self.revision()) {
+            return Vec::new();
+        }
         let mut history: Vec<_> = self.old.iter().copied().filter(|set| !set.meta.is_deleting()).collect();
-        history.sort_by_key(|set| annotations::revision(&set.meta));
+        // A revision that is no number says nothing of its set's place, so age decides.
+        let is_garbled = |set: &&ReplicaSet| {
+            set.meta.annotations.has(REVISION) && annotations::number::<i64>(&set.meta, REVISION).is_none()
+        };
+        if !history.iter().any(is_garbled) {
+            history.sort_by_key(|set| annotations::revision(&set.meta));
+        }
         let limit = self.deployment.spec.revision_history_limit.unwrap_or(usize::MAX);
         history.truncate(history.len().saturating_sub(limit));
         history.into_iter().filter(|set| is_drained(set)).map(Write::delete_if_unchanged).collect()

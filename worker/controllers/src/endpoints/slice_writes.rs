@@ -1,6 +1,8 @@
 //! Finding the slices that a controller keeps for a Service or for Endpoints, and writing them.
 
-use bulkhead_runtime::{Change, Event, Halt, Keys, Labels, OwnerRef, Plan, View, World, Write};
+use std::collections::HashSet;
+
+use bulkhead_runtime::{Change, Event, Halt, Keys, Labels, Name, OwnerRef, Plan, View, World, Write};
 use serde_json::json;
 
 use super::metadata_changes;
@@ -30,7 +32,9 @@ pub struct SliceWrites<'a, O> {
     untaken: Vec<&'a EndpointSlice>,
     creates: Vec<Write>,
     updates: Vec<Write>,
-    deletes: Vec<Write>,
+    /// The addresses in the slices that are created or updated.
+    written: HashSet<Name>,
+    spare: Vec<&'a EndpointSlice>,
 }
 
 impl<'a, O: View> SliceWrites<'a, O> {
@@ -53,10 +57,8 @@ impl<'a, O: View> SliceWrites<'a, O> {
         {
             return Err(Halt::Failed(format!("{} {} has been deleted or replaced", O::KIND.name, meta.name)));
         }
-        let (creates, updates, deletes) = Default::default();
-        let mut writes = Self { owner, labels, complaint, untaken, creates, updates, deletes };
-        writes.delete(foreign);
-        Ok(writes)
+        let (creates, updates, written) = Default::default();
+        Ok(Self { owner, labels, complaint, untaken, creates, updates, written, spare: foreign })
     }
 
     /// The slices of one family. Those that are never taken are deleted.
@@ -73,6 +75,7 @@ impl<'a, O: View> SliceWrites<'a, O> {
         let mut body = metadata_changes(draft.stored.map(View::meta), &self.labels, annotations);
         if draft.is_changed() {
             (body["ports"], body["endpoints"]) = (json!(draft.ports), json!(draft.endpoints));
+            self.written.extend(draft.endpoints.iter().flat_map(|endpoint| &endpoint.addresses).cloned());
         }
         if let Some(stored) = draft.stored {
             let write = Write::patch(stored, body).coalesce_if(may_wait);
@@ -87,21 +90,29 @@ impl<'a, O: View> SliceWrites<'a, O> {
         }
     }
 
-    pub fn delete(&mut self, slices: Vec<&EndpointSlice>) {
-        for slice in slices {
-            let write = Write::delete_if_unchanged(slice);
-            self.deletes.push(self.complaining(write, &format!("delete {}", slice.meta.name)));
-        }
+    pub fn delete(&mut self, slices: Vec<&'a EndpointSlice>) {
+        self.spare.extend(slices);
     }
 
-    /// Deletes come last, so that an endpoint which changes slices is never in none. Updates do not wait for creates,
-    /// so one that is refused, say by a quota, cannot keep a dead address listed.
-    pub fn into_plan(mut self) -> Plan {
-        let untaken = std::mem::take(&mut self.untaken);
-        self.delete(untaken);
+    /// A slice that hands endpoints over to others goes only once they have them, so that an endpoint is never in
+    /// none. No other write waits, so one that is refused, say by a quota, cannot keep a dead address listed.
+    pub fn into_plan(self) -> Plan {
+        let hands_over = |slice: &&EndpointSlice| {
+            let mut addresses = slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses);
+            addresses.any(|address| self.written.contains(address))
+        };
+        let delete = |slice: &EndpointSlice| {
+            self.complaining(Write::delete_if_unchanged(slice), &format!("delete {}", slice.meta.name))
+        };
+        let doomed = || self.spare.iter().chain(&self.untaken).copied();
+        let succeeded: Vec<_> = doomed().filter(hands_over).map(delete).collect();
+        let obsolete: Vec<_> = doomed().filter(|slice| !hands_over(slice)).map(delete).collect();
         let mut plan = Plan::new();
+        // First, so that the Events which callers add still rest on the writes that they tell of.
+        plan.in_parallel(obsolete);
+        plan.regardless();
         plan.in_parallel(self.updates.into_iter().chain(self.creates));
-        plan.in_parallel(self.deletes);
+        plan.in_parallel(succeeded);
         plan
     }
 

@@ -95,6 +95,12 @@ fn zones_of_nodes<'a>(service: &str, pods: &[&'a Pod], world: &World<'_>) -> Res
     let zone = |node: &Node| node.zone().map(Name::from);
     let mut zones = Zones::new();
     let mut uncached: HashSet<&str> = pods.iter().filter_map(|pod| pod.node()).collect();
+    // One node that cannot be read must not stop the Services of all the pods on it.
+    for node in world.unreadable::<Node>() {
+        zones.extend(
+            uncached.take(node.name.as_str()).map(|name| (name, Node::zone_in(node).map(Name::from))),
+        );
+    }
     uncached.retain(|name| world.get::<Node>(name).map(|node| zones.insert(name, zone(node))).is_none());
     if uncached.is_empty() {
         return Ok(zones);

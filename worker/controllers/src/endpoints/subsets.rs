@@ -7,9 +7,16 @@ use super::views::{Address, Port, Subset};
 
 const CAPACITY: usize = 1000;
 
+/// Regrouping costs addresses times ports, which one hand-made object can bring to hundreds of millions.
+const MOST_PAIRS: usize = 1_000_000;
+
 /// Regroups subsets so that each port is in one, and ports with the same addresses share it. An address that is
-/// given as both ready and not ready for a port is not ready.
+/// given as both ready and not ready for a port is not ready. Beyond [`MOST_PAIRS`], they stay as they are.
 pub fn repack(subsets: &[Subset]) -> Vec<Subset> {
+    let pairs: usize = subsets.iter().map(|subset| subset.members().count() * subset.ports.len()).sum();
+    if pairs > MOST_PAIRS {
+        return subsets.to_vec();
+    }
     let mut mentions: Vec<(&Address, bool, &[Port])> = (subsets.iter())
         .flat_map(|subset| subset.members().map(|(address, is_ready)| (address, is_ready, &subset.ports[..])))
         .collect();
@@ -66,4 +73,22 @@ fn share(room: usize, lists: Vec<&mut Vec<Address>>) -> usize {
         left -= list.len();
     }
     total
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn subsets_with_too_many_pairs_are_not_regrouped() {
+        let address = |number| Address { ip: format!("fd00::{number}").into(), ..Address::default() };
+        let ports: Vec<_> = (0..1000).map(|port| Port { port, ..Port::default() }).collect();
+        let subset = |number| Subset {
+            addresses: vec![address(number); 501],
+            ports: ports.clone(),
+            ..Subset::default()
+        };
+        let subsets = [subset(1), subset(2)];
+        assert!(repack(&subsets) == subsets);
+    }
 }

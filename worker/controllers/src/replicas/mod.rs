@@ -105,7 +105,7 @@ fn add_pods<S: Replicator>(set: &S, missing: usize, world: &World<'_>, plan: &mu
         plan.wake_at(time);
         return false;
     }
-    let create = pod_writes::create(set, &set.spec().template.draft_for(set));
+    let create = pod_writes::create(set, &set.spec().template, |_| {});
     plan.slow_start(std::iter::repeat_n(create, missing.min(MOST_PER_PASS)));
     true
 }

@@ -184,6 +184,20 @@ fn a_pod_wakes_its_owner_and_an_orphan_wakes_every_set_that_selects_it() {
 }
 
 #[test]
+fn a_pod_wakes_the_owner_with_its_uid_however_the_reference_is_spelt() {
+    let mut fixture = fixture(set(1, 1), []);
+    for (spelling, wakes) in [
+        (json!({"apiVersion": "extensions/v1beta1"}), true),
+        (json!({"kind": "replicaset"}), true),
+        (json!({"kind": "Other", "uid": "other"}), false),
+    ] {
+        let owners = [controller_ref::<ReplicaSet>("web").with(spelling)];
+        let pod = pod("a").with(json!({"metadata": {"ownerReferences": owners}}));
+        assert_eq!(fixture.woken_by(Pod::KIND, Some(pod), None) == ["web"], wakes);
+    }
+}
+
+#[test]
 fn a_replication_controller_selects_by_a_plain_map() {
     let mut fixture = Fixture::new(replication_controllers());
     fixture.add::<ReplicationController>(

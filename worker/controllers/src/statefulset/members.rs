@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::pods::has_identity;
 use super::view::{StatefulSet, Status};
 use crate::common::count;
-use crate::common::revisions::{REVISION_LABEL, Revised};
+use crate::common::revisions::{REVISION_LABEL, Revised, as_label};
 use crate::views::Pod;
 use crate::views::pod::Phase;
 
@@ -29,13 +30,21 @@ impl<'a> Members<'a> {
     /// The pods whose ordinals the set no longer has, lowest first.
     pub fn surplus(&self) -> Vec<(i64, &'a Pod)> {
         let wanted = self.set.ordinals();
-        self.pods
-            .iter()
-            .map(|(ordinal, pod)| (*ordinal, *pod))
-            .filter(|(at, _)| !wanted.contains(at))
-            .collect()
+        // Stock sees no ordinal in so large a number, and leaves the pod alone. It is ours if we have labelled it.
+        let is_member = |at: i64, pod| i32::try_from(at).is_ok() || has_identity(pod);
+        let pods = self.pods.iter().map(|(ordinal, pod)| (*ordinal, *pod));
+        pods.filter(|&(at, pod)| !wanted.contains(&at) && is_member(at, pod)).collect()
     }
 
+    /// The surplus pod that would go last, if none that the set wants is healthy and it is.
+    pub fn last_healthy(&self) -> Option<i64> {
+        let wanted = self.set.ordinals();
+        let healthy =
+            || self.pods.iter().filter(|(_, pod)| self.is_healthy(pod)).map(|(ordinal, _)| *ordinal);
+        healthy().next().filter(|_| !healthy().any(|ordinal| wanted.contains(&ordinal)))
+    }
+
+    /// The values of its pods' [`REVISION_LABEL`].
     pub fn revisions(&self) -> BTreeSet<&'a str> {
         self.pods.values().map(|pod| revision_of(pod)).collect()
     }
@@ -51,12 +60,13 @@ impl<'a> Members<'a> {
 
     pub fn status(&self, current: &str, update: &str) -> Status {
         let pods = || self.pods.values();
-        let at =
-            |revision| count(pods().filter(|pod| !pod.meta.is_deleting() && revision_of(pod) == revision));
+        let at = |revision| {
+            let label = as_label(revision);
+            count(pods().filter(|pod| !pod.meta.is_deleting() && revision_of(pod) == label))
+        };
         let replicas = count(pods());
         let ready_replicas = count(pods().filter(|pod| pod.status.phase == Phase::Running && pod.is_ready()));
-        let is_rolled_out =
-            self.set.rolls() && [replicas, ready_replicas, at(update)] == [self.set.spec.replicas; 3];
+        let is_rolled_out = [replicas, ready_replicas, at(update)] == [self.set.spec.replicas; 3];
         let current = if is_rolled_out { update } else { current };
         Status {
             observed_generation: self.set.meta.generation,

@@ -3,6 +3,7 @@
 mod claims;
 mod members;
 mod pods;
+mod retention;
 mod scaling;
 #[cfg(test)]
 mod tests;
@@ -14,10 +15,11 @@ use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, Wor
 
 use self::members::Members;
 use self::pods::Blueprints;
+use self::retention::Retention;
 pub use self::view::StatefulSet;
 use self::view::{Status, split_ordinal};
 use crate::common::adoption::{self, wake_claimants};
-use crate::common::revisions::{self, History, with_history};
+use crate::common::revisions::{self, History, Revision, as_label, with_history};
 use crate::views::pod::next_available;
 use crate::views::{Claim, Pod};
 
@@ -50,47 +52,73 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let Some(set) = world.get::<StatefulSet>(name) else { return Ok(Plan::new()) };
     let is_named_for_it = |pod: &Pod| set.ordinal_of(&pod.meta.name).is_some();
     let claim = adoption::Claim::narrowed(world, set, |_| true, is_named_for_it)?;
-    if let Some(plan) = claim.settle(set) {
-        return Ok(plan);
-    }
     let members = Members::new(set, &claim.owned, world.now());
-    let mut plan = Plan::new();
-    plan.wake_at(next_available(&claim.owned, set.spec.min_ready_seconds, world.now()));
-    if set.meta.is_deleting() {
+    let retention = Retention::new(&members, world);
+    let history = match claim.settle(set) {
+        Some(plan) => ControlFlow::Break(plan),
         // Its revisions are being collected or orphaned, and must not be made again.
-        let status = members.status(&set.status.current_revision, &set.status.update_revision);
-        plan.write(Write::status(set, &set.status, &status));
-        return Ok(plan);
-    }
-
-    let History { latest, older } = match History::of(set, world)? {
-        ControlFlow::Continue(history) => history,
-        ControlFlow::Break(plan) => return Ok(plan),
+        None if set.meta.is_deleting() => {
+            let status = members.status(&set.status.current_revision, &set.status.update_revision);
+            ControlFlow::Break(Write::status(set, &set.status, &status).into())
+        }
+        None => History::of(set, world)?,
     };
+    let mut plan = match history {
+        ControlFlow::Continue(history) => run(&members, history, retention, world)?,
+        ControlFlow::Break(mut plan) => {
+            retention.add_to(&mut plan, world)?;
+            plan
+        }
+    };
+    plan.wake_at(next_available(&claim.owned, set.spec.min_ready_seconds, world.now()));
+    Ok(plan)
+}
+
+fn run<'a>(
+    members: &Members<'a>,
+    history: History<'a>,
+    retention: Retention<'a>,
+    world: &World<'a>,
+) -> Outcome {
+    let (set, History { latest, older }) = (members.set, history);
     let current = older.iter().find(|revision| revision.meta.name == set.status.current_revision);
     let current = current.copied().unwrap_or(latest);
     let status = members.status(&current.meta.name, &latest.meta.name);
-    let mut report = Write::status(set, &set.status, &status);
-    // Only the status knows the revision of the pods below a partition, so that is stored before any is made.
-    if (&status.current_revision, &status.update_revision)
-        != (&set.status.current_revision, &set.status.update_revision)
-    {
-        plan.write(report.take());
-    }
+    let report = Write::status(set, &set.status, &status);
+    let are_revisions_stored = (&status.current_revision, &status.update_revision)
+        == (&set.status.current_revision, &set.status.update_revision);
 
-    let blueprints = Blueprints::new(set, current, latest, status.current_replicas);
-    let is_busy = scaling::advance(&members, &blueprints, world, &mut plan)?;
-    let may_wait = is_busy || !is_news(set, &status);
-    plan.write(report.clone().map(|write| write.coalesce_if(may_wait)));
-    plan.on_failure(move |_| report.clone().into());
-
-    let in_use = members.revisions();
-    let mut unused = older;
-    unused.retain(|old| old.meta.name != current.meta.name && !in_use.contains(old.meta.name.as_str()));
-    let limit = set.spec.revision_history_limit.and_then(|limit| usize::try_from(limit).ok());
-    unused.truncate(limit.map_or(0, |limit| unused.len().saturating_sub(limit)));
-    revisions::prune(unused, &mut plan);
+    let mut plan = if are_revisions_stored {
+        let blueprints = Blueprints::new(set, current, latest, status.current_replicas);
+        let mut plan = scaling::advance(members, &blueprints, retention, world)?;
+        let may_wait = plan.has_writes() || !is_news(set, &status);
+        plan.regardless();
+        plan.write(report.map(|write| write.coalesce_if(may_wait)));
+        plan
+    } else {
+        // Only the status knows the revision of the pods below a partition, so that is stored before any is made.
+        let mut plan = Plan::from(report);
+        retention.add_to(&mut plan, world)?;
+        plan
+    };
+    plan.regardless();
+    revisions::prune(beyond_limit(members, current, older), &mut plan);
     Ok(plan)
+}
+
+/// The oldest revisions that nothing uses, for which the history has no room.
+fn beyond_limit<'a>(
+    members: &Members<'_>,
+    current: &Revision,
+    mut older: Vec<&'a Revision>,
+) -> Vec<&'a Revision> {
+    let in_use = members.revisions();
+    older.retain(|old| {
+        old.meta.name != current.meta.name && !in_use.contains(as_label(&old.meta.name).as_str())
+    });
+    let limit = members.set.spec.revision_history_limit.and_then(|limit| usize::try_from(limit).ok());
+    older.truncate(limit.map_or(0, |limit| older.len().saturating_sub(limit)));
+    older
 }
 
 /// Whether somebody may be waiting for this status: the set is whole, or has lost a pod.

@@ -5,8 +5,9 @@ use bulkhead_runtime::{Event, Halt, Plan, World, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use super::claims::Claims;
-use super::members::{Members, revision_of};
+use super::members::Members;
 use super::pods::{self, Blueprints, Verb};
+use super::retention::{Place, Retention};
 use super::view::StatefulSet;
 use crate::common::pod_writes::MOST_PER_PASS;
 use crate::views::Pod;
@@ -15,151 +16,188 @@ use crate::views::pod::Phase;
 /// A pod that its kubelet rejects is not made again sooner than this after it was made.
 const SHORTEST_LIFE: SignedDuration = SignedDuration::from_secs(1);
 
+/// How the wanted ordinals stand, which decides what may be deleted. The worst of them counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    /// Surplus pods may go, and the rollout may go on.
+    Whole,
+    /// A pod is still to be made, and that may be refused. Surplus pods may go, which can make room for it.
+    Short,
+    /// A pod cannot be made, or an ordered set waits for one. No other pod may go.
+    Blocked,
+}
+
 /// What one pass has found to do.
 #[derive(Default)]
 struct Work {
-    claim_owners: Vec<Write>,
+    deletions: Vec<Write>,
     pod_edits: Vec<Write>,
-    /// Of finished pods, whose ordinals are wanted.
-    clearances: Vec<Write>,
     new_pods: Vec<Write>,
     new_claims: Vec<Write>,
-    deletions: Vec<Write>,
-    obstacles: Vec<Event>,
+    warnings: Vec<Event>,
     wake_at: Option<Timestamp>,
 }
 
-struct Pass<'a, 'w> {
+struct Pass<'p, 'a> {
     set: &'a StatefulSet,
-    members: &'a Members<'a>,
-    blueprints: &'a Blueprints<'a>,
-    world: &'a World<'w>,
+    members: &'p Members<'a>,
+    blueprints: &'p Blueprints<'a>,
+    world: &'p World<'a>,
+    retention: Retention<'a>,
+    /// How many ordinals so far lack a pod that nothing is known to stand in the way of.
+    vacancies: usize,
     work: Work,
 }
 
-/// Plans the next steps, and returns whether there are any.
-pub fn advance(
-    members: &Members<'_>,
-    blueprints: &Blueprints<'_>,
-    world: &World<'_>,
-    plan: &mut Plan,
-) -> Result<bool, Halt> {
-    let mut pass = Pass { set: members.set, members, blueprints, world, work: Work::default() };
-    if pass.fill_ordinals() && pass.remove_surplus() && pass.work.writes() == 0 {
-        pass.roll();
+pub fn advance<'a>(
+    members: &Members<'a>,
+    blueprints: &Blueprints<'a>,
+    retention: Retention<'a>,
+    world: &World<'a>,
+) -> Result<Plan, Halt> {
+    let (set, work) = (members.set, Work::default());
+    let mut pass = Pass { set, members, blueprints, world, retention, vacancies: 0, work };
+    match pass.fill_ordinals() {
+        Standing::Blocked => {}
+        Standing::Short => pass.remove_surplus(members.last_healthy()),
+        Standing::Whole => {
+            pass.remove_surplus(None);
+            if pass.work.is_empty() && (!set.is_ordered() || members.surplus().is_empty()) {
+                pass.roll();
+            }
+        }
     }
-    let work = pass.work;
-    if !work.claim_owners.is_empty() {
-        confirm(members.set, world)?;
-    }
-    let is_busy = work.writes() > 0;
-    work.obstacles.into_iter().for_each(|event| plan.event(event.once()));
+
+    let (work, mut plan) = (pass.work, Plan::new());
+    work.warnings.into_iter().for_each(|event| plan.event(event.once()));
     plan.wake_at(work.wake_at);
-    for writes in
-        [work.claim_owners, work.pod_edits, work.clearances, work.new_pods, work.new_claims, work.deletions]
-    {
+    // A claim goes with the pod that owns it, so no pod is deleted until the owners are right.
+    pass.retention.add_to(&mut plan, world)?;
+    plan.in_parallel(work.deletions);
+    for writes in [work.pod_edits, work.new_pods, work.new_claims] {
+        plan.regardless();
         plan.slow_start(writes);
     }
-    Ok(is_busy)
-}
-
-/// A claim's owner decides whether its data is deleted, so it is never chosen by a policy or a scale that has
-/// changed since, nor given back to a set that is orphaning it.
-fn confirm(set: &StatefulSet, world: &World<'_>) -> Result<(), Halt> {
-    let live = world.live::<StatefulSet>(&set.meta.name)?.map(|live| live.meta);
-    match live.filter(|live| live.uid == set.meta.uid && live.generation == set.meta.generation) {
-        Some(live) if !live.is_deleting() => Ok(()),
-        _ => Err(Halt::Failed(format!("StatefulSet {} has changed", set.meta.name))),
-    }
+    Ok(plan)
 }
 
 impl Work {
-    fn writes(&self) -> usize {
-        let lists = [
-            &self.claim_owners,
-            &self.pod_edits,
-            &self.clearances,
-            &self.new_pods,
-            &self.new_claims,
-            &self.deletions,
-        ];
-        lists.iter().map(|writes| writes.len()).sum()
+    fn is_empty(&self) -> bool {
+        [&self.deletions, &self.pod_edits, &self.new_pods, &self.new_claims].into_iter().all(Vec::is_empty)
     }
 }
 
-impl Pass<'_, '_> {
-    /// Returns whether the later phases may go ahead.
-    fn fill_ordinals(&mut self) -> bool {
-        let mut vacancies = 0;
-        let mut may_go_on = true;
+impl<'a> Pass<'_, 'a> {
+    /// Costs what exists: each turn of the loop meets a pod or a claim, or counts a vacancy.
+    fn fill_ordinals(&mut self) -> Standing {
+        let mut standing = Standing::Whole;
         for ordinal in self.set.ordinals() {
             let claims = Claims::of(self.set, ordinal, self.world);
-            let pod = self.members.pods.get(&ordinal);
-            match pod {
+            let pod = self.members.pods.get(&ordinal).copied();
+            self.retention.apply(ordinal, pod, &claims.found);
+            standing = standing.max(match pod {
                 Some(pod) if pod.is_finished() => self.clear_away(pod),
-                Some(pod) => may_go_on &= self.maintain(ordinal, pod, &claims),
-                None => vacancies += usize::from(self.create(ordinal, &claims, vacancies)),
+                Some(pod) if self.is_stuck_before_its_start(ordinal, pod) => self.replace_unstarted(pod),
+                Some(pod) => self.maintain(ordinal, pod, &claims),
+                None => self.create(ordinal, &claims),
+            });
+            let is_healthy =
+                standing == Standing::Whole && pod.is_some_and(|pod| self.members.is_healthy(pod));
+            if self.set.is_ordered() && !is_healthy {
+                return Standing::Blocked;
             }
-            let is_healthy = may_go_on && pod.is_some_and(|pod| self.members.is_healthy(pod));
-            if (self.set.is_ordered() && !is_healthy) || vacancies >= MOST_PER_PASS {
-                return false;
+            if self.vacancies >= MOST_PER_PASS {
+                break;
             }
         }
-        may_go_on
+        standing
     }
 
-    fn clear_away(&mut self, pod: &Pod) {
+    fn clear_away(&mut self, pod: &Pod) -> Standing {
         let due = pod.meta.created.saturating_add(SHORTEST_LIFE).unwrap_or(pod.meta.created);
         if due > self.world.now() {
             self.work.wake_at = self.work.wake_at.into_iter().chain([due]).min();
         } else if !pod.meta.is_deleting() {
-            self.work.clearances.push(pods::delete(self.set, pod));
+            self.work.deletions.push(pods::delete(self.set, pod));
         }
+        Standing::Short
     }
 
-    /// Creates the ordinal's claims, or its pod once they exist. Returns whether nothing stands in the way.
-    fn create(&mut self, ordinal: i64, claims: &Claims<'_>, earlier_vacancies: usize) -> bool {
-        let name = self.set.pod_name(ordinal);
-        if claims.await_collection() || self.world.get::<Pod>(&name).is_some() {
-            return false;
+    /// An ordered set would wait for ever for a pod whose template has been given up. One that has never run has
+    /// neither served nor written anything, so replacing it out of turn loses nothing.
+    fn is_stuck_before_its_start(&self, ordinal: i64, pod: &Pod) -> bool {
+        self.set.is_ordered()
+            && self.set.rolls()
+            && pod.has_never_started()
+            && !pod.meta.is_deleting()
+            && self.blueprints.would_update(ordinal, pod)
+    }
+
+    fn replace_unstarted(&mut self, pod: &Pod) -> Standing {
+        // It may have started since the cache last heard of it.
+        let delete = Write::delete_if_unchanged(pod);
+        self.work.deletions.push(Verb::Delete.report(self.set, &pod.meta.name, delete));
+        Standing::Short
+    }
+
+    /// Creates the ordinal's claims, or its pod once they exist.
+    fn create(&mut self, ordinal: i64, claims: &Claims<'a>) -> Standing {
+        let (name, place) = (self.set.pod_name(ordinal), Place { set: self.set, ordinal, pod: None });
+        if claims.found.iter().any(|claim| place.awaits_collection(&claim.meta)) {
+            return Standing::Blocked;
         }
-        if let Some(claim) = claims.being_deleted() {
-            let cause = format!("pvc {} is being deleted", claim.meta.name);
-            self.work.obstacles.push(Verb::Create.failure(self.set, &name, &cause));
-            return false;
+        if let Some(claim) = claims.found.iter().find(|claim| claim.meta.is_deleting()) {
+            return self.obstacle(Verb::Create, &name, &format!("pvc {} is being deleted", claim.meta.name));
+        }
+        match self.world.get::<Pod>(&name) {
+            Some(namesake) if namesake.meta.is_deleting() => return Standing::Blocked,
+            Some(_) => {
+                return self.obstacle(Verb::Create, &name, "a pod that is not the set's has this name");
+            }
+            None => {}
         }
         if claims.are_complete() {
+            self.work.warnings.extend(claims.found.iter().filter_map(|claim| place.conflict(&claim.meta)));
             self.work.new_pods.push(self.blueprints.create(ordinal));
-        } else if earlier_vacancies <= self.members.pods.len() {
+        } else if self.vacancies <= self.members.pods.len() {
             // Claims cost money, so they keep pace with the pods that the apiserver has admitted.
-            self.work.new_claims.extend(claims.create_missing());
+            self.create_claims(claims);
         }
-        true
+        self.vacancies += 1;
+        Standing::Short
     }
 
-    /// Returns whether the pod is, or can be made, what the set says.
-    fn maintain(&mut self, ordinal: i64, pod: &Pod, claims: &Claims<'_>) -> bool {
-        self.work.claim_owners.extend(claims.apply_retention(pod));
+    fn create_claims(&mut self, claims: &Claims<'a>) {
+        let room = MOST_PER_PASS.saturating_sub(self.work.new_claims.len());
+        self.work.new_claims.extend(claims.create_missing().take(room));
+    }
+
+    fn maintain(&mut self, ordinal: i64, pod: &Pod, claims: &Claims<'a>) -> Standing {
         if pod.meta.is_deleting() {
-            return true;
+            return Standing::Whole;
         }
         self.work.pod_edits.extend(pods::restore_identity(self.set, ordinal, pod));
         let has_its_storage = claims.are_mounted_by(pod);
         if pod.status.phase == Phase::Pending || !has_its_storage {
-            self.work.new_claims.extend(claims.create_missing());
+            self.create_claims(claims);
         }
         if !has_its_storage {
             let cause = "it does not mount the set's claims, and a pod's volumes cannot be changed";
-            self.work.obstacles.push(Verb::Update.failure(self.set, &pod.meta.name, cause));
+            return self.obstacle(Verb::Update, &pod.meta.name, cause);
         }
-        has_its_storage
+        Standing::Whole
     }
 
-    /// Returns whether the rollout may go ahead.
-    fn remove_surplus(&mut self) -> bool {
-        let surplus = self.members.surplus();
-        for (ordinal, pod) in &surplus {
-            self.work.claim_owners.extend(Claims::of(self.set, *ordinal, self.world).apply_retention(pod));
+    fn obstacle(&mut self, verb: Verb, pod: &str, cause: &str) -> Standing {
+        self.work.warnings.push(verb.failure(self.set, pod, cause));
+        Standing::Blocked
+    }
+
+    fn remove_surplus(&mut self, spared: Option<i64>) {
+        let mut surplus = self.members.surplus();
+        surplus.retain(|(ordinal, _)| Some(*ordinal) != spared);
+        for &(ordinal, pod) in &surplus {
+            self.retention.apply(ordinal, Some(pod), &Claims::of(self.set, ordinal, self.world).found);
         }
         let mut doomed: Vec<&Pod> = surplus.iter().rev().map(|(_, pod)| *pod).collect();
         if self.set.is_ordered() {
@@ -170,7 +208,6 @@ impl Pass<'_, '_> {
         }
         doomed.retain(|pod| !pod.meta.is_deleting());
         self.work.deletions.extend(doomed.iter().take(MOST_PER_PASS).map(|pod| pods::delete(self.set, pod)));
-        surplus.is_empty() || !self.set.is_ordered()
     }
 
     /// Deletes the highest outdated pod above the partition, once all above it are healthy.
@@ -179,7 +216,7 @@ impl Pass<'_, '_> {
         let first = ordinals.start + i64::from(self.set.partition().unwrap_or(0));
         for ordinal in (first..ordinals.end).rev().take_while(|_| self.set.rolls()) {
             let Some(pod) = self.members.pods.get(&ordinal) else { return };
-            if revision_of(pod) != self.blueprints.update.meta.name && !pod.meta.is_deleting() {
+            if !self.blueprints.is_updated(pod) && !pod.meta.is_deleting() {
                 return self.work.deletions.push(pods::delete(self.set, pod));
             }
             if !self.members.is_healthy(pod) {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Selector, View};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, OwnerRef, Selector, Shared, View};
 use serde::{Deserialize, Serialize};
 
+use crate::common::names::LONGEST_LABEL;
 use crate::common::revisions::Revised;
 use crate::common::template::Template;
 
@@ -28,7 +29,7 @@ pub struct Spec {
     pub template: Template,
     pub volume_claim_templates: Vec<ClaimTemplate>,
     #[serde(rename = "persistentVolumeClaimRetentionPolicy")]
-    pub retention: Retention,
+    pub retention: RetentionPolicy,
     pod_management_policy: Name,
     update_strategy: Strategy,
     ordinals: Ordinals,
@@ -38,6 +39,8 @@ pub struct Spec {
 #[serde(from = "Template")]
 pub struct ClaimTemplate {
     pub name: Name,
+    /// Unlike a pod template's, these pass to what is made from it.
+    pub owners: Shared<OwnerRef>,
     pub template: Template,
 }
 
@@ -45,15 +48,23 @@ impl From<Template> for ClaimTemplate {
     fn from(template: Template) -> Self {
         #[derive(Default, Deserialize)]
         struct Head {
-            metadata: Meta,
+            metadata: Metadata,
         }
-        Self { name: template.read::<Head>().metadata.name, template }
+        // Not a whole `Meta`: the apiserver does not validate a template's other fields.
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Metadata {
+            name: Name,
+            owner_references: Shared<OwnerRef>,
+        }
+        let Metadata { name, owner_references } = template.read::<Head>().metadata;
+        Self { name, owners: owner_references, template }
     }
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Retention {
+pub struct RetentionPolicy {
     pub when_deleted: Fate,
     pub when_scaled: Fate,
 }
@@ -123,6 +134,7 @@ impl View for StatefulSet {
 impl Revised for StatefulSet {
     const HASH_LABEL: &'static str = "controller.kubernetes.io/hash";
     const ROUNDS_INTEGERS: bool = true;
+    const LONGEST_REVISION_NAME: usize = LONGEST_LABEL;
 
     fn template(&self) -> &Template {
         &self.spec.template
@@ -138,6 +150,10 @@ pub fn split_ordinal(name: &str) -> Option<(&str, i64)> {
     let (stem, digits) = name.rsplit_once('-')?;
     let is_canonical = digits == "0" || !digits.starts_with('0');
     Some((stem, digits.parse::<u32>().ok().filter(|_| is_canonical)?.into()))
+}
+
+pub fn claim_name(template: &str, pod: &str) -> String {
+    format!("{template}-{pod}")
 }
 
 impl StatefulSet {
@@ -161,7 +177,14 @@ impl StatefulSet {
     }
 
     pub fn claim_name(&self, template: &ClaimTemplate, ordinal: i64) -> String {
-        format!("{}-{}-{ordinal}", template.name, self.meta.name)
+        claim_name(&template.name, &self.pod_name(ordinal))
+    }
+
+    /// `None` unless the name is that of one of the set's claims.
+    pub fn ordinal_of_claim(&self, claim: &str) -> Option<i64> {
+        let (stem, ordinal) = split_ordinal(claim)?;
+        let template = stem.strip_suffix(self.meta.name.as_str())?.strip_suffix('-')?;
+        self.spec.volume_claim_templates.iter().any(|known| known.name == template).then_some(ordinal)
     }
 
     pub fn is_ordered(&self) -> bool {

@@ -110,7 +110,11 @@ impl Node {
     }
 
     pub fn zone(&self) -> Option<&str> {
-        self.meta.labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty())
+        Self::zone_in(&self.meta)
+    }
+
+    pub fn zone_in(meta: &Meta) -> Option<&str> {
+        meta.labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty())
     }
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {

@@ -3,6 +3,7 @@
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Shared, View, any_time};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::pod_affinity::AffinitySummary;
 use super::pod_volumes::{ClaimVolume, claim_volumes};
@@ -101,6 +102,7 @@ pub struct Status {
     pub conditions: Box<[Condition]>,
     pub container_statuses: Box<[ContainerStatus]>,
     pub init_container_statuses: Box<[ContainerStatus]>,
+    ephemeral_container_statuses: Option<IgnoredAny>,
     pub resource_claim_statuses: Box<[ResourceClaimEntry]>,
 }
 
@@ -151,12 +153,20 @@ pub struct ContainerStatus {
     /// What the container runs with, if that is not what its spec asks for.
     pub resources: Option<Box<Resources>>,
     pub state: ContainerState,
+    last_state: LastState,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
     pub terminated: Option<Exit>,
+    running: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct LastState {
+    terminated: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -249,6 +259,20 @@ impl Pod {
     /// It is neither finished nor being deleted.
     pub fn is_active(&self) -> bool {
         !self.is_finished() && !self.meta.is_deleting()
+    }
+
+    /// None of its containers has ever run, init and debugging containers included.
+    pub fn has_never_started(&self) -> bool {
+        let has_run = |container: &ContainerStatus| {
+            container.state.running.is_some()
+                || container.state.terminated.is_some()
+                || container.last_state.terminated.is_some()
+                || container.restart_count > 0
+        };
+        let status = &self.status;
+        status.phase == Phase::Pending
+            && status.ephemeral_container_statuses.is_none()
+            && !status.container_statuses.iter().chain(&status.init_container_statuses).any(has_run)
     }
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use bulkhead_runtime::{Event, Halt, Plan, Target, World, Write};
+use jiff::Timestamp;
 
 use super::view::{CronJob, Status};
 use crate::batch::view::{COMPLETE, FAILED, Job};
@@ -81,22 +82,38 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Stores the status and trims the history, in that order: until its time is stored, only the Job itself
-    /// keeps that time from being started again.
+    /// Stores the status, and then deletes the expired Jobs that had to wait for that.
     pub fn closing(&self) -> impl Fn(&mut Plan) + Send + Sync + use<> {
         let (cron, events) = (self.cron, self.events.clone());
         let status = Write::status(cron, &cron.status, &self.status);
-        let limits = [
-            (COMPLETE, cron.spec.successful_jobs_history_limit),
-            (FAILED, cron.spec.failed_jobs_history_limit),
-        ];
-        let expired = limits.into_iter().flat_map(|(ending, limit)| self.beyond(ending, limit));
-        let deletes: Vec<_> = expired.map(|job| delete(cron, job.into())).collect();
+        let waiting = self.expired().filter(|job| self.is_only_record(job));
+        let deletes: Vec<_> = waiting.map(|job| delete(cron, job.into())).collect();
         move |plan| {
             plan.write(status.clone());
             events.iter().for_each(|event| plan.event(event.clone()));
             plan.in_parallel(deletes.clone());
         }
+    }
+
+    /// Deletes the other expired Jobs.
+    pub fn prune(&self) -> impl Iterator<Item = Write> {
+        self.expired().filter(|job| !self.is_only_record(job)).map(|job| delete(self.cron, job.into()))
+    }
+
+    /// Whether the status is about to take a time from this Job. Until its start is stored, only the Job itself
+    /// keeps that time from being started again.
+    fn is_only_record(&self, job: &Job) -> bool {
+        let (stored, next) = (&self.cron.status, &self.status);
+        let is_news = |own: Option<Timestamp>, stored, next| own == next && next != stored;
+        is_news(self.cron.time_of(job), stored.last_schedule_time, next.last_schedule_time)
+            || is_news(job.status.completion_time, stored.last_successful_time, next.last_successful_time)
+    }
+
+    fn expired(&self) -> impl Iterator<Item = &'a Job> {
+        let spec = &self.cron.spec;
+        let limits =
+            [(COMPLETE, spec.successful_jobs_history_limit), (FAILED, spec.failed_jobs_history_limit)];
+        limits.into_iter().flat_map(|(ending, limit)| self.beyond(ending, limit))
     }
 
     /// The oldest Jobs with this ending, for which the history has no room.

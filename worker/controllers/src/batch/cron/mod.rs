@@ -9,7 +9,7 @@ mod tests;
 mod timing;
 mod view;
 
-use bulkhead_runtime::{Controller, Event, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Controller, Event, Name, NewName, Outcome, Plan, Scope, View, World, Write};
 use jiff::tz::TimeZone;
 
 use ledger::Ledger;
@@ -48,6 +48,9 @@ fn reconcile(name: &str, world: &World<'_>, local: &TimeZone) -> Outcome {
         start(cron, due, &mut ledger, world, &mut plan);
     }
     ledger.closing()(&mut plan);
+    // The quota that refuses a Job may be taken up by the history.
+    plan.regardless();
+    plan.in_parallel(ledger.prune());
     Ok(plan)
 }
 
@@ -66,7 +69,7 @@ fn start(cron: &CronJob, due: Start, ledger: &mut Ledger<'_>, world: &World<'_>,
         let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
         return plan.event(Event::normal(cron, "JobAlreadyActive", message).once());
     }
-    // The quota that refuses a Job may be taken up by the history.
+    // If the Jobs that are to be replaced stay, so do their entries in the status.
     let closing = ledger.closing();
     plan.on_failure(move |_| {
         let mut plan = Plan::new();
@@ -77,19 +80,14 @@ fn start(cron: &CronJob, due: Start, ledger: &mut Ledger<'_>, world: &World<'_>,
         plan.in_parallel(ledger.running.drain(..).map(|job| ledger::delete(cron, job)));
         ledger.status.active.clear();
     }
-    plan.write(create(cron, name, &due));
+    plan.write(create(cron, name, due));
 }
 
-fn create(cron: &CronJob, name: String, due: &Start) -> Write {
+fn create(cron: &CronJob, name: Name, due: Start) -> Write {
     let created = Event::normal(cron, "SuccessfulCreate", format!("Created job {name}"));
-    let mut job = cron.spec.job_template.draft_for(cron);
-    job.metadata.name = name;
-    job.metadata.generate_name.clear();
-    job.metadata.finalizers.clear();
-    job.metadata.annotations.insert(SCHEDULED_AT, due.text.as_str());
-    Write::create(Job::KIND, &cron.meta.namespace, job).announce(created).complain(Event::warning(
-        cron,
-        "FailedCreate",
-        "Error creating job: ",
-    ))
+    let write = cron.spec.job_template.create_for(cron, Job::KIND, NewName::Fixed(name), move |job| {
+        job.metadata.finalizers.clear();
+        job.metadata.annotations.insert(SCHEDULED_AT, due.text.as_str());
+    });
+    write.announce(created).complain(Event::warning(cron, "FailedCreate", "Error creating job: "))
 }

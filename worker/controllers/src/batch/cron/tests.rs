@@ -147,6 +147,7 @@ fn a_time_is_stored_before_its_job_leaves_the_history() {
     let planned = plan(cron(json!({"failedJobsHistoryLimit": 0})), [ended(0, "Failed")]);
     assert_eq!(planned.actions(), [STATUS, "delete jobs tick-31557600"]);
     assert_eq!(planned.body(STATUS), &last_run(0));
+    assert!(!planned.actions_despite(STATUS).contains(&"delete jobs tick-31557600"));
 }
 
 #[test]
@@ -156,7 +157,30 @@ fn each_history_keeps_its_newest_even_if_the_new_job_is_refused() {
     let planned = fixture.reconcile("tick");
     assert_eq!(planned.actions(), [CREATE, STATUS, "delete jobs tick-31557480"]);
     let instead = fixture.after_failure(&planned, &ApiError::new(403, "Forbidden", "exceeded quota"));
-    assert_eq!(instead.actions(), planned.actions()[1..]);
+    assert_eq!(instead.actions(), [STATUS]);
+    for failed in [CREATE, STATUS] {
+        assert!(planned.actions_despite(failed).contains(&"delete jobs tick-31557480"));
+    }
+}
+
+#[test]
+fn an_indexed_jobs_name_leaves_room_for_its_last_index() {
+    let longest = "n".repeat(52);
+    for (name, completions, is_plain) in
+        [(longest.as_str(), 10, true), (&longest, 11, false), ("a.b", 1, false)]
+    {
+        let template = json!({"spec": {"completionMode": "Indexed", "completions": completions}});
+        let mut fixture =
+            fixture(cron(json!({"jobTemplate": template})).with(json!({"metadata": {"name": name}})), []);
+        let job = fixture.reconcile(name).writes.remove(0).body;
+        let made = job["metadata"]["name"].as_str().unwrap().to_owned();
+        assert_eq!(made == format!("{name}-31557600"), is_plain);
+        assert!(format!("{made}-{}", completions - 1).len() <= 63 && !made.contains('.'), "{made}");
+        assert_eq!(
+            fixture.add::<Job>(job).reconcile(name).writes[0].body["status"]["active"][0]["name"],
+            made
+        );
+    }
 }
 
 #[test]

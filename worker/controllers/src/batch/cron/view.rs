@@ -1,10 +1,11 @@
 //! CronJobs.
 
-use bulkhead_runtime::{Kind, Meta, Name, Uid, View, null_as_default};
+use bulkhead_runtime::{Kind, Meta, Name, Uid, View, any_time, null_as_default};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::view::{Job, SCHEDULED_AT};
+use crate::batch::view::{CompletionMode, Job, SCHEDULED_AT};
+use crate::common::names::{self, LONGEST_LABEL};
 use crate::common::template::Template;
 
 #[derive(Debug, Deserialize)]
@@ -44,7 +45,9 @@ pub enum Concurrency {
 pub struct Status {
     #[serde(deserialize_with = "null_as_default")]
     pub active: Vec<JobRef>,
+    #[serde(deserialize_with = "any_time")]
     pub last_schedule_time: Option<Timestamp>,
+    #[serde(deserialize_with = "any_time")]
     pub last_successful_time: Option<Timestamp>,
 }
 
@@ -86,13 +89,34 @@ impl View for CronJob {
 
 impl CronJob {
     /// The name is the lock: whoever starts a time's Job again finds it taken.
-    pub fn job_name(&self, time: Timestamp) -> String {
-        format!("{}-{}", self.meta.name, time.as_second() / 60)
+    pub fn job_name(&self, time: Timestamp) -> Name {
+        #[derive(Default, Deserialize)]
+        struct Head {
+            spec: Indexing,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Indexing {
+            completion_mode: CompletionMode,
+            completions: Option<i32>,
+        }
+        let Indexing { completion_mode, completions } = self.spec.job_template.read::<Head>().spec;
+        self.name_for(time, completions.filter(|_| completion_mode == CompletionMode::Indexed))
+    }
+
+    /// The apiserver refuses an Indexed Job whose name, with its last index, is no host name.
+    fn name_for(&self, time: Timestamp, index_count: Option<i32>) -> Name {
+        let name = format!("{}-{}", self.meta.name, time.as_second() / 60);
+        match index_count {
+            Some(count @ 1..) => names::fit_as_host(&name, LONGEST_LABEL - format!("-{}", count - 1).len()),
+            _ => names::fit(&name, LONGEST_LABEL),
+        }
     }
 
     /// The time for which the Job was started. `None` for one made by hand, as by `kubectl create job --from`.
     pub fn time_of(&self, job: &Job) -> Option<Timestamp> {
         let time = job.meta.annotations.get(SCHEDULED_AT)?.parse().ok()?;
-        (job.meta.name == self.job_name(time)).then_some(time)
+        let is_named_for = |index_count| job.meta.name == self.name_for(time, index_count);
+        (is_named_for(None) || is_named_for(job.index_count())).then_some(time)
     }
 }

@@ -1,9 +1,12 @@
-//! What a Job adds to its pod template.
+//! Creating a Job's pods, with what it adds to its template.
 
+use bulkhead_runtime::{Labels, Write};
 use serde_json::{Value, json};
 
 use super::census::Tries;
 use crate::batch::view::Job;
+use crate::common::names::{self, LONGEST_LABEL};
+use crate::common::pod_writes;
 use crate::common::template::Draft;
 use crate::views::pod::{COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES, JOB_TRACKING};
 
@@ -12,31 +15,37 @@ const INDEX_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 /// A longer `generateName` loses its end.
 const LONGEST_PREFIX: usize = 58;
 
-pub fn plain(job: &Job) -> Draft {
-    let mut pod = job.spec.template.draft_for(job);
+pub fn create_plain(job: &Job) -> Write {
+    pod_writes::create(job, &job.spec.template, add_finalizer)
+}
+
+pub fn create_indexed(job: &Job, index: i32, tries: Tries) -> Write {
+    let (name, suffix) = (&job.meta.name, format!("-{index}-"));
+    let stem = name[..name.floor_char_boundary(LONGEST_PREFIX - suffix.len())].trim_end_matches('.');
+    // The apiserver checks that this fits only when the Job is made, and its completions can grow.
+    let hostname = names::fit_as_host(&format!("{name}-{index}"), LONGEST_LABEL);
+    let mut annotations = Labels::from_iter([(COMPLETION_INDEX, index.to_string())]);
+    if job.spec.backoff_limit_per_index.is_some() {
+        annotations.insert(INDEX_FAILURES, tries.counted.to_string());
+    }
+    if tries.ignored > 0 {
+        annotations.insert(INDEX_IGNORED_FAILURES, tries.ignored.to_string());
+    }
+    pod_writes::create_with_prefix(job, &job.spec.template, &format!("{stem}{suffix}"), move |pod| {
+        add_finalizer(pod);
+        pod.metadata.labels.insert(COMPLETION_INDEX, index.to_string());
+        pod.metadata.annotations = pod.metadata.annotations.iter().chain(annotations.iter()).collect();
+        pod.spec["hostname"] = json!(hostname);
+        for list in ["initContainers", "containers"] {
+            pod.spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().for_each(expose_index);
+        }
+    })
+}
+
+fn add_finalizer(pod: &mut Draft) {
     if !pod.metadata.finalizers.iter().any(|held| held == JOB_TRACKING) {
         pod.metadata.finalizers.push(JOB_TRACKING.into());
     }
-    pod
-}
-
-pub fn indexed(mut pod: Draft, job: &Job, index: i32, tries: Tries) -> Draft {
-    let (name, suffix, meta) = (&job.meta.name, format!("-{index}-"), &mut pod.metadata);
-    meta.generate_name =
-        format!("{}{suffix}", &name[..name.floor_char_boundary(LONGEST_PREFIX - suffix.len())]);
-    meta.labels.insert(COMPLETION_INDEX, index.to_string());
-    meta.annotations.insert(COMPLETION_INDEX, index.to_string());
-    if job.spec.backoff_limit_per_index.is_some() {
-        meta.annotations.insert(INDEX_FAILURES, tries.counted.to_string());
-    }
-    if tries.ignored > 0 {
-        meta.annotations.insert(INDEX_IGNORED_FAILURES, tries.ignored.to_string());
-    }
-    pod.spec["hostname"] = format!("{name}-{index}").into();
-    for list in ["initContainers", "containers"] {
-        pod.spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().for_each(expose_index);
-    }
-    pod
 }
 
 fn expose_index(container: &mut Value) {

@@ -63,6 +63,7 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         Some(job) if !job.is_finished() && !job.is_managed_elsewhere() => run(job, world)?,
         _ => Plan::new(),
     };
+    plan.regardless();
     plan.in_parallel(leftovers);
     Ok(plan)
 }
@@ -100,23 +101,22 @@ fn advance(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut Plan
         _ => {}
     }
 
+    // A refused pod must not stop the accounting: the quota that it needs may be held by one that waits for that.
+    plan.regardless();
     let report = Report::new(census, verdict.as_ref(), now);
-    let releases = accounting::free(census, verdict.as_ref());
-    let keep_books = move |report: &Report, plan: &mut Plan| {
-        report.add_to(plan);
-        plan.in_parallel(releases.clone());
-    };
-    let changes_pods = plan.has_writes();
-    keep_books(&report, plan);
-    plan.on_failure(move |error| {
-        let mut plan = Plan::new();
-        match report.for_older_apiserver().filter(|_| error.code == Some(422)) {
-            Some(report) => keep_books(&report, &mut plan),
-            // A refused pod must not stop the accounting: the quota that it needs may be held by one that waits
-            // for that.
-            None if changes_pods => keep_books(&report, &mut plan),
-            None => {}
-        }
-        plan
-    });
+    report.add_to(plan);
+    // The evidence for a new verdict goes with the pods. All else that they have to tell is stored already.
+    if verdict.as_ref().is_none_or(|verdict| verdict.is_stored) {
+        plan.regardless();
+    }
+    plan.in_parallel(accounting::free(census, verdict.as_ref()));
+    if let Some(report) = report.for_older_apiserver() {
+        plan.on_failure(move |error| {
+            let mut instead = Plan::new();
+            if error.code == Some(422) {
+                report.add_to(&mut instead);
+            }
+            instead
+        });
+    }
 }

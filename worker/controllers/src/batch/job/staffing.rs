@@ -41,7 +41,10 @@ pub fn adjust(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut P
         start(census, &holders, (wanted - holders.len()).min(MOST_PER_PASS), streak, now, plan);
     }
     // A dismissal may have stopped half way, and the pod be wanted again. Untracked, its work would be done twice.
-    plan.in_parallel(census.active.iter().filter_map(|pod| track(pod)));
+    // One whose reference has another name would only be freed again, as the leftover of a Job of that name.
+    let names_the_job = |pod: &&&Pod| pod.meta.controller().is_some_and(|owner| owner.name == job.meta.name);
+    plan.regardless();
+    plan.in_parallel(census.active.iter().filter(names_the_job).filter_map(|pod| track(pod)));
 }
 
 fn wanted(census: &Census<'_>) -> usize {
@@ -96,9 +99,8 @@ fn start(
     if job.spec.backoff_limit_per_index.is_none() && must_wait(streak.retry_time()) {
         return;
     }
-    let plain = drafts::plain(job);
     let Some(count) = job.index_count() else {
-        return plan.slow_start(std::iter::repeat_n(pod_writes::create(job, &plain), missing));
+        return plan.slow_start(std::iter::repeat_n(drafts::create_plain(job), missing));
     };
     // An index that is backing off keeps its place among those that may run.
     let mut creates = Vec::new();
@@ -106,7 +108,7 @@ fn start(
         let predecessor = census.predecessors.get(&index);
         let tries = predecessor.map(|pod| Tries::including(pod, job)).unwrap_or_default();
         if !must_wait(predecessor.map(|pod| retry_time(finish_time(pod), tries.total()))) {
-            creates.push(pod_writes::create(job, &drafts::indexed(plain.clone(), job, index, tries)));
+            creates.push(drafts::create_indexed(job, index, tries));
         }
     }
     plan.slow_start(creates);

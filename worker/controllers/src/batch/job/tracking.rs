@@ -45,9 +45,12 @@ pub fn free_leftovers(name: &str, world: &World<'_>) -> Result<Vec<Write>, Halt>
             pod.meta.is_controlled_by(&job.meta) && (!job.is_finished() || job.is_managed_elsewhere())
         })
     };
+    // A reference that is spelt in any other way is not known to mean one of our Jobs, so its absence proves nothing.
+    let is_to_a_job =
+        |owner: &OwnerRef| owner.kind == Job::KIND.name && *owner.api_version == *Job::KIND.api_version();
     let cached = world.get::<Job>(name);
     let mut pods = world.indexed::<Pod>(Pod::tracked_for(name));
-    pods.retain(|pod| !is_awaited(pod, cached) && pod.meta.controller().is_none_or(OwnerRef::is::<Job>));
+    pods.retain(|pod| !is_awaited(pod, cached) && pod.meta.controller().is_none_or(is_to_a_job));
     if !pods.is_empty() {
         // The pods may have reached the cache before their Job.
         let live = world.live::<Job>(name)?;

@@ -34,7 +34,8 @@ pub fn hash(data: &Value, collisions: i32) -> String {
 }
 
 pub fn name(owner: &str, hash: &str) -> String {
-    format!("{}-{hash}", &owner[..owner.floor_char_boundary(LONGEST_PREFIX)])
+    // No part of a name may start with a dash.
+    format!("{}-{hash}", owner[..owner.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches('.'))
 }
 
 #[cfg(test)]
@@ -72,5 +73,6 @@ mod tests {
     #[test]
     fn a_long_owner_leaves_room_for_the_hash() {
         assert_eq!(name(&"x".repeat(253), "4444444444").len(), 234);
+        assert_eq!(name(&format!("{}.y", "x".repeat(222)), "4"), format!("{}-4", "x".repeat(222)));
     }
 }

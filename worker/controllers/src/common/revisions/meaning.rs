@@ -5,12 +5,14 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::{Map, Value};
 
 use super::encoding::round_through_floats;
+use crate::common::template::drop_managed_fields;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Meaning(Box<[u8]>);
 
 impl Meaning {
     pub fn of(mut data: Value) -> Self {
+        data.pointer_mut("/spec/template").into_iter().for_each(drop_managed_fields);
         round_through_floats(&mut data);
         drop_implied("", &mut data);
         Self(digest(&SHA256, data.to_string().as_bytes()).as_ref().into())

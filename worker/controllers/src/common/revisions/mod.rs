@@ -8,13 +8,14 @@ mod view;
 
 use std::ops::ControlFlow;
 
-use bulkhead_runtime::{Controller, Halt, Labels, Outcome, OwnerRef, Plan, Query, View, World, Write};
+use bulkhead_runtime::{Controller, Halt, Labels, Name, Outcome, OwnerRef, Plan, Query, View, World, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::meaning::Meaning;
 pub use self::view::Revision;
 use super::adoption::{Claim, wake_claimants};
+use super::names;
 use super::template::Template;
 
 /// The label by which a pod tells which revision it was made from.
@@ -26,6 +27,8 @@ pub trait Revised: View {
     const HASH_LABEL: &'static str;
     /// Whether stock passes the template's integers through floats.
     const ROUNDS_INTEGERS: bool;
+    /// The longest name of a revision that its pods can refer to.
+    const LONGEST_REVISION_NAME: usize;
 
     fn template(&self) -> &Template;
     fn collision_count(&self) -> i32;
@@ -82,6 +85,11 @@ impl<'a> History<'a> {
     }
 }
 
+/// The value of [`REVISION_LABEL`] that stands for a revision's name. Stock makes names that are too long for it.
+pub fn as_label(revision: &str) -> Name {
+    names::fit(revision, names::LONGEST_LABEL)
+}
+
 /// Deletes revisions. One that a rollback has just renumbered is spared.
 pub fn prune<'a>(revisions: impl IntoIterator<Item = &'a Revision>, plan: &mut Plan) {
     plan.in_parallel(revisions.into_iter().map(Write::delete_if_unchanged));
@@ -89,7 +97,7 @@ pub fn prune<'a>(revisions: impl IntoIterator<Item = &'a Revision>, plan: &mut P
 
 /// The revision that the owner's template gets, unless it has one.
 struct Next {
-    name: String,
+    name: Name,
     hash: String,
     number: i64,
     data: Value,
@@ -103,7 +111,7 @@ impl Next {
             encoding::round_through_floats(&mut data);
         }
         let hash = encoding::hash(&data, owner.collision_count());
-        let name = encoding::name(&owner.meta().name, &hash);
+        let name = names::fit(&encoding::name(&owner.meta().name, &hash), O::LONGEST_REVISION_NAME);
         Self { name, hash, number, meaning: Meaning::of(data.clone()), data }
     }
 

@@ -4,6 +4,7 @@ use bulkhead_runtime::testing::Fixture;
 use bulkhead_runtime::{ApiError, Scope};
 
 use super::*;
+use crate::common::template::tests::with_odd_fields;
 use crate::common::test_objects::{Edit, controlled_by, controller_ref, pod_template};
 use crate::statefulset::StatefulSet;
 
@@ -90,4 +91,15 @@ fn an_orphan_is_adopted_before_anything_is_created() {
         planned.writes[0].body["metadata"]["ownerReferences"],
         json!([controller_ref::<StatefulSet>("web")])
     );
+}
+
+#[test]
+fn a_revision_means_the_same_with_or_without_odd_managed_fields() {
+    let meaning = |revision: &str| serde_json::from_str::<Revision>(revision).unwrap().data.meaning;
+    let managed = |fields: Value| pod_template("web").with(json!({"metadata": {"managedFields": fields}}));
+    let plain = meaning(&ours("a", 1, pod_template("web")).to_string());
+    assert_eq!(meaning(&ours("a", 1, managed(json!([{"manager": "me"}]))).to_string()), plain);
+    for revision in with_odd_fields(&ours("a", 1, managed(json!("ODD")))) {
+        assert_eq!(meaning(&revision), plain);
+    }
 }

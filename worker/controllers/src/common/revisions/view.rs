@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::meaning::Meaning;
-use crate::common::template::Template;
+use crate::common::template::{self, Template};
 
 #[derive(Debug, Deserialize)]
 pub struct Revision {
@@ -26,7 +26,7 @@ pub(super) struct Data {
 
 impl From<Box<RawValue>> for Data {
     fn from(text: Box<RawValue>) -> Self {
-        Self { meaning: Meaning::of(serde_json::from_str(text.get()).unwrap_or_default()), text }
+        Self { meaning: Meaning::of(template::parse(&text).unwrap_or_default()), text }
     }
 }
 

@@ -153,3 +153,38 @@ fn the_rollback_annotation_restores_a_template_and_its_annotations() {
         assert!(event.starts_with(&format!("Warning DeploymentRollback{reason}")), "{event}");
     }
 }
+
+#[test]
+fn a_refused_write_does_not_skip_the_pruning() {
+    let web = deployment(2, 10).with(spec(json!({"revisionHistoryLimit": 0})));
+    let scaled_in_a_pause = web.clone().with(spec(json!({"paused": true, "replicas": 11})));
+    for (web, failed) in [(web, STATUS), (scaled_in_a_pause, "patch replicasets web-2")] {
+        let planned = plan(web, [set(1, 0, 0), set(2, 10, 10)]);
+        assert!(planned.actions_despite(failed).contains(&"delete replicasets web-1"));
+    }
+}
+
+#[test]
+fn the_set_that_a_pause_brings_back_is_not_pruned() {
+    let web = deployment(2, 10).with(spec(json!({"revisionHistoryLimit": 0, "paused": true})));
+    assert_eq!(plan(web, [set(1, 0, 0)]).actions(), ["patch replicasets web-1"]);
+}
+
+#[test]
+fn age_decides_what_is_pruned_if_a_revision_is_no_number() {
+    let web = deployment(3, 10).with(spec(json!({"revisionHistoryLimit": 1})));
+    let sets = [set(1, 0, 0), set(2, 0, 0).with(annotated(json!({REVISION: "two"}))), set(3, 10, 10)];
+    assert_eq!(plan(web, sets).actions(), [STATUS, "delete replicasets web-1"]);
+}
+
+#[test]
+fn odd_managed_fields_neither_start_a_rollout_nor_hide_one() {
+    let fingerprint = |web: &str| fingerprint::of_deployment(&serde_json::from_str(web).unwrap());
+    let odd = spec(json!({"template": {"metadata": {"managedFields": "ODD"}}}));
+    for version in [1, 2] {
+        for web in crate::common::template::tests::with_odd_fields(&deployment(version, 1).with(odd.clone()))
+        {
+            assert_eq!(fingerprint(&web), fingerprint(&deployment(version, 1).to_string()));
+        }
+    }
+}

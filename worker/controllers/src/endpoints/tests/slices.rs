@@ -124,3 +124,22 @@ fn a_node_wakes_its_pods_services_when_it_comes_goes_or_changes_zone() {
     assert!(bench.woken_by(Node::KIND, before, bigger).is_empty());
     assert!(bench.woken_by(Node::KIND, None, Some(node("node-2", "b", 4))).is_empty());
 }
+
+#[test]
+fn a_refused_slice_keeps_only_the_slices_whose_endpoints_it_was_to_take_over() {
+    for (number, is_kept) in [(1, true), (2, false)] {
+        let mut bench = bench(service(), [pod(1)]);
+        bench.run();
+        bench.add::<Pod>(pod(1).with(json!({"status": pod(number)["status"]})));
+        let planned =
+            bench.add::<Service>(service().with(json!({"metadata": {"uid": "other"}}))).reconcile("web");
+        assert_eq!(!planned.actions_despite(CREATE).contains(&"delete endpointslices web-1"), is_kept);
+    }
+}
+
+#[test]
+fn a_node_that_cannot_be_read_keeps_its_endpoints_up_to_date() {
+    let mut bench = bench(service(), [pod(1)]);
+    bench.add::<Node>(node("node-1", "a", 4).with(json!({"spec": {"taints": "many"}})));
+    assert_eq!(bench.run().body(CREATE)["endpoints"], json!([endpoint(1, [true, true, false])]));
+}

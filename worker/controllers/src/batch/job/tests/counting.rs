@@ -1,5 +1,3 @@
-use bulkhead_runtime::ApiError;
-
 use super::*;
 use crate::common::test_objects::controller_ref;
 
@@ -60,9 +58,31 @@ fn a_refused_pod_stops_neither_the_clock_nor_the_accounting() {
     let stored = status(json!({"startTime": null, "uncountedTerminatedPods": {"succeeded": ["a-uid"]}}));
     let mut fixture = fixture(job(json!({"completions": 2})).with(stored), [exited("a", 0)]);
     let planned = fixture.reconcile("work");
-    let instead = fixture.after_failure(&planned, &ApiError::new(403, "Forbidden", "exceeded quota"));
-    assert_eq!(instead.actions(), [STATUS, "patch pods a"]);
-    assert_eq!(changes(&instead), &json!({"startTime": NOW}));
+    assert!(planned.actions_despite(CREATE).ends_with(&[STATUS, "patch pods a"]));
+    assert!(planned.actions_despite(STATUS).contains(&"patch pods a"));
+    assert_eq!(changes(&planned), &json!({"startTime": NOW}));
+}
+
+#[test]
+fn a_refused_pod_does_not_keep_a_namesakes_leftovers() {
+    let mut leftover = running("a");
+    leftover["metadata"]["ownerReferences"][0]["uid"] = json!("earlier");
+    assert!(plan(job(json!({})), [leftover]).actions_despite(CREATE).contains(&"patch pods a"));
+}
+
+#[test]
+fn a_pod_whose_reference_is_spelt_otherwise_keeps_its_finalizer() {
+    for (field, spelling) in [("apiVersion", "batch/v2alpha1"), ("kind", "job")] {
+        let mut pod = running("a");
+        pod["metadata"]["ownerReferences"][0][field] = json!(spelling);
+        Fixture::new(controller()).add::<Pod>(pod).reconcile("work").assert_does_nothing();
+    }
+}
+
+#[test]
+fn a_time_beyond_the_calendar_leaves_a_job_readable() {
+    let late = status(json!({"startTime": "9999-12-31T23:59:59Z"}));
+    assert_eq!(plan(job(json!({"activeDeadlineSeconds": i64::MAX})).with(late), []).actions(), [CREATE]);
 }
 
 #[test]

@@ -137,3 +137,20 @@ fn pods_that_a_success_makes_needless_do_not_count_as_failed() {
     assert_eq!(planned.actions(), ["patch pods a", "delete pods a", STATUS]);
     assert_eq!(changes(&planned), &json!({"active": 1, "ready": 1}));
 }
+
+#[test]
+fn the_largest_counts_cost_one_batch() {
+    for mode in ["Indexed", "NonIndexed"] {
+        assert_eq!(plan(indexed(i32::MAX, json!({"completionMode": mode})), []).writes.len(), 500);
+    }
+}
+
+#[test]
+fn a_host_name_still_fits_when_the_completions_have_grown() {
+    let name = "n".repeat(61);
+    let planned =
+        fixture(indexed(11, json!({})).with(json!({"metadata": {"name": name}})), []).reconcile(&name);
+    let hostname = |index: usize| planned.writes[index].body["spec"]["hostname"].as_str().unwrap();
+    assert_eq!(hostname(9), format!("{name}-9"));
+    assert!(hostname(10).len() <= 63 && hostname(10).ends_with("-10"));
+}

@@ -1,9 +1,12 @@
+mod obstacles;
+mod retention;
+
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::common::revisions::REVISION_LABEL;
 use crate::common::revisions::tests::{earlier_template, revision};
-use crate::common::revisions::{REVISION_LABEL, Revision};
 use crate::common::test_objects::{Edit, controlled_by, controller_ref, pod_template, readiness, ready_pod};
 
 const STATUS: &str = "patch statefulsets/status web";
@@ -144,7 +147,7 @@ fn an_ordered_set_shrinks_from_the_top_and_pauses_for_unhealthy_pods() {
 
 #[test]
 fn a_parallel_set_does_not_wait_but_paces_its_claims() {
-    let expected = ["create pods web-1", "create pods web-2", "delete pods web-4", "delete pods web-3"];
+    let expected = ["delete pods web-4", "delete pods web-3", "create pods web-1", "create pods web-2"];
     assert_steps(parallel(3), [unready(pod(0)), unready(pod(3)), unready(pod(4))], &expected);
     assert_eq!(steps(&fixture(parallel(i32::MAX), []).reconcile("web")).len(), 500);
     assert_steps(
@@ -203,6 +206,19 @@ fn on_delete_updates_only_the_pods_that_are_gone() {
     assert_steps(set.clone(), [old(0), old(1)], &[]);
     let planned = fixture(set, [old(1)]).reconcile("web");
     assert_eq!(planned.body("create pods web-0")["metadata"]["labels"][REVISION_LABEL], "web-new");
+}
+
+#[test]
+fn on_delete_moves_the_current_revision_on_when_the_last_pod_is_replaced_and_ready() {
+    let set = spec(rolling(2), json!({"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}));
+    let current =
+        |pods| fixture(set.clone(), pods).reconcile("web").body(STATUS)["status"]["currentRevision"].clone();
+    assert_eq!(current(vec![pod(0), pod(1)]), "web-new");
+    for pods in
+        [vec![old(0), pod(1)], vec![pod(1)], vec![unready(pod(0)), pod(1)], vec![pod(0), pod(1), old(2)]]
+    {
+        assert_eq!(current(pods), Value::Null);
+    }
 }
 
 #[test]
