@@ -31,6 +31,7 @@ mod stateful_set;
 mod storage;
 mod swap;
 mod testbed;
+mod workloads;
 
 fn main() -> anyhow::Result<std::process::ExitCode> {
     // One family a line, in alphabetical order.
@@ -65,6 +66,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         storage::scenarios(),
         swap::scenarios(),
         testbed::scenarios(),
+        workloads::scenarios(),
     ];
     harness::run(families.concat())
 }

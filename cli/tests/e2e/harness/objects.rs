@@ -5,6 +5,7 @@ use std::any::TypeId;
 use anyhow::{Context, Result};
 use bulkhead_testbed::api::{self, Action};
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -138,6 +139,13 @@ impl Cx {
     pub async fn set_image<K: Kind>(&self, name: &str, image: &str) -> Result<K> {
         let containers = json!([{"name": super::CONTAINER, "image": image}]);
         self.patch(name, json!({"spec": {"template": {"spec": {"containers": containers}}}})).await
+    }
+
+    /// Gives the namespace a quota of pods, and returns once it has been counted.
+    pub async fn limit_pods(&self, most: usize) -> Result<()> {
+        let hard = json!({"hard": {"pods": most.to_string()}});
+        self.create(super::object::<ResourceQuota>("pods", json!({"spec": hard}))).await?;
+        self.wait_for_status::<ResourceQuota>("pods", hard).await.map(drop)
     }
 
     /// In the background, as kubectl does.

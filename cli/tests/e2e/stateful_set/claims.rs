@@ -9,6 +9,9 @@ use crate::harness::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(claims_outlive_or_follow_their_pods_as_the_policy_says),
+        scenario(retaining_again_saves_a_claim_that_has_no_pod),
+        scenario(a_claim_whose_template_names_a_controller_is_not_scaled_away),
+        scenario(a_rollout_waits_while_a_claim_keeps_a_member_from_being_made),
         scenario(a_deleted_claim_stays_until_its_pod_is_gone),
         scenario(a_claim_stays_for_a_pod_that_the_cache_has_not_seen).exclusive(),
     ]
@@ -51,6 +54,60 @@ async fn claims_outlive_or_follow_their_pods_as_the_policy_says(cx: &Cx) -> Resu
     ensure!(cx.get::<Claim>("data-web-0").await?.metadata.deletion_timestamp.is_none());
     cx.delete::<StatefulSet>("web").await?;
     cx.wait_until_gone::<Claim>("data-web-0").await
+}
+
+fn with_storage(set: StatefulSet, metadata: Value, policy: Value) -> StatefulSet {
+    let template = json!({"metadata": metadata.with(json!({"name": "data"})), "spec": claim_spec()});
+    set.spec(json!({"volumeClaimTemplates": [template], "persistentVolumeClaimRetentionPolicy": policy}))
+}
+
+async fn retaining_again_saves_a_claim_that_has_no_pod(cx: &Cx) -> Result<()> {
+    cx.limit_pods(0).await?;
+    cx.create(with_storage(stateful_set("db", 1), json!({}), json!({"whenDeleted": "Delete"}))).await?;
+    cx.wait_for("data-db-0", "belongs to the set", |claim: &Claim| claim.owner_references().len() == 1)
+        .await?;
+    let policy = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}});
+    cx.patch::<StatefulSet>("db", json!({"spec": policy})).await?;
+    cx.wait_for("data-db-0", "has no owner", |claim: &Claim| claim.owner_references().is_empty()).await?;
+    cx.delete::<StatefulSet>("db").await?;
+    claims_stay(cx, &["data-db-0"]).await
+}
+
+async fn a_claim_whose_template_names_a_controller_is_not_scaled_away(cx: &Cx) -> Result<()> {
+    let operator = cx.create(config_map("operator")).await?;
+    let owners = json!({"ownerReferences": [operator.controller_owner_ref(&())]});
+    let set =
+        with_storage(stateful_set("db", 1), owners, json!({"whenDeleted": "Delete", "whenScaled": "Delete"}));
+    cx.create(placed(cx, set).await?).await?;
+    cx.ready_pods("db", 1).await?;
+    cx.scale::<StatefulSet>("db", 0).await?;
+    cx.wait_until_gone::<Pod>("db-0").await?;
+    claims_stay(cx, &["data-db-0"]).await?;
+    let claim = cx.get::<Claim>("data-db-0").await?;
+    ensure!(claim.owner_references() == operator.controller_owner_ref(&()).as_slice());
+    Ok(())
+}
+
+async fn a_rollout_waits_while_a_claim_keeps_a_member_from_being_made(cx: &Cx) -> Result<()> {
+    let parallel = stateful_set("db", 2).spec(json!({"podManagementPolicy": "Parallel"}));
+    let set = cx.create(placed(cx, with_storage(parallel, json!({}), json!({}))).await?).await?;
+    let survivor = cx.ready_pods("db", 2).await?.remove(1);
+    let hold = |finalizers: Value| json!({"metadata": {"finalizers": finalizers}});
+    cx.merge::<Claim>("data-db-0", hold(json!(["example.com/hold"]))).await?;
+    cx.delete::<Claim>("data-db-0").await?;
+    cx.settle().await?;
+    cx.delete::<Pod>("db-0").await?;
+    cx.wait_for_event(&set, "FailedCreate").await?;
+
+    cx.set_image::<StatefulSet>("db", "app:v2").await?;
+    cx.wait_for_status::<StatefulSet>("db", json!({})).await?;
+    cx.holds_for(Duration::from_secs(2), "the last member stays", async || {
+        ensure!(uids(&cx.pods("db").await?) == survivor.uid().as_slice());
+        Ok(())
+    })
+    .await?;
+    cx.merge::<Claim>("data-db-0", hold(json!([]))).await?;
+    cx.wait_for_status::<StatefulSet>("db", json!({"updatedReplicas": 2, "readyReplicas": 2})).await.map(drop)
 }
 
 fn user(name: &str, volumes: Value) -> Pod {

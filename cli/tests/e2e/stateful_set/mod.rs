@@ -3,7 +3,7 @@
 mod claims;
 
 use k8s_openapi::api::apps::v1::{ControllerRevision, StatefulSet};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, ResourceQuota};
 
 use crate::harness::*;
 
@@ -14,6 +14,9 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_rollout_goes_one_by_one_and_undo_reuses_the_revision),
         scenario(a_partition_limits_the_rollout_and_decides_what_a_deleted_pod_returns_as),
         scenario(on_delete_waits_for_the_user_and_history_is_pruned),
+        scenario(on_delete_completes_once_every_pod_has_been_replaced).ours(),
+        scenario(a_pod_that_never_started_gives_way_to_a_mended_template).ours(),
+        scenario(a_refused_pod_keeps_only_the_last_healthy_one_from_being_scaled_away).ours(),
     ];
     own.into_iter().chain(claims::scenarios()).collect()
 }
@@ -140,7 +143,7 @@ async fn a_partition_limits_the_rollout_and_decides_what_a_deleted_pod_returns_a
 async fn on_delete_waits_for_the_user_and_history_is_pruned(cx: &Cx) -> Result<()> {
     let spec = json!({"updateStrategy": {"type": "OnDelete"}, "revisionHistoryLimit": 0});
     cx.create(stateful_set("web", 1).spec(spec)).await?;
-    let first = cx.wait_for_status::<StatefulSet>("web", json!({"readyReplicas": 1})).await?;
+    cx.wait_for_status::<StatefulSet>("web", json!({"readyReplicas": 1})).await?;
     for image in ["app:v2", "app:v3"] {
         cx.set_image::<StatefulSet>("web", image).await?;
         cx.wait_for_status::<StatefulSet>("web", json!({"updatedReplicas": 0})).await?;
@@ -153,10 +156,51 @@ async fn on_delete_waits_for_the_user_and_history_is_pruned(cx: &Cx) -> Result<(
     ensure!(written(cx, Verb::Delete).is_empty());
 
     cx.delete::<Pod>("web-0").await?;
-    // Only a rolling update ever moves the current revision on.
-    let current = field(&first, "/status/currentRevision");
-    let status =
-        json!({"readyReplicas": 1, "updatedReplicas": 1, "currentReplicas": 0, "currentRevision": current});
-    cx.wait_for_status::<StatefulSet>("web", status).await?;
+    cx.wait_for_status::<StatefulSet>("web", json!({"readyReplicas": 1, "updatedReplicas": 1})).await?;
     wait_for_images(cx, &["app:v3"]).await.map(drop)
+}
+
+async fn on_delete_completes_once_every_pod_has_been_replaced(cx: &Cx) -> Result<()> {
+    cx.create(stateful_set("web", 2).spec(json!({"updateStrategy": {"type": "OnDelete"}}))).await?;
+    let first = cx.wait_for_status::<StatefulSet>("web", json!({"readyReplicas": 2})).await?;
+    cx.set_image::<StatefulSet>("web", "app:v2").await?;
+    let second = cx.wait_for_status::<StatefulSet>("web", json!({"updatedReplicas": 0})).await?;
+    for (pod, updated, current) in [("web-0", 1, &first), ("web-1", 2, &second)] {
+        cx.delete::<Pod>(pod).await?;
+        let current = field(current, "/status/updateRevision");
+        let status = json!({"readyReplicas": 2, "updatedReplicas": updated, "currentRevision": current});
+        cx.wait_for_status::<StatefulSet>("web", status).await?;
+    }
+    Ok(())
+}
+
+async fn a_pod_that_never_started_gives_way_to_a_mended_template(cx: &Cx) -> Result<()> {
+    cx.create(stateful_set("web", 2)).await?;
+    cx.ready_pods("web", 2).await?;
+    cx.set_image::<StatefulSet>("web", "app:pending").await?;
+    let waits = |pod: &Pod| !field(pod, "/status/containerStatuses/0/state/waiting").is_null();
+    cx.wait_for("web-1", "waits for its image", waits).await?;
+    cx.set_image::<StatefulSet>("web", "app:never-ready").await?;
+    let running = cx.wait_for::<Pod>("web-1", "runs", |pod| phase(pod) == "Running").await?;
+
+    // This one has run, and may be in the middle of something.
+    cx.set_image::<StatefulSet>("web", "app:v2").await?;
+    cx.wait_for_status::<StatefulSet>("web", json!({"updatedReplicas": 0})).await?;
+    pods_stay(cx, &["web-0", "web-1"]).await?;
+    ensure!(cx.get::<Pod>("web-1").await?.uid() == running.uid());
+    cx.kubelets().set_ready(&running, true).await?;
+    wait_for_images(cx, &["app:v2"; 2]).await.map(drop)
+}
+
+async fn a_refused_pod_keeps_only_the_last_healthy_one_from_being_scaled_away(cx: &Cx) -> Result<()> {
+    cx.create(parallel(3)).await?;
+    cx.wait_for_status::<StatefulSet>("web", json!({"readyReplicas": 3})).await?;
+    cx.limit_pods(0).await?;
+    cx.delete::<Pod>("web-0").await?;
+    cx.wait_for_status::<StatefulSet>("web", json!({"replicas": 2})).await?;
+    cx.scale::<StatefulSet>("web", 1).await?;
+    cx.wait_for_status::<StatefulSet>("web", json!({"replicas": 1})).await?;
+    ensure!(names(&cx.pods("web").await?) == ["web-1"]);
+    cx.patch::<ResourceQuota>("pods", json!({"spec": {"hard": {"pods": "2"}}})).await?;
+    cx.wait_for_all("app=web", "are the wanted one", |pods: &[Pod]| names(pods) == ["web-0"]).await.map(drop)
 }
