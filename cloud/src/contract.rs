@@ -42,7 +42,7 @@ pub enum Error {
 /// Prints a line for each rule. What it creates it deletes again, whatever else has failed.
 pub async fn run(args: Args) -> Result<(), Error> {
     let ProviderChoice::Url(url) = &args.provider.cloud_provider else {
-        return Err(SetupError("--cloud-provider must be the URL of the provider to check".to_owned()).into());
+        return Err(SetupError::NoUrlToCheck.into());
     };
     let connect = || RemoteProvider::new(url, &args.provider, args.insecure, None);
     // By the clock, so that a second run is later than the first.
@@ -60,9 +60,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
     };
     let offered = check.provider.capabilities(&check.owner).await.map_err(Error::Capabilities)?;
     if offered.routes && args.route_cidr.is_none() {
-        return Err(
-            SetupError("the provider has routes: give an unused range as --route-cidr".to_owned()).into()
-        );
+        return Err(SetupError::NoRouteCidr.into());
     }
     check.expect("it offers something", Ok(offered), |offered| {
         offered.instances || offered.load_balancers || offered.routes

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod contract;
+mod error;
 mod remote;
 mod static_provider;
 
@@ -11,18 +12,8 @@ use std::sync::Arc;
 use bulkhead_controllers::Settings;
 use bulkhead_controllers::cloud::{Cloud, ProviderChoice, ProviderFlags};
 
+pub use error::SetupError;
 use remote::RemoteProvider;
-
-/// Flags or files that cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SetupError(String);
-
-impl SetupError {
-    fn file(flag: &str, path: impl AsRef<std::path::Path>, cause: &str) -> Self {
-        Self(format!("cannot use {flag} {}: {cause}", path.as_ref().display()))
-    }
-}
 
 /// Turns the cloud controllers on, if `--cloud-provider` asks for them. Nothing is sent yet.
 pub fn attach(settings: &mut Settings, insecure: bool) -> Result<(), SetupError> {

@@ -50,9 +50,7 @@ enum State {
 }
 
 pub fn open(flags: &ProviderFlags) -> Result<Cloud, SetupError> {
-    let path = flags
-        .config_file()
-        .ok_or_else(|| SetupError("--cloud-provider=static needs --cloud-config".to_owned()))?;
+    let path = flags.config_file().ok_or(SetupError::NoConfig)?;
     let inventory = Inventory { path: path.into(), last_read: Mutex::default() };
     let pools = inventory.current()?.pools.clone();
     Ok(Cloud { provider: Arc::new(inventory), pools: (!pools.is_empty()).then_some(pools) })
@@ -79,7 +77,7 @@ impl Inventory {
             return Ok(config.clone());
         }
         let config: Config = files::read_yaml(&self.path)
-            .map_err(|cause| SetupError::file("--cloud-config", &self.path, &cause))?;
+            .map_err(|source| SetupError::Config { path: self.path.clone(), source })?;
         Ok(last_read.insert((now, config.into())).1.clone())
     }
 

@@ -8,14 +8,11 @@ use bulkhead_model::fleet::FleetName;
 use bulkhead_serve::address;
 use bulkhead_serve::http::ServingFlags;
 use bulkhead_serve::telemetry::LogFlags;
-use bulkhead_serve::tls::{Dialer, GrpcFlags, Identity};
+use bulkhead_serve::tls::{Dialer, GrpcFlags, Identity, TlsError};
 use bulkhead_support::flags;
-use clap::ArgAction;
 use tonic::transport::Uri;
 
-use crate::Error;
-use crate::command::is_label;
-use crate::lease::Mode;
+use crate::lease::{LeaderElection, Mode, up_to_an_hour};
 use crate::page::JaegerUrl;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -76,67 +73,43 @@ pub struct Args {
     pub serving: ServingFlags,
 }
 
-/// kube-controller-manager's flags for its Lease.
-#[derive(Clone, Debug, clap::Args)]
-pub struct LeaderElection {
-    /// Hold kube-controller-manager's Lease; if false, nothing keeps a stock manager from writing too
-    #[arg(long = "leader-elect", value_name = "BOOL", action = ArgAction::Set,
-        num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true",
-        value_parser = flags::boolean)]
-    pub enabled: bool,
-
-    /// The name of that Lease
-    #[arg(long = "leader-elect-resource-name", value_name = "NAME",
-        default_value = "kube-controller-manager", value_parser = object_name)]
-    pub resource_name: String,
-
-    /// The namespace of that Lease
-    #[arg(long = "leader-elect-resource-namespace",
-        value_name = "NAME", default_value = "kube-system", value_parser = object_name)]
-    pub resource_namespace: String,
-
-    /// The kind of lock
-    #[arg(long = "leader-elect-resource-lock", value_name = "KIND",
-        default_value = "leases", value_parser = ["leases"])]
-    pub resource_lock: String,
-
-    /// How long other managers wait after the last renewal
-    #[arg(long = "leader-elect-lease-duration",
-        value_name = "DURATION", default_value = "15s", value_parser = up_to_an_hour)]
-    pub lease_duration: Duration,
-
-    /// How long workers may write after the last renewal
-    #[arg(long = "leader-elect-renew-deadline",
-        value_name = "DURATION", default_value = "10s", value_parser = up_to_an_hour)]
-    pub renew_deadline: Duration,
-
-    /// How often the Lease is read and renewed
-    #[arg(long = "leader-elect-retry-period", value_name = "DURATION",
-        default_value = "2s", value_parser = up_to_an_hour)]
-    pub retry_period: Duration,
+/// Flags that are valid one by one, but do not fit together.
+#[derive(Debug, thiserror::Error)]
+pub enum BadFlags {
+    #[error("--observe and --takeover exclude each other")]
+    ObserveAndTakeover,
+    #[error("--observe and --takeover are about the Lease, which --leader-elect=false leaves alone")]
+    ModeWithoutLease,
+    #[error("--leader-elect-lease-duration must be greater than --leader-elect-renew-deadline")]
+    ShortLeaseDuration,
+    #[error("--leader-elect-renew-deadline must be greater than 1.2 times --leader-elect-retry-period")]
+    ShortRenewDeadline,
+    #[error("TLS to etcd needs --etcd-cafile")]
+    NoEtcdCa,
+    #[error(transparent)]
+    EtcdTls(#[from] TlsError),
 }
 
 impl Args {
     /// Checks the flags against each other.
-    pub(crate) fn mode(&self) -> Result<Mode, Error> {
+    pub(crate) fn mode(&self) -> Result<Mode, BadFlags> {
         let LeaderElection { enabled, lease_duration, renew_deadline, retry_period, .. } = self.election;
-        let problem = if self.observe && self.takeover {
-            "--observe and --takeover exclude each other"
+        if self.observe && self.takeover {
+            Err(BadFlags::ObserveAndTakeover)
         } else if !enabled && (self.observe || self.takeover) {
-            "--observe and --takeover are about the Lease, which --leader-elect=false leaves alone"
+            Err(BadFlags::ModeWithoutLease)
         } else if enabled && lease_duration <= renew_deadline {
-            "--leader-elect-lease-duration must be greater than --leader-elect-renew-deadline"
+            Err(BadFlags::ShortLeaseDuration)
         } else if enabled && renew_deadline <= retry_period.mul_f64(1.2) {
-            "--leader-elect-renew-deadline must be greater than 1.2 times --leader-elect-retry-period"
+            Err(BadFlags::ShortRenewDeadline)
         } else if self.observe {
-            return Ok(Mode::Observe);
+            Ok(Mode::Observe)
         } else {
-            return Ok(if self.takeover { Mode::Takeover } else { Mode::Yield });
-        };
-        Err(Error::Flags(problem.to_owned()))
+            Ok(if self.takeover { Mode::Takeover } else { Mode::Yield })
+        }
     }
 
-    pub(crate) fn etcd_dialer(&self) -> Result<Dialer, String> {
+    pub(crate) fn etcd_dialer(&self) -> Result<Dialer, BadFlags> {
         let identity = Identity::from_flags(
             &self.etcd_certfile,
             &self.etcd_keyfile,
@@ -144,8 +117,8 @@ impl Args {
         )?;
         let asks_for_tls = self.etcd_endpoints.iter().any(|endpoint| endpoint.scheme_str() == Some("https"));
         match &self.etcd_cafile {
-            Some(ca) => Dialer::with_tls(ca.clone(), identity, None),
-            None if asks_for_tls || identity.is_some() => Err("TLS to etcd needs --etcd-cafile".to_owned()),
+            Some(ca) => Ok(Dialer::with_tls(ca.clone(), identity, None)?),
+            None if asks_for_tls || identity.is_some() => Err(BadFlags::NoEtcdCa),
             None => Ok(Dialer::default()),
         }
     }
@@ -160,19 +133,16 @@ fn etcd_prefix(text: &str) -> Result<String, &'static str> {
     is_fine.then(|| text.to_owned()).ok_or("expected a path such as /bulkhead, of at most 200 bytes")
 }
 
-fn object_name(text: &str) -> Result<String, &'static str> {
-    let is_fine = text.len() <= 253 && text.split('.').all(is_label);
-    is_fine.then(|| text.to_owned()).ok_or("expected a name of lower-case letters, digits, '-' and '.'")
-}
-
-fn up_to_an_hour(text: &str) -> Result<Duration, String> {
-    Some(flags::positive_duration(text)?)
-        .filter(|time| time.as_secs() <= 3600)
-        .ok_or("must be at most 1h".into())
+#[derive(Debug, thiserror::Error)]
+enum BadShardLease {
+    #[error(transparent)]
+    Duration(#[from] flags::BadDuration),
+    #[error("expected whole seconds, and at least 2s")]
+    NotGrantable,
 }
 
 /// etcd grants whole seconds, and two at least.
-fn shard_lease(text: &str) -> Result<Duration, String> {
+fn shard_lease(text: &str) -> Result<Duration, BadShardLease> {
     let is_fine = |lease: &Duration| lease.subsec_nanos() == 0 && lease.as_secs() >= 2;
-    Some(up_to_an_hour(text)?).filter(is_fine).ok_or("expected whole seconds, and at least 2s".into())
+    Some(up_to_an_hour(text)?).filter(is_fine).ok_or(BadShardLease::NotGrantable)
 }

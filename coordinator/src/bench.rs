@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::shard::{Shard, Space, hash_name};
-use bulkhead_protocol::{Fence, Measure, Order, Profile, Report, ShardReport, Stage};
+use bulkhead_protocol::{FenceState, Measure, Order, Profile, Report, ShardReport, Stage};
 use bulkhead_support::host::KeyLoad;
 
-use crate::members::{Member, MemberId, Members};
+use crate::member_id::MemberId;
+use crate::members::{Member, Members};
 use crate::planner::{Inputs, plan};
 use crate::table::Table;
 
@@ -60,7 +61,7 @@ fn obeying(table: &Table, ids: &BTreeSet<MemberId>, keys: &[KeyLoad]) -> Members
             incarnation: IncarnationId::from(id.0.to_string()),
             profile: Arc::new(Profile { name: format!("worker-{}", id.0), ..Profile::default() }),
             lease: Duration::from_secs(5),
-            report: Some(Arc::new(Report { fence: Some(Fence::Enforced), shards, ..Report::default() })),
+            report: Some(Arc::new(Report { fence: Some(FenceState::Enforced), shards, ..Report::default() })),
             farewell: None,
         };
         (*id, member)

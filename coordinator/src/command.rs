@@ -5,7 +5,8 @@
 use bulkhead_model::shard::Shard;
 use bulkhead_protocol::overlapping;
 
-use crate::members::{MemberId, Members};
+use crate::member_id::MemberId;
+use crate::members::Members;
 use crate::planner::{self, Roster, Tolerance};
 use crate::table::{MAX_CORDONS, MAX_PINS, Ranges, Row, Table};
 

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::apiserver::{ApiError, ask};
 use crate::leader::Fenced;
-use crate::members::MemberId;
+use crate::member_id::MemberId;
 use crate::store::{Store, StoreError};
 use crate::table::Predecessor;
 

@@ -10,7 +10,8 @@ use bulkhead_model::shard::Shard;
 use bulkhead_protocol::Farewell;
 use tokio::time::Instant;
 
-use crate::members::{MemberId, Members};
+use crate::member_id::MemberId;
+use crate::members::Members;
 use crate::planner::{self, Inputs, Roster};
 use crate::table::Table;
 

@@ -12,13 +12,14 @@ mod command;
 mod fence;
 mod leader;
 mod lease;
+mod lease_status;
+mod member_id;
 mod members;
 mod metrics;
 mod move_traces;
 mod page;
 mod planner;
 mod planning;
-
 mod replica;
 mod service;
 #[cfg(test)]
@@ -30,6 +31,7 @@ mod table;
 use std::sync::Arc;
 
 use bulkhead_model::fleet::FleetName;
+use bulkhead_serve::tls::TlsError;
 use bulkhead_serve::{cluster, http};
 use bulkhead_support::health::Readiness;
 use prometheus_client::registry::Registry;
@@ -39,38 +41,39 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 pub use self::args::Args;
+use self::args::BadFlags;
 use self::fence::{Fence, FenceError};
 use self::leader::Fenced;
-use self::lease::{Hold, Holder, Keeper, SideLeases};
+use self::lease::{Keeper, SideLeases};
+use self::lease_status::{Holder, LeaseStatus};
 use self::metrics::Metrics;
 use self::page::Page;
 use self::replica::Replica;
-use self::service::FleetService;
+use self::service::{AdminService, FleetService, ServeError};
 use self::store::{State, Store, StoreError};
 
 const HTTP_PORT: u16 = 7071;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0}")]
-    Flags(String),
+    #[error(transparent)]
+    Flags(#[from] BadFlags),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Connect(#[from] cluster::ConnectError),
     #[error(transparent)]
     Listen(#[from] http::ListenError),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("cannot describe the gRPC services")]
-    Reflection(#[from] tonic_reflection::server::Error),
-    #[error("cannot serve gRPC")]
-    Serve(#[from] tonic::transport::Error),
+    #[error(transparent)]
+    Serve(#[from] ServeError),
 }
 
 /// Runs one replica until `shutdown`.
 pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     let mode = args.mode()?;
-    let (grpc_tls, etcd_dialer) =
-        (args.grpc.server().map_err(Error::Flags)?, args.etcd_dialer().map_err(Error::Flags)?);
+    let (grpc_tls, etcd_dialer) = (args.grpc.server()?, args.etcd_dialer()?);
     if args.election.resource_name == FleetName::default().lease() {
         args.election.resource_name = args.fleet.lease();
     }
@@ -88,20 +91,21 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
     let (mirror, seat) = (watch::Sender::new(None), watch::Sender::new(None));
-    let hold = watch::Sender::new(Hold::new(!args.election.enabled));
+    let lease_status = watch::Sender::new(LeaseStatus::new(!args.election.enabled));
     let replica = Arc::new(Replica {
         fleet: args.fleet.clone(),
         store: Store::new(&args.etcd_endpoints, &etcd_dialer, &etcd_prefix).await?,
         mirror: mirror.subscribe(),
         seat: seat.subscribe(),
-        hold: hold.subscribe(),
-        side_leases: SideLeases::new(client.clone(), args.election.clone(), mode),
+        lease_status: lease_status.subscribe(),
         shard_lease: args.shard_lease_duration,
-        metrics: Metrics::new(&mut registry, &args.election.resource_name),
         stopping: shutdown.clone(),
         standing_down: CancellationToken::new(),
     });
-    let fleet = Arc::new(FleetService::new(replica.clone()));
+    let side_leases = Arc::new(SideLeases::new(client.clone(), args.election.clone(), mode));
+    let metrics = Metrics::new(&mut registry, &args.election.resource_name);
+    let fleet = Arc::new(FleetService::new(replica.clone(), side_leases.clone()));
+    let admin = AdminService::new(replica.clone(), side_leases.clone());
     let page = Page::new(replica.clone(), args.jaeger_url);
     let fence = Fence::new(client.clone(), args.fleet.role("fence"), args.shard_lease_duration);
     let (etcd_check, fence_check) = (readiness.check("etcd"), readiness.check("fence"));
@@ -112,40 +116,45 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     let duties = async {
         let keep_lease = async {
             if let Some(check) = lease_check {
-                keeper.run(&replica, &hold, check).await;
+                keeper.run(&replica, &lease_status, check).await;
             }
         };
-        let planning = planning::plan_when_elected(&replica, &fence, fence_check);
+        let planning = planning::plan_when_elected(&replica, &fence, &metrics, fence_check);
         shutdown
             .run_until_cancelled(async {
                 tokio::join!(
                     replica.keep_seated(&name, &seat),
                     keep_lease,
-                    replica.side_leases.run(&replica),
+                    side_leases.run(&replica),
                     planning
                 )
             })
             .await;
-        if let Err(error) = step_down(&replica, &keeper, &fence).await {
+        if let Err(error) = step_down(&replica, &keeper, &side_leases, &fence).await {
             warn!("stopping without handing anything over: {error}");
         }
     };
     tokio::select! {
         () = duties => Ok(()),
         error = store::keep_mirror(&replica.store, mirror, etcd_check) => Err(error.into()),
-        outcome = service::serve(grpc_listener, grpc_tls, replica.clone(), fleet.clone()) => outcome,
+        outcome = service::serve(grpc_listener, grpc_tls, &replica, fleet.clone(), admin) => Ok(outcome?),
         () = http_server.serve(readiness, registry, page.routes()) => Ok(()),
         () = fleet.run() => Ok(()),
         () = page.record_moves() => Ok(()),
-        () = metrics::keep_current(&replica) => Ok(()),
+        () = metrics::keep_current(&replica, &metrics) => Ok(()),
     }
 }
 
 /// Leaves the planning to the next replica. The last one stops the workers and gives stock's Lease back.
-async fn step_down(replica: &Replica, keeper: &Keeper, fence: &Fence) -> Result<(), FenceError> {
+async fn step_down(
+    replica: &Replica,
+    keeper: &Keeper,
+    side_leases: &SideLeases,
+    fence: &Fence,
+) -> Result<(), FenceError> {
     let Some(seat) = *replica.seat.borrow() else { return Ok(()) };
     replica.store.leave_seat(seat).await?;
-    let holds_lease = replica.hold.borrow().holder == Some(Holder::Us);
+    let holds_lease = replica.lease_status.borrow().holder == Some(Holder::Us);
     if !holds_lease || replica.store.is_any_seat_taken().await? {
         return Ok(());
     }
@@ -164,7 +173,7 @@ async fn step_down(replica: &Replica, keeper: &Keeper, fence: &Fence) -> Result<
         warn!("the stopped workers stay in the fence's role: {error}");
     }
     if let Some(state) = replica.state() {
-        replica.side_leases.give_back(state.fleet_id, &replica.store).await;
+        side_leases.give_back(state.fleet_id, &replica.store).await;
     }
     Ok(keeper.give_back(&replica.store).await?)
 }

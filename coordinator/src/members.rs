@@ -7,14 +7,9 @@ use std::time::Duration;
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::shard::Shard;
 use bulkhead_protocol::{Farewell, Measure, Profile, Report, ShardReport, Stage, overlapping};
-use serde::{Deserialize, Serialize};
 
+use crate::member_id::MemberId;
 use crate::table::Row;
-
-/// The etcd revision at which an incarnation registered: short, and higher for a younger one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct MemberId(pub i64);
 
 #[derive(Clone, Debug)]
 pub struct Member {

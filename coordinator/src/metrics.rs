@@ -73,14 +73,15 @@ impl Metrics {
 }
 
 /// Never returns.
-pub async fn keep_current(replica: &Replica) {
-    let (mut mirror, mut holds, metrics) = (replica.mirror.clone(), replica.hold.clone(), &replica.metrics);
+pub async fn keep_current(replica: &Replica, metrics: &Metrics) {
+    let (mut mirror, mut lease_statuses) = (replica.mirror.clone(), replica.lease_status.clone());
     let mut warn_at = None;
     loop {
         let now = Instant::now();
-        let (state, hold) = (mirror.borrow_and_update().clone(), holds.borrow_and_update().clone());
+        let (state, lease_status) =
+            (mirror.borrow_and_update().clone(), lease_statuses.borrow_and_update().clone());
         metrics.planner.set(replica.is_planner().into());
-        metrics.lease.set(hold.is_working(now).into());
+        metrics.lease.set(lease_status.is_working(now).into());
         let mut warning = None;
         if let Some(state) = &state
             && let Some(table) = &state.table
@@ -94,7 +95,7 @@ pub async fn keep_current(replica: &Replica) {
             metrics.moving.set(count(ShardState::Moving));
             metrics.workers.set(members.live().count() as i64);
             metrics.fence.set(status::is_fence_enforced(members).into());
-            warning = status::unowned_warning(table, members, &hold);
+            warning = status::unowned_warning(table, members, &lease_status);
         } else {
             metrics.unowned.set(metrics.shards.get());
         }
@@ -108,7 +109,7 @@ pub async fn keep_current(replica: &Replica) {
         sleep(PACE).await;
         tokio::select! {
             Ok(()) = mirror.changed() => {}
-            Ok(()) = holds.changed() => {}
+            Ok(()) = lease_statuses.changed() => {}
             () = sleep(FIRST_WARNING_AFTER) => {}
         }
     }

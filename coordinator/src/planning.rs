@@ -12,7 +12,8 @@ use tracing::{debug, info, warn};
 use crate::apiserver::ApiError;
 use crate::fence::{Fence, FenceError};
 use crate::leader::{Fenced, Leader};
-use crate::members::MemberId;
+use crate::member_id::MemberId;
+use crate::metrics::Metrics;
 use crate::replica::Replica;
 use crate::store::{Seat, State};
 use crate::table::Table;
@@ -22,11 +23,11 @@ const fn retries() -> Backoff {
 }
 
 /// `check` says whether the fence is being kept, if that is this replica's job.
-pub async fn plan_when_elected(replica: &Replica, fence: &Fence, check: Check) {
+pub async fn plan_when_elected(replica: &Replica, fence: &Fence, metrics: &Metrics, check: Check) {
     let mut seats = replica.seat.clone();
     loop {
         let seat = *seats.borrow_and_update();
-        let term = async {
+        let as_planner = async {
             let Some(seat) = seat else { return std::future::pending().await };
             let is_first = |state: &State| state.seats.keys().next() == Some(&seat.taken_at);
             if !is_first(&*replica.state_where(|state| state.seats.contains_key(&seat.taken_at)).await) {
@@ -39,11 +40,11 @@ pub async fn plan_when_elected(replica: &Replica, fence: &Fence, check: Check) {
             tokio::join!(
                 fence.watch(&role_changed),
                 keep_fence(replica, fence, &role_changed, fenced, &check),
-                keep_planning(replica, fence, seat, news, &check),
+                keep_planning(replica, fence, metrics, seat, news, &check),
             )
         };
         tokio::select! {
-            _ = term => {}
+            _ = as_planner => {}
             Ok(()) = seats.changed() => {}
         }
     }
@@ -56,15 +57,15 @@ async fn keep_fence(
     fenced: watch::Sender<Fenced>,
     check: &Check,
 ) {
-    let mut hold = replica.hold.clone();
+    let mut lease_status = replica.lease_status.clone();
     let mut backoff = retries();
     loop {
         // The first mending marks the role, and a table founded after that would wait for nothing.
         replica.state_where(|state| state.table.is_some()).await;
-        if !hold.borrow().may_keep_fence() {
+        if !lease_status.borrow().may_keep_fence() {
             check.fail("the Lease has not been read yet, or another Bulkhead fleet holds it");
         }
-        let _ = hold.wait_for(|hold| hold.may_keep_fence()).await;
+        let _ = lease_status.wait_for(|lease_status| lease_status.may_keep_fence()).await;
         let confirmed = fenced.borrow().clone();
         match fence.mend(&replica.store, &confirmed).await {
             Ok(mended) => {
@@ -97,29 +98,30 @@ async fn keep_fence(
 async fn keep_planning(
     replica: &Replica,
     fence: &Fence,
+    metrics: &Metrics,
     seat: Seat,
     mut fenced: watch::Receiver<Fenced>,
     check: &Check,
 ) {
-    let (mut mirror, mut hold) = (replica.mirror.clone(), replica.hold.clone());
+    let (mut mirror, mut lease_status) = (replica.mirror.clone(), replica.lease_status.clone());
     let mut leader = Leader::new(replica.shard_lease);
     let mut backoff = retries();
     loop {
         mirror.mark_unchanged();
         let state = replica.state_where(|_| true).await;
         let now = Instant::now();
-        let may_grant = hold.borrow_and_update().may_grant(now);
+        let may_grant = lease_status.borrow_and_update().may_grant(now);
         let fenced_now = fenced.borrow_and_update().clone();
         let step = async {
             let Some(parent) = &state.table else {
                 let table = Table::found(fence.predecessor().await.inspect_err(|error| check.fail(error))?);
                 leader = Leader::new(replica.shard_lease);
-                commit(replica, &state, &table, seat).await?;
+                commit(replica, metrics, &state, &table, seat).await?;
                 return Ok::<_, FenceError>(Some(now));
             };
             let decision = leader.decide(parent, &state.members, &fenced_now, may_grant, now);
             if let Some(table) = &decision.table {
-                commit(replica, &state, table, seat).await?;
+                commit(replica, metrics, &state, table, seat).await?;
                 return Ok(Some(now));
             }
             let forget = decision.forget.iter().filter_map(|id| Some(&state.members.get(*id)?.incarnation));
@@ -132,7 +134,7 @@ async fn keep_planning(
                 tokio::select! {
                     Ok(()) = mirror.changed() => {}
                     Ok(()) = fenced.changed() => {}
-                    Ok(()) = hold.changed() => {}
+                    Ok(()) = lease_status.changed() => {}
                     () = sleep_until(wake_at.unwrap_or(now)), if wake_at.is_some() => {}
                 }
             }
@@ -147,9 +149,15 @@ async fn keep_planning(
 }
 
 /// Returns once the mirror shows this table, or the one that got in first.
-async fn commit(replica: &Replica, state: &State, table: &Table, seat: Seat) -> Result<(), FenceError> {
+async fn commit(
+    replica: &Replica,
+    metrics: &Metrics,
+    state: &State,
+    table: &Table,
+    seat: Seat,
+) -> Result<(), FenceError> {
     if replica.store.commit(state, table, seat.id).await? {
-        announce(replica, state, table);
+        announce(metrics, state, table);
     }
     let version = |state: &State| state.table.as_ref().map(|table| table.version);
     let _ =
@@ -157,7 +165,7 @@ async fn commit(replica: &Replica, state: &State, table: &Table, seat: Seat) -> 
     Ok(())
 }
 
-fn announce(replica: &Replica, state: &State, table: &Table) {
+fn announce(metrics: &Metrics, state: &State, table: &Table) {
     let Some(parent) = &state.table else {
         return match table.embargo {
             None => info!("started a new table"),
@@ -174,12 +182,12 @@ fn announce(replica: &Replica, state: &State, table: &Table) {
         }
     }
     if granted > 0 {
-        replica.metrics.grants.inc_by(granted);
+        metrics.grants.inc_by(granted);
         info!(shards = granted, version = table.version, "granted");
     }
     let owners = |table: &Table| table.rows.iter().filter_map(|row| row.owner).collect::<BTreeSet<_>>();
     for lost in owners(parent).difference(&owners(table)).filter(|id| !state.members.is_live(**id)) {
-        replica.metrics.lost_owners.inc();
+        metrics.lost_owners.inc();
         warn!(worker = state.members.name(Some(*lost)), "took the shards of a worker that has stopped");
     }
 }

@@ -10,8 +10,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use crate::lease::{Hold, SideLeases};
-use crate::metrics::Metrics;
+use crate::lease_status::LeaseStatus;
 use crate::store::{Mirror, Seat, SeatId, State, Store};
 
 pub struct Replica {
@@ -19,10 +18,8 @@ pub struct Replica {
     pub store: Store,
     pub mirror: Mirror,
     pub seat: watch::Receiver<Option<Seat>>,
-    pub hold: watch::Receiver<Hold>,
-    pub side_leases: SideLeases,
+    pub lease_status: watch::Receiver<LeaseStatus>,
     pub shard_lease: Duration,
-    pub metrics: Metrics,
     /// From then on, no heartbeat is acknowledged.
     pub stopping: CancellationToken,
     /// This is the last replica, and it asks the workers to stop so that it can give stock's Lease back.

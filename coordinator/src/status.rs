@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bulkhead_proto::admin as pb;
-use bulkhead_protocol::{Fence, Load, UNIT_LOAD};
+use bulkhead_protocol::{FenceState, Load, UNIT_LOAD};
 
-use crate::lease::{self, Hold, Stance};
-use crate::members::{Member, MemberId, Members};
+use crate::lease;
+use crate::lease_status::{LeaseStatus, Stance};
+use crate::member_id::MemberId;
+use crate::members::{Member, Members};
 use crate::planner::Roster;
 use crate::store::State;
 use crate::table::{Row, Table};
@@ -47,7 +49,7 @@ fn load(row: &Row, members: &Members) -> Load {
 
 pub fn is_fence_enforced(members: &Members) -> bool {
     let mut probes = members.live().filter_map(|(_, member)| member.live_report()?.fence).peekable();
-    probes.peek().is_some() && probes.all(|fence| fence == Fence::Enforced)
+    probes.peek().is_some() && probes.all(|fence| fence == FenceState::Enforced)
 }
 
 pub fn shard(row: &Row, members: &Members) -> pb::ShardStatus {
@@ -66,7 +68,7 @@ pub fn shard(row: &Row, members: &Members) -> pb::ShardStatus {
     }
 }
 
-pub fn fleet(state: &State, table: &Table, hold: &Hold) -> pb::FleetStatus {
+pub fn fleet(state: &State, table: &Table, lease_status: &LeaseStatus) -> pb::FleetStatus {
     let members = &state.members;
     let coordinator =
         |(rank, name): (usize, &String)| pb::CoordinatorStatus { name: name.clone(), planner: rank == 0 };
@@ -76,8 +78,8 @@ pub fn fleet(state: &State, table: &Table, hold: &Hold) -> pb::FleetStatus {
         workers: workers(table, members),
         shards: table.rows.iter().map(|row| shard(row, members)).collect(),
         lease: Some(pb::LeaseStatus {
-            state: hold.stance.name().to_owned(),
-            holder: hold.holder_name.clone(),
+            state: lease_status.stance.name().to_owned(),
+            holder: lease_status.holder_name.clone(),
         }),
         coordinators: state.seats.values().enumerate().map(coordinator).collect(),
         pins: table.policy.pins.clone(),
@@ -86,7 +88,7 @@ pub fn fleet(state: &State, table: &Table, hold: &Hold) -> pb::FleetStatus {
             .into_iter()
             .map(|(name, why)| (name.to_owned(), why.to_owned()))
             .collect(),
-        warnings: warnings(table, members, hold),
+        warnings: warnings(table, members, lease_status),
         limits: members
             .live()
             .flat_map(|(_, member)| member.profile.limits.clone())
@@ -140,9 +142,9 @@ fn workers(table: &Table, members: &Members) -> Vec<pb::WorkerStatus> {
 }
 
 /// Why shards have no owner, if some have none and that is not what the operator chose.
-pub fn unowned_warning(table: &Table, members: &Members, hold: &Hold) -> Option<String> {
+pub fn unowned_warning(table: &Table, members: &Members, lease_status: &LeaseStatus) -> Option<String> {
     let unowned = table.rows.iter().filter(|row| ShardState::of(row, members) == ShardState::Unowned).count();
-    let cause = match hold.stance {
+    let cause = match lease_status.stance {
         Stance::Waiting | Stance::Observing | Stance::Refused | Stance::TakingOver => return None,
         _ if unowned == 0 => return None,
         _ if members.live().next().is_none() => "no worker is up",
@@ -156,14 +158,14 @@ pub fn unowned_warning(table: &Table, members: &Members, hold: &Hold) -> Option<
     Some(format!("{unowned} of {} shards have no owner: {cause}", table.rows.len()))
 }
 
-fn warnings(table: &Table, members: &Members, hold: &Hold) -> Vec<String> {
-    let mut warnings = Vec::from_iter(unowned_warning(table, members, hold));
-    if hold.stance == Stance::Refused {
+fn warnings(table: &Table, members: &Members, lease_status: &LeaseStatus) -> Vec<String> {
+    let mut warnings = Vec::from_iter(unowned_warning(table, members, lease_status));
+    if lease_status.stance == Stance::Refused {
         warnings.push(lease::refusal(members));
     }
     let live = || members.live().map(|(_, member)| member);
     let is_unfenced =
-        |member: &&Member| member.live_report().is_some_and(|report| report.fence == Some(Fence::Off));
+        |member: &&Member| member.live_report().is_some_and(|report| report.fence == Some(FenceState::Off));
     if let Some(Member { profile, .. }) = live().find(is_unfenced) {
         let (name, user) = (&profile.name, &profile.user);
         warnings

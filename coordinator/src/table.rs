@@ -7,7 +7,7 @@ use bulkhead_model::LATE_WRITES;
 use bulkhead_model::shard::{HashRange, Shard, Space, hash_name};
 use bulkhead_protocol::{Load, Order, Tenure};
 
-use crate::members::MemberId;
+use crate::member_id::MemberId;
 
 /// With these limits a whole table fits in one etcd request.
 pub const MAX_ROWS: usize = 8400;

@@ -8,46 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_testbed::wait::until;
-use bulkhead_testbed::{Cluster, ClusterOptions, Engine, Fleet, FleetOptions, Stock, StockOptions};
+use bulkhead_testbed::{Cluster, ClusterOptions, Engine, Fleet, FleetOptions, Stock};
 use clap::builder::RangedU64ValueParser;
-use clap::{ValueEnum, value_parser};
-use serde::{Deserialize, Serialize};
+use clap::value_parser;
+use serde::Deserialize;
 use tokio::process::Command;
 
+pub use crate::contender::Contender;
 use crate::report::{Report, Run};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Contender {
-    /// kube-controller-manager at 5,000 requests a second and 50 syncs per controller
-    TunedStock,
-    /// kube-controller-manager with its default limits
-    DefaultStock,
-    /// A coordinator and workers, with their defaults
-    Bulkhead,
-    /// No controllers: the load generator does their work.
-    #[value(skip)]
-    Floor,
-    /// Whatever an operator's own cluster runs.
-    #[value(skip)]
-    Existing,
-}
-
-impl Contender {
-    pub fn stock_options(self) -> StockOptions {
-        StockOptions { tuned: self == Self::TunedStock, ..StockOptions::default() }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::TunedStock => "tuned-stock",
-            Self::DefaultStock => "default-stock",
-            Self::Bulkhead => "bulkhead",
-            Self::Floor => "floor",
-            Self::Existing => "existing",
-        }
-    }
-}
 
 #[derive(clap::Args)]
 #[group(id = "arena")]

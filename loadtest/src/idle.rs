@@ -6,7 +6,8 @@ use anyhow::Result;
 use bulkhead_testbed::ClusterOptions;
 use serde::Serialize;
 
-use crate::arena::{Arena, Contender, size};
+use crate::arena::{Arena, size};
+use crate::contender::Contender;
 use crate::meter::{Meter, resident_bytes};
 use crate::report::{Figures, Report, mebibytes, progress, row};
 

@@ -3,6 +3,7 @@
 mod arena;
 pub mod chaos;
 mod churn;
+mod contender;
 mod holding;
 mod idle;
 mod meter;
@@ -21,7 +22,8 @@ mod writes;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-use crate::arena::{Arena, Contender};
+use self::contender::Contender;
+use crate::arena::Arena;
 use crate::report::{Format, Output, progress};
 use crate::rollout::{existing, hot_namespace};
 use crate::timings::{balance, failover, moves, planner};

@@ -12,8 +12,9 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::arena::{Arena, Contender, size};
+use crate::arena::{Arena, size};
 use crate::chaos::history::Node;
+use crate::contender::Contender;
 use crate::report::{Measurements, Report, Row, progress, row};
 use crate::workload::{create_namespaces, for_all, teams};
 

@@ -18,7 +18,8 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::arena::{Arena, Contender, size, start_fleet};
+use crate::arena::{Arena, size, start_fleet};
+use crate::contender::Contender;
 use crate::report::{Figures, Report, Row, progress, row};
 use crate::tally::Object;
 use crate::workload::{App, create, create_namespaces, for_all, small_pod, teams};

@@ -14,7 +14,8 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::arena::{Arena, Contender, size};
+use crate::arena::{Arena, size};
+use crate::contender::Contender;
 use crate::meter::{timed, until_calm};
 use crate::report::{Figures, Report, Row, mebibytes, progress, row};
 use crate::tally::until_sum;

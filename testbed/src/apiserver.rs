@@ -123,11 +123,15 @@ impl ApiServer {
         connect(self.kubeconfig(user, &self.url())).await
     }
 
+    /// Trusts this apiserver alone, and reaches it directly.
+    pub(crate) fn http_client(&self) -> Result<reqwest::ClientBuilder> {
+        let ca = reqwest::Certificate::from_pem(self.ca_pem.as_bytes())?;
+        Ok(reqwest::Client::builder().no_proxy().tls_certs_only([ca]))
+    }
+
     /// A request of the admin's, on a connection of its own. `kube` speaks only HTTP/1.1.
     pub fn get(&self, path: &str, version: http::Version) -> Result<reqwest::RequestBuilder> {
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([reqwest::Certificate::from_pem(self.ca_pem.as_bytes())?]);
+        let client = self.http_client()?;
         let client = if version == http::Version::HTTP_2 {
             client.http2_prior_knowledge()
         } else {

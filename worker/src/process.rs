@@ -8,19 +8,27 @@ use bulkhead_model::fleet::FleetName;
 use bulkhead_runtime::{Controller, Runtime, Scope};
 use bulkhead_serve::cluster::{self, ConnectError};
 use bulkhead_serve::http::{self, ListenError};
+use bulkhead_serve::tls::TlsError;
 use bulkhead_support::health::Readiness;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Args, ProcessFlags};
 use crate::link::{Link, LinkConfig, LinkError};
+use crate::stock_flags::Unsupported;
 
 const HTTP_PORT: u16 = 10257;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
-    Flags(String),
+    Settings(String),
+    #[error(transparent)]
+    StockFlag(#[from] Unsupported),
+    #[error(transparent)]
+    Cloud(#[from] bulkhead_cloud::SetupError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Connect(#[from] ConnectError),
     #[error(transparent)]
@@ -42,9 +50,9 @@ pub(crate) async fn run_with(
     own: Vec<Controller>,
     shutdown: CancellationToken,
 ) -> Result<(), Error> {
-    inert.check().and_then(|()| settings.check()).map_err(Error::Flags)?;
-    bulkhead_cloud::attach(&mut settings, process.grpc.insecure)
-        .map_err(|error| Error::Flags(error.to_string()))?;
+    inert.check()?;
+    settings.check().map_err(Error::Settings)?;
+    bulkhead_cloud::attach(&mut settings, process.grpc.insecure)?;
     settings.set_own_root_ca(cluster::root_ca(process.kubeconfig.as_deref()));
     let mut selection = settings.select();
     selection.controllers.extend(own);
@@ -68,7 +76,7 @@ pub(crate) struct Job {
 }
 
 pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationToken) -> Result<(), Error> {
-    let dialer = args.grpc.dialer(&args.coordinator).map_err(Error::Flags)?;
+    let dialer = args.grpc.dialer(&args.coordinator)?;
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
     let server = http::Server::bind(&args.serving, HTTP_PORT, args.grpc.insecure, client.clone()).await?;
     let Selection { controllers, missing, limits } = job.selection;

@@ -111,17 +111,40 @@ fn is_true(value: &str) -> bool {
     bulkhead_support::flags::boolean(value.trim()) == Ok(true)
 }
 
+/// A flag of stock's that it would be unsafe to ignore.
+#[derive(Debug, thiserror::Error)]
+pub enum Unsupported {
+    #[error("--cidr-allocator-type: only RangeAllocator exists")]
+    CidrAllocator,
+    #[error(
+        "--enable-leader-migration is not supported, and without it two managers could run one controller"
+    )]
+    LeaderMigration,
+    #[error("--{0} belongs to the coordinator; given only here, it would leave two managers at work")]
+    LeaseFlag(&'static str),
+    #[error("--feature-gates turns on {0}, which changes controllers in a way that Bulkhead does not have")]
+    FeatureGate(String),
+}
+
 impl StockFlags {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Unsupported> {
         let problem = self.0.iter().find_map(|(flag, value)| match (*flag, value.as_str()) {
-            ("cidr-allocator-type", kind) if kind != "RangeAllocator" => Some("--cidr-allocator-type: only RangeAllocator exists".to_owned()),
-            ("enable-leader-migration", on) if is_true(on) => Some("--enable-leader-migration is not supported, and without it two managers could run one controller".to_owned()),
-            ("leader-elect-resource-name", "kube-controller-manager") | ("leader-elect-resource-namespace", "kube-system") => None,
-            ("leader-elect-resource-name" | "leader-elect-resource-namespace", _) => Some(format!("--{flag} belongs to the coordinator; given only here, it would leave two managers at work")),
+            ("cidr-allocator-type", kind) if kind != "RangeAllocator" => Some(Unsupported::CidrAllocator),
+            ("enable-leader-migration", on) if is_true(on) => Some(Unsupported::LeaderMigration),
+            ("leader-elect-resource-name", "kube-controller-manager")
+            | ("leader-elect-resource-namespace", "kube-system") => None,
+            ("leader-elect-resource-name" | "leader-elect-resource-namespace", _) => {
+                Some(Unsupported::LeaseFlag(flag))
+            }
             ("feature-gates", gates) => {
-                let on = gates.split(',').filter_map(|gate| gate.split_once('=')).filter(|(_, value)| is_true(value));
-                let gate = on.map(|(gate, _)| gate.trim().trim_start_matches("kube:")).find(|gate| UNSUPPORTED_GATES.contains(gate))?;
-                Some(format!("--feature-gates turns on {gate}, which changes controllers in a way that Bulkhead does not have"))
+                let on = gates
+                    .split(',')
+                    .filter_map(|gate| gate.split_once('='))
+                    .filter(|(_, value)| is_true(value));
+                let gate = on
+                    .map(|(gate, _)| gate.trim().trim_start_matches("kube:"))
+                    .find(|gate| UNSUPPORTED_GATES.contains(gate))?;
+                Some(Unsupported::FeatureGate(gate.to_owned()))
             }
             _ => None,
         });

@@ -34,9 +34,7 @@ pub struct Coordinators {
 
 impl Coordinators {
     pub async fn ask<T>(&self, call: impl AsyncFn(Client) -> Result<Response<T>, Status>) -> Result<T> {
-        self.try_each(async |client| call(client).await.map(Response::into_inner))
-            .await?
-            .map_err(anyhow::Error::msg)
+        Ok(self.try_each(async |client| call(client).await.map(Response::into_inner)).await??)
     }
 
     /// Shows each message of a stream until it ends. A stream that breaks is started again.
@@ -71,8 +69,8 @@ impl Coordinators {
     async fn try_each<T>(
         &self,
         mut call: impl AsyncFnMut(Client) -> Result<T, Status>,
-    ) -> Result<Result<T, String>> {
-        let dialer = self.grpc.dialer(&self.endpoints).map_err(anyhow::Error::msg)?;
+    ) -> Result<Result<T, NoAnswer>> {
+        let dialer = self.grpc.dialer(&self.endpoints)?;
         let mut problems = Vec::new();
         for endpoint in &self.endpoints {
             let channel = dialer.channel(endpoint.uri(), |endpoint| {
@@ -87,9 +85,14 @@ impl Coordinators {
                 }
             }
         }
-        Ok(Err(format!("no coordinator answers: {}", problems.join("; "))))
+        Ok(Err(NoAnswer(problems)))
     }
 }
+
+/// What went wrong with each coordinator.
+#[derive(Debug, thiserror::Error)]
+#[error("no coordinator answers: {}", .0.join("; "))]
+struct NoAnswer(Vec<String>);
 
 fn is_refusal(status: &Status) -> bool {
     matches!(

@@ -3,9 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use bulkhead_serve::command_line::is_unset_by_empty_value;
 use clap::Arg;
-
-use super::values::is_unset_by_empty_value;
 
 pub struct Line {
     pub words: Vec<OsString>,

@@ -6,6 +6,7 @@
 mod file;
 mod line;
 mod reference;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -15,16 +16,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bulkhead_worker::internal::{INERT_HEADINGS, StockFlags};
+use bulkhead_worker::internal::StockFlags;
 use clap::{Arg, ArgMatches, Command, FromArgMatches};
 use serde::Serialize;
 
 use self::file::File;
 use self::line::Line;
+use self::settings::{SECTIONS, key, settings, without_opening_files};
 pub use self::values::configz;
-
-/// The subcommands that have a section in the file.
-const SECTIONS: [&str; 3] = ["worker", "coordinator", "node-agent"];
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -34,25 +33,6 @@ pub enum Action {
     Schema,
     /// Print the flag reference, as Markdown
     Reference,
-}
-
-/// The flags of one section, without those that are no settings.
-fn settings<'a>(root: &'a Command, section: &str) -> impl Iterator<Item = &'a Arg> + use<'a> {
-    let flags = root.find_subcommand(section).into_iter().flat_map(Command::get_arguments);
-    flags.filter(|flag| flag.get_long().is_some_and(|long| !["config", "help", "version"].contains(&long)))
-}
-
-fn key(flag: &Arg) -> &str {
-    flag.get_long().unwrap_or_default()
-}
-
-fn has_effect(flag: &Arg) -> bool {
-    !flag.get_help_heading().is_some_and(|heading| INERT_HEADINGS.contains(&heading))
-}
-
-/// A configuration may be shown on another machine than the one that has its files.
-fn without_opening_files(flag: Arg) -> Arg {
-    if values::type_name(&flag) == "FILE" { flag.value_parser(clap::value_parser!(PathBuf)) } else { flag }
 }
 
 /// Adds `--config`, and gives `config show` the flags of the worker and then those that only the coordinator has.
@@ -98,10 +78,13 @@ pub fn parse(root: Command, words: &[OsString]) -> Result<Parsed, clap::Error> {
     let Line { words, emptied } = Line::read(words, |name| {
         sections.iter().find_map(|section| settings(&root, section).find(|flag| key(flag) == name))
     });
-    let file = line::config_path(&words).map(|path| File::read(&path, &root)).transpose();
-    let mut file = file
-        .map_err(|problem| clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem))?
-        .unwrap_or_default();
+    let read = |path: PathBuf| {
+        File::read(&path, &root).map_err(|cause| {
+            let problem = format!("cannot use --config {}: {cause}", path.display());
+            clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem)
+        })
+    };
+    let mut file = line::config_path(&words).map(read).transpose()?.unwrap_or_default();
     emptied.iter().for_each(|name| file.forget(sections[0], name));
 
     let configure = |flag: Arg| match file.values(section, key(&flag)) {
@@ -145,13 +128,13 @@ fn show(Parsed { root, matches, file }: &Parsed) -> Result<String> {
     let in_file =
         Command::new("").no_binary_name(true).args(worker).try_get_matches_from(file.flags_of("worker"))?;
     inert.update_from_arg_matches(&in_file)?;
-    inert.check().map_err(anyhow::Error::msg)?;
+    inert.check()?;
     inert.warnings().chain(pasted.election_warning()).for_each(|warning| eprintln!("warning: {warning}"));
     let sections = SECTIONS.map(|section| (section, values::shown(root, section, given, file)));
     let sections = sections.into_iter().filter(|(_, values)| !values.is_empty()).collect();
     let shown = Shown { api_version: file::API_VERSION, kind: file::KIND, sections };
     // A worker takes any value for a flag that it ignores, and here that value may have become the coordinator's.
     let document = serde_json::to_value(&shown)?;
-    File::check(document.clone(), &document, root).map_err(anyhow::Error::msg)?;
+    File::check(document.clone(), &document, root)?;
     Ok(serde_saphyr::to_string(&shown)?)
 }

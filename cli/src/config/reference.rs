@@ -4,8 +4,8 @@ use clap::{Arg, Command};
 use serde_json::{Map, Value, json};
 
 use super::file::{API_VERSION, KIND};
-use super::values::{defaults, is_list, type_name, typed};
-use super::{SECTIONS, has_effect, key, settings};
+use super::settings::{SECTIONS, has_effect, is_list, key, settings, type_name};
+use super::values::{defaults, typed};
 
 fn help(flag: &Arg) -> String {
     flag.get_help().map(ToString::to_string).unwrap_or_default()

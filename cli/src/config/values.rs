@@ -3,21 +3,13 @@
 use std::collections::BTreeMap;
 
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgMatches, Command};
 use serde_json::{Value, json};
 
 use super::file::File;
-use super::{has_effect, key, settings};
+use super::settings::{has_effect, is_list, key, settings, type_name};
 
 pub type Section = BTreeMap<String, Value>;
-
-pub fn type_name(flag: &Arg) -> &str {
-    flag.get_value_names().and_then(<[_]>::first).map_or("VALUE", |name| name.as_str())
-}
-
-pub fn is_list(flag: &Arg) -> bool {
-    matches!(flag.get_action(), ArgAction::Append)
-}
 
 pub fn defaults(flag: &Arg) -> Vec<String> {
     flag.get_default_values().iter().map(|value| value.to_string_lossy().into_owned()).collect()
@@ -77,10 +69,4 @@ pub fn configz(root: &Command, matches: &ArgMatches) -> Value {
 fn without_password(word: &str) -> String {
     let parts = word.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
     parts.map_or_else(|| word.to_owned(), |(scheme, rest)| format!("{scheme}://{rest}"))
-}
-
-/// Templates often leave an empty value, and to stock that is none. But it is the only way to empty a list that has a
-/// default, and a retired flag is an error with any value.
-pub fn is_unset_by_empty_value(flag: &Arg) -> bool {
-    !flag.is_hide_set() && (!is_list(flag) || flag.get_default_values().is_empty())
 }

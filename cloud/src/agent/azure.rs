@@ -6,13 +6,24 @@ use bulkhead_proto::provider::{InstanceMetadata, Node, NodeAddress};
 use bulkhead_runtime::null_as_default;
 use serde::Deserialize;
 
-use super::Failure;
-use super::metadata_service::MetadataService;
+use super::metadata_service::{MetadataService, Refusal};
 
 const EXTERNAL_IP: &str = "ExternalIP";
 const SUB_FAULT_DOMAIN: &str = "topology.kubernetes.azure.com/sub-fault-domain";
 const INTERCONNECT_GROUP: &str = "topology.kubernetes.azure.com/interconnect-group";
 const INTERCONNECT_TAG: &str = "Platform_Interconnect_Group";
+
+#[derive(Debug, thiserror::Error)]
+pub enum AzureError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("the metadata service's reply has no IP address on its first network interface")]
+    NoAddress,
+    #[error("the metadata service's reply has {0:?} for an IP address")]
+    BadAddress(String),
+    #[error("the metadata service's reply has no usable compute.resourceId: {0:?}")]
+    BadResourceId(String),
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -91,9 +102,8 @@ fn ip(text: &str) -> Option<IpAddr> {
     text.trim_matches(['[', ']']).parse().ok()
 }
 
-pub async fn describe(service: &MetadataService, node: &Node) -> Result<InstanceMetadata, Failure> {
-    let instance: Instance =
-        service.get("/metadata/instance", "2021-10-01").await.map_err(|refusal| refusal.failure)?;
+pub async fn describe(service: &MetadataService, node: &Node) -> Result<InstanceMetadata, AzureError> {
+    let instance: Instance = service.get("/metadata/instance", "2021-10-01").await?;
     let mut pairs = instance.first_addresses();
     if !pairs.is_empty() && pairs.iter().all(|pair| pair.public.is_empty()) {
         // Behind a standard load balancer, a machine's own public address is listed only there.
@@ -106,7 +116,7 @@ pub async fn describe(service: &MetadataService, node: &Node) -> Result<Instance
                     .find(|listed| ip(&listed.private) == Some(private))
                     .and_then(|listed| ip(&listed.public))
             }),
-            Err(refusal) if refusal.is_definite => {}
+            Err(refusal) if refusal.is_definite() => {}
             // Passing trouble must not take an address away.
             Err(_) => fill_in(&mut pairs, |private| {
                 let known = node.addresses.iter().filter(|address| address.r#type == EXTERNAL_IP);
@@ -116,10 +126,7 @@ pub async fn describe(service: &MetadataService, node: &Node) -> Result<Instance
             }),
         }
     }
-    Ok(instance
-        .compute
-        .metadata(node, &pairs)
-        .map_err(|flaw| format!("the metadata service's reply {flaw}"))?)
+    instance.compute.metadata(node, &pairs)
 }
 
 fn fill_in(pairs: &mut [AddressPair], public_of: impl Fn(IpAddr) -> Option<IpAddr>) {
@@ -147,11 +154,11 @@ impl Instance {
 }
 
 impl Compute {
-    fn metadata(&self, node: &Node, pairs: &[AddressPair]) -> Result<InstanceMetadata, String> {
+    fn metadata(&self, node: &Node, pairs: &[AddressPair]) -> Result<InstanceMetadata, AzureError> {
         let provider_id =
             if node.provider_id.is_empty() { self.provider_id()? } else { node.provider_id.clone() };
         if pairs.is_empty() {
-            return Err("has no IP address on its first network interface".to_owned());
+            return Err(AzureError::NoAddress);
         }
         let mut addresses = vec![NodeAddress { r#type: "Hostname".to_owned(), address: node.name.clone() }];
         for (kind, text) in pairs
@@ -159,7 +166,7 @@ impl Compute {
             .flat_map(|pair| [("InternalIP", &pair.private), (EXTERNAL_IP, &pair.public)])
             .filter(|(_, text)| !text.is_empty())
         {
-            let address = ip(text).ok_or_else(|| format!("has {text:?} for an IP address"))?;
+            let address = ip(text).ok_or_else(|| AzureError::BadAddress(text.clone()))?;
             addresses.push(NodeAddress { r#type: kind.to_owned(), address: address.to_string() });
         }
         let group =
@@ -186,7 +193,7 @@ impl Compute {
     }
 
     /// Azure spells a resource group differently from one reply to the next, and a provider id can never be changed.
-    fn provider_id(&self) -> Result<String, String> {
+    fn provider_id(&self) -> Result<String, AzureError> {
         match self.resource_id.splitn(6, '/').collect::<Vec<_>>()[..] {
             ["", subscriptions, subscription, groups, group, rest]
                 if subscriptions.eq_ignore_ascii_case("subscriptions")
@@ -199,7 +206,7 @@ impl Compute {
                     group.to_lowercase()
                 ))
             }
-            _ => Err(format!("has no usable compute.resourceId: {:?}", self.resource_id)),
+            _ => Err(AzureError::BadResourceId(self.resource_id.clone())),
         }
     }
 }

@@ -8,14 +8,13 @@ mod own_node;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_controllers::cloud::Provider;
 use bulkhead_controllers::cloud::node::CloudNode;
 use bulkhead_controllers::cloud::set_up::Rules;
+use bulkhead_controllers::cloud::{Provider, ProviderError};
 use bulkhead_proto::provider::InstanceMetadata;
 use bulkhead_runtime::Grant;
 use bulkhead_serve::cluster::{self, ConnectError};
 use bulkhead_serve::http::{self, ListenError};
-use bulkhead_support::backoff::Backoff;
 use bulkhead_support::health::{Check, Readiness};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -26,9 +25,8 @@ use tokio_util::sync::CancellationToken;
 use crate::SetupError;
 pub use args::Args;
 use metadata_service::MetadataService;
-use own_node::{OwnNode, Patch};
+use own_node::{OwnNode, Patch, RETRY};
 
-const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(15));
 /// A new Node is written by many.
 const MOST_CONFLICTS: usize = 20;
 
@@ -43,16 +41,27 @@ pub enum Error {
 }
 
 /// Why one attempt failed.
-#[derive(Debug)]
-struct Failure {
-    cause: String,
-    /// As long as the server has asked to be left alone.
-    pause: Duration,
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Node(#[from] own_node::NodeError),
+    #[error(transparent)]
+    MetadataService(#[from] azure::AzureError),
+    #[error("cannot read the machine's metadata from the provider: {0}")]
+    Provider(#[from] ProviderError),
+    #[error("{0}")]
+    SetUp(String),
+    #[error("the Node changed during each of {MOST_CONFLICTS} attempts to write it")]
+    Conflicts,
 }
 
-impl From<String> for Failure {
-    fn from(cause: String) -> Self {
-        Self { cause, pause: Duration::ZERO }
+impl Failure {
+    /// As long as the server has asked to be left alone.
+    fn pause(&self) -> Duration {
+        match self {
+            Self::MetadataService(azure::AzureError::Refused(refusal)) => refusal.pause(),
+            _ => Duration::ZERO,
+        }
     }
 }
 
@@ -64,33 +73,25 @@ enum Source {
 impl Source {
     fn new(args: &Args) -> Result<Self, SetupError> {
         if args.use_instance_metadata {
-            let url = args.metadata_url.clone().ok_or_else(|| {
-                SetupError("--metadata-url is required, unless --use-instance-metadata=false".to_owned())
-            })?;
+            let url = args.metadata_url.clone().ok_or(SetupError::NoMetadataUrl)?;
             return MetadataService::new(url).map(Self::MetadataService);
         }
         let cloud = crate::open(&args.provider, args.insecure, None)?;
-        cloud
-            .map(|cloud| Self::Provider(cloud.provider))
-            .ok_or_else(|| SetupError("--use-instance-metadata=false needs --cloud-provider".to_owned()))
+        cloud.map(|cloud| Self::Provider(cloud.provider)).ok_or(SetupError::NoProvider)
     }
 
     async fn describe(&self, node: &CloudNode) -> Result<InstanceMetadata, Failure> {
         match self {
-            Self::MetadataService(service) => azure::describe(service, &node.described()).await,
+            Self::MetadataService(service) => Ok(azure::describe(service, &node.described()).await?),
             Self::Provider(provider) => {
-                let reply = provider.instance_metadata(&Grant::default(), node.described()).await;
-                Ok(reply.map_err(|error| {
-                    format!("cannot read the machine's metadata from the provider: {error}")
-                })?)
+                Ok(provider.instance_metadata(&Grant::default(), node.described()).await?)
             }
         }
     }
 }
 
 pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
-    let name =
-        args.node_name().ok_or_else(|| SetupError("--node-name or NODE_NAME is required".to_owned()))?;
+    let name = args.node_name().ok_or(SetupError::NoNodeName)?;
     let source = Source::new(&args)?;
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
     let server = http::Server::bind(&args.serving, 10263, args.insecure, client.clone()).await?;
@@ -143,7 +144,8 @@ impl Agent {
                     retry.reset();
                     let _ = tokio::time::timeout(period, self.needs_set_up.notified()).await;
                 }
-                Err(Failure { cause, pause }) => {
+                Err(failure) => {
+                    let (cause, pause) = (failure.to_string(), failure.pause());
                     tracing::warn!(cause, "cannot bring the Node up to date; retrying");
                     self.is_in_step.fail(cause);
                     tokio::join!(retry.wait(), tokio::time::sleep(pause));
@@ -170,7 +172,7 @@ impl Agent {
                 Some(instance) => instance,
                 unknown => unknown.insert(self.source.describe(&node).await?),
             };
-            let patches = self.rules.patches(&node, instance)?;
+            let patches = self.rules.patches(&node, instance).map_err(Failure::SetUp)?;
             if self.node.apply(&mut node, patches.status.map(Patch::Status)).await?
                 && self.node.apply(&mut node, patches.node.map(Patch::Node)).await?
             {
@@ -181,6 +183,6 @@ impl Agent {
                 return Ok(());
             }
         }
-        Err(format!("the Node changed during each of {MOST_CONFLICTS} attempts to write it").into())
+        Err(Failure::Conflicts)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bulkhead_controllers::cloud::node::CloudNode;
 use bulkhead_runtime::{Uid, View};
+use bulkhead_support::backoff::Backoff;
 use bulkhead_support::error::one_line;
 use futures::TryStreamExt;
 use kube::Client;
@@ -14,12 +15,31 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::RETRY;
-
+pub const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(15));
 const FIELD_MANAGER: &str = "cloud-node-manager";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// A little over what the apiserver is asked for, so that a dead connection is noticed.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeError {
+    #[error("cannot read the Node: {0}")]
+    Read(RequestError),
+    #[error("cannot write the Node: {0}")]
+    Write(RequestError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("{}", one_line(.0))]
+    Build(#[from] kube::core::request::Error),
+    #[error("{0}")]
+    Refused(String),
+    #[error("{}", one_line(.0))]
+    Send(Box<kube::Error>),
+    #[error("no answer from the apiserver in time")]
+    Timeout,
+}
 
 pub enum Patch {
     Condition(Value),
@@ -38,13 +58,13 @@ impl OwnNode {
         Self { client, nodes: Request::new(CloudNode::KIND.collection_path("")), name: name.to_owned() }
     }
 
-    pub async fn get(&self) -> Result<Option<CloudNode>, String> {
+    pub async fn get(&self) -> Result<Option<CloudNode>, NodeError> {
         let reply = self.send(self.nodes.get(&self.name, &GetParams::default()), 404).await;
-        reply.map_err(|cause| format!("cannot read the Node: {cause}"))
+        reply.map_err(NodeError::Read)
     }
 
     /// Replaces `node` with the result. Returns false if the Node had changed meanwhile.
-    pub async fn apply(&self, node: &mut CloudNode, patch: Option<Patch>) -> Result<bool, String> {
+    pub async fn apply(&self, node: &mut CloudNode, patch: Option<Patch>) -> Result<bool, NodeError> {
         use kube::api::Patch::{Merge, Strategic};
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let guarded = |mut body: Value| {
@@ -61,8 +81,7 @@ impl OwnNode {
             }
             Some(Patch::Node(body)) => self.nodes.patch(&self.name, &params, &Merge(guarded(body))),
         };
-        let patched =
-            self.send(request, 409).await.map_err(|cause| format!("cannot write the Node: {cause}"))?;
+        let patched = self.send(request, 409).await.map_err(NodeError::Write)?;
         Ok(patched.map(|patched| *node = patched).is_some())
     }
 
@@ -71,14 +90,13 @@ impl OwnNode {
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
         expected: u16,
-    ) -> Result<Option<CloudNode>, String> {
-        match timeout(REQUEST_TIMEOUT, self.client.request(request.map_err(|error| one_line(&error))?)).await
-        {
+    ) -> Result<Option<CloudNode>, RequestError> {
+        match timeout(REQUEST_TIMEOUT, self.client.request(request?)).await {
             Ok(Ok(node)) => Ok(Some(node)),
             Ok(Err(kube::Error::Api(status))) if status.code == expected => Ok(None),
-            Ok(Err(kube::Error::Api(status))) => Err(status.message.clone()),
-            Ok(Err(error)) => Err(one_line(&error)),
-            Err(_) => Err("no answer from the apiserver in time".to_owned()),
+            Ok(Err(kube::Error::Api(status))) => Err(RequestError::Refused(status.message.clone())),
+            Ok(Err(error)) => Err(RequestError::Send(error.into())),
+            Err(_) => Err(RequestError::Timeout),
         }
     }
 

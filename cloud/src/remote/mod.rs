@@ -67,8 +67,9 @@ impl RemoteProvider {
         insecure: bool,
         load_balancer_calls: Option<NonZeroUsize>,
     ) -> Result<Self, SetupError> {
-        let read =
-            |path| files::read_text(path).map_err(|cause| SetupError::file("--cloud-config", path, &cause));
+        let read = |path: &str| {
+            files::read_text(path).map_err(|source| SetupError::Config { path: path.into(), source })
+        };
         let lane = |is_offered, places: usize| Lane {
             is_offered,
             places: Semaphore::new(places.min(Semaphore::MAX_PERMITS)),

@@ -12,6 +12,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
+use crate::lease_status::{Holder, Stance};
+
 const IDENTITY_PREFIX: &str = "bulkhead_";
 /// For how many seconds the manager that the Lease was taken from may go on writing. It is then set to 0
 /// while that manager's late writes may land, and then removed. A replica counts from when it first sees
@@ -30,50 +32,11 @@ pub enum Mode {
     Takeover,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stance {
-    Held,
-    /// Holds the Lease, and waits for the displaced manager to stop.
-    TakingOver,
-    Waiting,
-    Observing,
-    /// Would take over, but controllers are missing.
-    Refused,
-    /// There is no worker, so the Lease is left to lapse and a spare manager can step in.
-    Idle,
-    Unreachable,
-    /// `--leader-elect=false`.
-    Ignored,
-}
-
-impl Stance {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Held => "held",
-            Self::TakingOver => "taking-over",
-            Self::Waiting => "waiting",
-            Self::Observing => "observing",
-            Self::Refused => "refused",
-            Self::Idle => "idle",
-            Self::Unreachable => "unreachable",
-            Self::Ignored => "ignored",
-        }
-    }
-}
-
 /// What the fleet is up to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fleet {
     pub has_workers: bool,
     pub lacks_controllers: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
-    Nobody,
-    Us,
-    Stock,
-    OtherFleet,
 }
 
 #[derive(Debug)]

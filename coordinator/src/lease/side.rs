@@ -12,8 +12,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Hold, Keeper, Mode, Stance};
-use crate::args::LeaderElection;
+use super::Mode;
+use super::flags::LeaderElection;
+use super::keeper::Keeper;
+use crate::lease_status::{LeaseStatus, Stance};
 use crate::replica::Replica;
 use crate::store::{State, Store};
 
@@ -24,12 +26,12 @@ pub struct SideLeases {
     client: Client,
     flags: LeaderElection,
     mode: Mode,
-    holds: Mutex<BTreeMap<String, watch::Receiver<Hold>>>,
+    lease_statuses: Mutex<BTreeMap<String, watch::Receiver<LeaseStatus>>>,
 }
 
 impl SideLeases {
     pub fn new(client: Client, flags: LeaderElection, mode: Mode) -> Self {
-        Self { client, flags, mode, holds: Mutex::default() }
+        Self { client, flags, mode, lease_statuses: Mutex::default() }
     }
 
     /// Starts a keeper for each Lease that a worker asks for. It never returns.
@@ -54,11 +56,11 @@ impl SideLeases {
     }
 
     async fn keep(&self, name: String, replica: &Replica) {
-        let hold = watch::Sender::new(Hold::new(!self.flags.enabled));
-        self.holds.lock().insert(name.clone(), hold.subscribe());
+        let lease_status = watch::Sender::new(LeaseStatus::new(!self.flags.enabled));
+        self.lease_statuses.lock().insert(name.clone(), lease_status.subscribe());
         if self.flags.enabled {
             // Trouble with it shows in `status`, and must not make the coordinator unready.
-            self.keeper(name).run(replica, &hold, Readiness::default().check("lease")).await;
+            self.keeper(name).run(replica, &lease_status, Readiness::default().check("lease")).await;
         }
     }
 
@@ -68,28 +70,28 @@ impl SideLeases {
             resource_namespace: "kube-system".to_owned(),
             ..self.flags.clone()
         };
-        Keeper { is_side: true, ..Keeper::new(self.client.clone(), flags, self.mode) }
+        Keeper::of_side_lease(self.client.clone(), flags, self.mode)
     }
 
     /// Those that are safe now, for no longer than `longest`.
     pub fn held(&self, longest: Duration, now: Instant) -> Vec<SideLease> {
-        let holds = self.holds.lock();
-        let leases = holds.iter().map(|(name, hold)| {
-            let hold = hold.borrow();
+        let lease_statuses = self.lease_statuses.lock();
+        let leases = lease_statuses.iter().map(|(name, lease_status)| {
+            let lease_status = lease_status.borrow();
             SideLease {
                 name: name.clone(),
-                write_for: hold.safe_for(now).min(longest),
-                late_writes: hold.late_writes(now),
+                write_for: lease_status.safe_for(now).min(longest),
+                late_writes: lease_status.late_writes(now),
             }
         });
         leases.filter(|lease| !lease.write_for.is_zero()).collect()
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let holds = self.holds.lock();
-        let warnings = holds.iter().filter_map(|(name, hold)| match &*hold.borrow() {
-            Hold { stance: Stance::Waiting, holder_name: Some(holder), .. } => Some(format!("the controllers behind the Lease {name} wait, since {holder:?} holds it")),
-            Hold { stance: Stance::Unreachable, .. } => Some(format!("the controllers behind the Lease {name} wait, since it cannot be renewed; see this coordinator's log")),
+        let lease_statuses = self.lease_statuses.lock();
+        let warnings = lease_statuses.iter().filter_map(|(name, lease_status)| match &*lease_status.borrow() {
+            LeaseStatus { stance: Stance::Waiting, holder_name: Some(holder), .. } => Some(format!("the controllers behind the Lease {name} wait, since {holder:?} holds it")),
+            LeaseStatus { stance: Stance::Unreachable, .. } => Some(format!("the controllers behind the Lease {name} wait, since it cannot be renewed; see this coordinator's log")),
             _ => None,
         });
         warnings.collect()
@@ -97,10 +99,10 @@ impl SideLeases {
 
     /// Call it only once no worker can write.
     pub async fn give_back(&self, fleet_id: u64, store: &Store) {
-        let names: Vec<_> = self.holds.lock().keys().cloned().collect();
+        let names: Vec<_> = self.lease_statuses.lock().keys().cloned().collect();
         for name in names {
             let mut keeper = self.keeper(name);
-            keeper.claimant.set_fleet_id(fleet_id);
+            keeper.set_fleet_id(fleet_id);
             // One that cannot be given back lapses.
             let _ = keeper.give_back(store).await;
         }

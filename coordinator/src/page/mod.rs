@@ -61,8 +61,9 @@ impl Page {
     }
 
     fn show(&self, search: &str) -> Response {
-        let (hold, moves) = (self.replica.hold.borrow().clone(), self.moves.lock().recent());
-        let snapshot = self.replica.state().and_then(|state| Snapshot::of(&state, &hold, moves, search));
+        let (lease_status, moves) = (self.replica.lease_status.borrow().clone(), self.moves.lock().recent());
+        let snapshot =
+            self.replica.state().and_then(|state| Snapshot::of(&state, &lease_status, moves, search));
         let nonce = format!("{:032x}", rand::random::<u128>());
         let document = render::document(snapshot.as_ref(), search, self.jaeger.as_ref(), &nonce);
         let policy = format!(

@@ -6,7 +6,8 @@ use bulkhead_model::shard::Shard;
 use bulkhead_protocol::overlapping;
 use jiff::Timestamp;
 
-use crate::members::{MemberId, Members};
+use crate::member_id::MemberId;
+use crate::members::Members;
 use crate::table::Table;
 
 const KEPT: usize = 10;

@@ -223,7 +223,7 @@ mod tests {
     use bulkhead_model::shard::Shard;
 
     use super::*;
-    use crate::lease::Hold;
+    use crate::lease_status::LeaseStatus;
     use crate::page::moves::Move;
     use crate::page::snapshot::tests::{members, owned_by};
     use crate::store::State;
@@ -232,15 +232,16 @@ mod tests {
     #[test]
     fn every_name_stays_text() {
         let name = "\"><img src=x>";
-        let (mut state, mut table, mut hold) = (State::default(), owned_by(0), Hold::new(false));
+        let (mut state, mut table, mut lease_status) =
+            (State::default(), owned_by(0), LeaseStatus::new(false));
         table.rows.push(Row::new(Shard::Duty(name.into()), false));
         state.table = Some(Arc::new(table));
         state.members = members(&[(name, &[(name, 1)])]);
         state.seats.insert(1, name.into());
-        hold.holder_name = Some(name.into());
+        lease_status.holder_name = Some(name.into());
         let at = jiff::Timestamp::UNIX_EPOCH;
         let moves = vec![Move { at, shard: Shard::Duty(name.into()), from: name.into(), to: name.into() }];
-        let snapshot = Snapshot::of(&state, &hold, moves, name);
+        let snapshot = Snapshot::of(&state, &lease_status, moves, name);
         let page =
             document(snapshot.as_ref(), name, "http://jaeger".parse().ok().as_ref(), "n").into_string();
         assert!(!page.contains("<img"), "{page}");
@@ -251,7 +252,7 @@ mod tests {
 
     #[test]
     fn without_a_table_it_points_at_readyz() {
-        assert!(Snapshot::of(&State::default(), &Hold::new(false), Vec::new(), "").is_none());
+        assert!(Snapshot::of(&State::default(), &LeaseStatus::new(false), Vec::new(), "").is_none());
         assert!(document(None, "", None, "n").into_string().contains("/readyz"));
     }
 }

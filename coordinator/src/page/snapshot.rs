@@ -8,7 +8,7 @@ use bulkhead_protocol::{BUSIEST_KEPT, BusyNamespace};
 
 use super::moves::Move;
 use super::ring::Ring;
-use crate::lease::Hold;
+use crate::lease_status::LeaseStatus;
 use crate::members::Members;
 use crate::status;
 use crate::store::State;
@@ -26,12 +26,12 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// `None` until there is a table.
-    pub fn of(state: &State, hold: &Hold, moves: Vec<Move>, search: &str) -> Option<Self> {
+    pub fn of(state: &State, lease_status: &LeaseStatus, moves: Vec<Move>, search: &str) -> Option<Self> {
         let (table, members) = (state.table.as_deref()?, &state.members);
         let is_name = (1..=253).contains(&search.len());
         let locate = |ranges: Ranges| (ranges.space, status::shard(table.locate(ranges, search), members));
         Some(Self {
-            fleet: status::fleet(state, table, hold),
+            fleet: status::fleet(state, table, lease_status),
             ring: Ring::of(table, members),
             busiest: busiest(table, members),
             moves,
@@ -63,7 +63,8 @@ pub(super) mod tests {
     use bulkhead_protocol::{Load, Profile, Report};
 
     use super::*;
-    use crate::members::{Member, MemberId};
+    use crate::member_id::MemberId;
+    use crate::members::Member;
 
     /// Workers by name, each with its busiest namespaces. Their ids count from zero.
     pub fn members(workers: &[(&str, &[(&str, Load)])]) -> Members {

@@ -10,7 +10,7 @@ use bulkhead_protocol::{Load, UNIT_LOAD};
 
 use super::Roster;
 use super::loads::{Pool, fair_share, percent, weigh};
-use crate::members::MemberId;
+use crate::member_id::MemberId;
 use crate::table::{Row, Table};
 
 /// How far a worker may be from its share, in percent.

@@ -3,8 +3,9 @@
 use bulkhead_model::ids::Epoch;
 use bulkhead_protocol::Stage;
 
-use super::{Inputs, Roster};
-use crate::members::MemberId;
+use super::Roster;
+use super::inputs::Inputs;
+use crate::member_id::MemberId;
 use crate::table::Table;
 
 /// A tenure ends when its owner says that it has let go, or is known to have stopped. Nothing else ends one.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bulkhead_model::shard::Shard;
 use bulkhead_protocol::{Load, UNIT_LOAD};
 
-use crate::members::MemberId;
+use crate::member_id::MemberId;
 use crate::table::{Ranges, Row};
 
 /// Each pool is spread by itself, so that no worker ends up with all the nodes and few namespaces.

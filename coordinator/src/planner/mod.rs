@@ -5,6 +5,7 @@
 
 mod balance;
 mod handover;
+mod inputs;
 mod loads;
 mod place;
 mod reshape;
@@ -12,30 +13,11 @@ mod ring;
 mod roster;
 mod standby;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use bulkhead_protocol::Farewell;
-
 pub use self::balance::Tolerance;
+pub use self::inputs::Inputs;
 pub use self::roster::Roster;
-use crate::members::{MemberId, Members};
+use crate::members::Members;
 use crate::table::Table;
-
-pub struct Inputs<'a> {
-    pub members: &'a Members,
-    /// The members that the fence lets through.
-    pub admitted: &'a BTreeSet<MemberId>,
-    /// The members that are fenced and whose deadline has passed.
-    pub stopped: &'a BTreeMap<MemberId, Farewell>,
-    /// Whether Bulkhead holds stock's Lease.
-    pub may_grant: bool,
-    /// Whether to act on uneven load, or only to report it.
-    pub balance: bool,
-    /// Whether the table's embargo has been waited out.
-    pub embargo_over: bool,
-    /// The rows whose placement by hand has had its time.
-    pub expired_moves: &'a [usize],
-}
 
 pub struct Plan {
     /// `None` if nothing is to change.

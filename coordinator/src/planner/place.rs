@@ -4,7 +4,7 @@ use bulkhead_model::shard::{Shard, Space};
 
 use super::Roster;
 use super::loads::{Loads, percent, weigh};
-use crate::members::MemberId;
+use crate::member_id::MemberId;
 use crate::table::{MAX_DUTIES, Row, Table};
 
 /// How full, in percent of the mean, a worker may become by taking in a homeless shard.

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use bulkhead_model::shard::Shard;
 use hashring::HashRing;
 
-use crate::members::MemberId;
+use crate::member_id::MemberId;
 
 /// Few are enough, since bounds on load do the evening out.
 const POINTS_PER_WORKER: u8 = 8;

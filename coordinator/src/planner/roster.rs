@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use bulkhead_model::shard::Shard;
 
 use super::ring::Ring;
-use crate::members::{MemberId, Members};
+use crate::member_id::MemberId;
+use crate::members::Members;
 use crate::table::Policy;
 
 pub struct Roster<'a> {

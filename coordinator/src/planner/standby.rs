@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Roster;
-use crate::members::MemberId;
+use crate::member_id::MemberId;
 use crate::table::{Row, Table};
 
 /// Standbys are spread by number: heavy shards are split, and a number does not jitter as load does.

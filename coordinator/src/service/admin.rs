@@ -10,8 +10,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::{Request, Response, Status};
 use tracing::info;
 
-use super::{Outbox, Replies, stream};
+use super::replies::{Outbox, Replies, stream};
 use crate::command::{Command, Refusal, Scene};
+use crate::lease::SideLeases;
 use crate::planner::{self, Roster, Tolerance};
 use crate::replica::Replica;
 use crate::status;
@@ -38,6 +39,7 @@ impl From<Refusal> for Status {
 #[derive(Clone)]
 pub struct AdminService {
     replica: Arc<Replica>,
+    side_leases: Arc<SideLeases>,
 }
 
 /// A state that has a table.
@@ -58,8 +60,8 @@ fn progress(message: String, moves_left: usize) -> pb::Progress {
 }
 
 impl AdminService {
-    pub fn new(replica: Arc<Replica>) -> Self {
-        Self { replica }
+    pub fn new(replica: Arc<Replica>, side_leases: Arc<SideLeases>) -> Self {
+        Self { replica, side_leases }
     }
 
     /// No older than what any replica has answered before.
@@ -69,19 +71,19 @@ impl AdminService {
         let no_table = || Status::unavailable("it has no table yet; its /readyz says what it is waiting for");
         let state = timeout(CATCH_UP, self.replica.state_where(is_fresh)).await.map_err(|_| no_table())?;
         let table = state.table.clone().ok_or_else(no_table)?;
-        Ok(View { state, table, working: self.replica.hold.borrow().is_working(Instant::now()) })
+        Ok(View { state, table, working: self.replica.lease_status.borrow().is_working(Instant::now()) })
     }
 
     /// Waits for something to change after `seen`.
     async fn next(&self, seen: &View) -> Result<View, Status> {
-        let (mut mirror, mut hold) = (self.replica.mirror.clone(), self.replica.hold.clone());
-        hold.mark_unchanged();
+        let (mut mirror, mut lease_status) = (self.replica.mirror.clone(), self.replica.lease_status.clone());
+        lease_status.mark_unchanged();
         let is_other =
             |state: &Option<Arc<State>>| state.as_ref().is_none_or(|state| !Arc::ptr_eq(state, &seen.state));
         let other_state = async { drop(mirror.wait_for(is_other).await) };
         tokio::select! {
             () = other_state => {}
-            _ = hold.changed() => {}
+            _ = lease_status.changed() => {}
         }
         self.fresh().await
     }
@@ -177,8 +179,8 @@ impl AdminService {
     }
 
     fn status(&self, view: &View) -> pb::FleetStatus {
-        let mut status = status::fleet(&view.state, &view.table, &self.replica.hold.borrow());
-        status.warnings.extend(self.replica.side_leases.warnings());
+        let mut status = status::fleet(&view.state, &view.table, &self.replica.lease_status.borrow());
+        status.warnings.extend(self.side_leases.warnings());
         status
     }
 }

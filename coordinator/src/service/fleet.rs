@@ -15,11 +15,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tonic::{Request, Response, Status};
 use tracing::info;
 
-use super::{Replies, stream};
+use super::replies::{Replies, stream};
 use crate::attendance::Attendance;
-use crate::lease::MOST_SIDE_LEASES;
-use crate::lease::Stance;
-use crate::members::MemberId;
+use crate::lease::{MOST_SIDE_LEASES, SideLeases};
+use crate::lease_status::Stance;
+use crate::member_id::MemberId;
 use crate::move_traces::MoveTraces;
 use crate::replica::Replica;
 use crate::store::{Standing, StoreError, format};
@@ -52,15 +52,17 @@ impl Assignments {
 
 pub struct FleetService {
     replica: Arc<Replica>,
+    side_leases: Arc<SideLeases>,
     attendance: Mutex<Attendance>,
     adopted: Notify,
     assignments: watch::Sender<Assignments>,
 }
 
 impl FleetService {
-    pub fn new(replica: Arc<Replica>) -> Self {
+    pub fn new(replica: Arc<Replica>, side_leases: Arc<SideLeases>) -> Self {
         Self {
             replica,
+            side_leases,
             attendance: Mutex::default(),
             adopted: Notify::new(),
             assignments: watch::Sender::default(),
@@ -151,9 +153,12 @@ impl FleetService {
         };
         loop {
             self.check_running()?;
-            let hold = self.replica.hold.borrow().clone();
-            let standing =
-                store.standing(&beat.incarnation, hold.seat).await?.filter(is_live).ok_or_else(ended)?;
+            let lease_status = self.replica.lease_status.borrow().clone();
+            let standing = store
+                .standing(&beat.incarnation, lease_status.seat)
+                .await?
+                .filter(is_live)
+                .ok_or_else(ended)?;
             let report = async {
                 let is_news = standing.report_sequence < Some(beat.report.sequence);
                 if is_news { store.put_report(&beat.incarnation, &beat.report).await } else { Ok(()) }
@@ -167,38 +172,50 @@ impl FleetService {
             }
             self.check_running()?;
             let now = Instant::now();
-            let counts = standing.seated || hold.stance == Stance::Ignored;
-            let safe_for = if counts { hold.safe_for(now) } else { Duration::ZERO };
+            let counts = standing.seated || lease_status.stance == Stance::Ignored;
+            let safe_for = if counts { lease_status.safe_for(now) } else { Duration::ZERO };
             let assignments = self.assignments.borrow();
             return Ok(Ack {
                 write_for: protocol::usable(standing.record.lease()).min(safe_for),
-                late_writes: hold.late_writes(now),
-                try_elsewhere: hold.is_left_out(),
-                side_leases: self.replica.side_leases.held(safe_for.min(standing.record.lease()), now),
+                late_writes: lease_status.late_writes(now),
+                try_elsewhere: lease_status.is_left_out(),
+                side_leases: self.side_leases.held(safe_for.min(standing.record.lease()), now),
                 assignment: assignments.of(&beat.incarnation).filter(|new| new.version > beat.seen_version),
             });
         }
     }
 }
 
-fn check_profile(profile: &Profile) -> Result<(), String> {
-    protocol::check_worker_name(&profile.name).map_err(|error| error.to_string())?;
+#[derive(Debug, thiserror::Error)]
+enum BadProfile {
+    #[error(transparent)]
+    Name(#[from] protocol::BadWorkerName),
+    #[error("a worker may have {MAX_DUTIES} duties, named with up to 63 letters, digits and '-'")]
+    Duties,
+    #[error(
+        "a worker may work behind {MOST_SIDE_LEASES} Leases, named with up to 63 letters, digits and '-'"
+    )]
+    SideLeases,
+    #[error("the worker did not say who it is to the apiserver")]
+    NoUser,
+    #[error("the registration is larger than {MAX_PROFILE_BYTES} bytes")]
+    TooLarge,
+}
+
+fn check_profile(profile: &Profile) -> Result<(), BadProfile> {
+    protocol::check_worker_name(&profile.name)?;
     let is_duty = |duty: &String| duty.len() <= 63 && protocol::check_worker_name(duty).is_ok();
     if profile.duties.len() > MAX_DUTIES || !profile.duties.iter().all(is_duty) {
-        return Err(format!(
-            "a worker may have {MAX_DUTIES} duties, named with up to 63 letters, digits and '-'"
-        ));
+        return Err(BadProfile::Duties);
     }
     if profile.side_leases.len() > MOST_SIDE_LEASES || !profile.side_leases.iter().all(is_duty) {
-        return Err(format!(
-            "a worker may work behind {MOST_SIDE_LEASES} Leases, named with up to 63 letters, digits and '-'"
-        ));
+        return Err(BadProfile::SideLeases);
     }
     if profile.user.is_empty() {
-        return Err("the worker did not say who it is to the apiserver".to_owned());
+        return Err(BadProfile::NoUser);
     }
     if format::encode(profile).len() > MAX_PROFILE_BYTES {
-        return Err(format!("the registration is larger than {MAX_PROFILE_BYTES} bytes"));
+        return Err(BadProfile::TooLarge);
     }
     Ok(())
 }
@@ -218,7 +235,7 @@ impl pb::fleet_server::Fleet for FleetService {
     ) -> Result<Response<pb::RegisterResponse>, Status> {
         self.check_running()?;
         let profile = Profile::from(request.into_inner());
-        check_profile(&profile).map_err(Status::invalid_argument)?;
+        check_profile(&profile).map_err(|error| Status::invalid_argument(error.to_string()))?;
         if profile.fleet != self.replica.fleet.to_string() {
             return Err(Status::invalid_argument(format!(
                 "it is for --fleet={:?}, and the coordinator for --fleet={:?}",

@@ -2,37 +2,43 @@
 
 mod admin;
 mod fleet;
+mod replies;
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_proto::admin::admin_server::{self, AdminServer};
 use bulkhead_proto::worker::fleet_server::{self, FleetServer};
 use bulkhead_serve::tls::{self, Reloading, Role, ServerConfig};
-use futures::{FutureExt, Stream, StreamExt};
+use futures::{FutureExt, StreamExt};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
-use tonic::{Response, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use self::admin::AdminService;
+pub use self::admin::AdminService;
 pub use self::fleet::FleetService;
-use crate::Error;
 use crate::replica::Replica;
 use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot describe the gRPC services")]
+    Reflection(#[from] tonic_reflection::server::Error),
+    #[error("cannot serve gRPC")]
+    Transport(#[from] tonic::transport::Error),
+}
 
 pub async fn serve(
     listener: TcpListener,
     tls: Option<Reloading<ServerConfig>>,
-    replica: Arc<Replica>,
+    replica: &Replica,
     fleet: Arc<FleetService>,
-) -> Result<(), Error> {
+    admin: AdminService,
+) -> Result<(), ServeError> {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -48,10 +54,7 @@ pub async fn serve(
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
         .add_service(InterceptedService::new(FleetServer::from_arc(fleet), only(Role::Worker)))
-        .add_service(InterceptedService::new(
-            AdminServer::new(AdminService::new(replica.clone())),
-            only(Role::Admin),
-        ));
+        .add_service(InterceptedService::new(AdminServer::new(admin), only(Role::Admin)));
     let server = match tls {
         Some(config) => {
             router.serve_with_incoming(tls::accept(listener, config).map(Ok::<_, std::io::Error>)).boxed()
@@ -60,7 +63,7 @@ pub async fn serve(
     };
     tokio::select! {
         biased;
-        () = report_health(&replica, reporter) => Ok(()),
+        () = report_health(replica, reporter) => Ok(()),
         outcome = server => Ok(outcome?),
     }
 }
@@ -84,37 +87,4 @@ impl From<StoreError> for Status {
     fn from(error: StoreError) -> Self {
         Self::unavailable(error.to_string())
     }
-}
-
-type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
-
-/// The sending end of a streamed reply.
-struct Outbox<T>(mpsc::Sender<Result<T, Status>>);
-
-impl<T> Outbox<T> {
-    async fn send(&self, message: T) {
-        // If the caller has hung up, `stream` ends the task.
-        let _ = self.0.send(Ok(message)).await;
-    }
-}
-
-/// Streams what `produce` sends and then its error, if any. It is dropped when the caller hangs up.
-fn stream<T, F>(produce: impl FnOnce(Outbox<T>) -> F) -> Response<Replies<T>>
-where
-    T: Send + 'static,
-    F: Future<Output = Result<(), Status>> + Send + 'static,
-{
-    let (sender, receiver) = mpsc::channel(1);
-    let producing = produce(Outbox(sender.clone()));
-    tokio::spawn(async move {
-        tokio::select! {
-            () = sender.closed() => {}
-            outcome = producing => {
-                if let Err(status) = outcome {
-                    let _ = sender.send(Err(status)).await;
-                }
-            }
-        }
-    });
-    Response::new(Box::pin(ReceiverStream::new(receiver)))
 }

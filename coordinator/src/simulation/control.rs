@@ -12,7 +12,8 @@ use tokio::time::Instant;
 use super::{Event, Input, LEASE, Pid, REPLICAS, Simulation};
 use crate::attendance::Attendance;
 use crate::leader::{Fenced, Leader};
-use crate::members::{Member, MemberId, Members};
+use crate::member_id::MemberId;
+use crate::members::{Member, Members};
 use crate::table::{Predecessor, Table};
 
 struct Record {

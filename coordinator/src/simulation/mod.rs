@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use bulkhead_model::ids::{Epoch, IncarnationId};
 use bulkhead_model::shard::Shard;
-use bulkhead_protocol::{Ack, Assignment, Call, Fence, Profile, Registered, Session};
+use bulkhead_protocol::{Ack, Assignment, Call, FenceState, Profile, Registered, Session};
 use bulkhead_support::host::Released;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -202,7 +202,7 @@ impl Simulation {
             Input::Ended(id) => session.on_ended(&id, now),
             Input::Left(id) => session.on_left(&id),
             Input::Assigned(id, assignment) => session.on_assignment(&id, assignment, now),
-            Input::Admitted(id) => session.on_admitted(&id, Fence::Enforced, now),
+            Input::Admitted(id) => session.on_admitted(&id, FenceState::Enforced, now),
             Input::Released(shard, epoch) => {
                 let in_doubt = self.stormy && self.rng.random_bool(0.2);
                 let late_writes_until = self.world.lock().finish_release(pid, &shard, epoch, in_doubt);

@@ -9,7 +9,12 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::transport::{Endpoint, Uri};
 
-use super::{QUICK, StoreError};
+use super::error::StoreError;
+
+/// Short enough to try a second etcd member within the default lease.
+pub(super) const QUICK: Duration = Duration::from_secs(2);
+/// For requests that carry a whole table or fleet.
+pub(super) const BULK: Duration = Duration::from_secs(10);
 
 pub struct Connection {
     clients: Vec<Client>,

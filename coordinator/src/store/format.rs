@@ -9,8 +9,8 @@ use bulkhead_protocol::{Farewell, Load, Profile, Tenure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::StoreError;
-use crate::members::MemberId;
+use super::error::StoreError;
+use crate::member_id::MemberId;
 use crate::table::{Policy, Row, Table};
 
 pub const VERSION: u32 = 1;

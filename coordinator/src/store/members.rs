@@ -8,9 +8,11 @@ use bulkhead_protocol::{Farewell, Profile, Report};
 use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, TxnOp};
 use serde::Deserialize;
 
+use super::connection::BULK;
+use super::error::StoreError;
 use super::format::{HEAD, MemberRecord, decode, encode};
-use super::{BULK, SeatId, Store, StoreError, found, version_in, written_at};
-use crate::members::MemberId;
+use super::{SeatId, Store, found, version_in, written_at};
+use crate::member_id::MemberId;
 
 /// etcd takes 128 operations in a transaction.
 const FORGET_AT_ONCE: usize = 100;

@@ -13,9 +13,12 @@ use etcd_client::{Client, EventType, GetOptions, KeyValue, WatchOptions};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
+use super::connection::{BULK, QUICK};
+use super::error::StoreError;
 use super::format::{HEAD, Key, Keys, MemberRecord, SeatRecord, TableParts, VERSION, decode};
-use super::{BULK, QUICK, State, Store, StoreError};
-use crate::members::{Member, MemberId};
+use super::{State, Store};
+use crate::member_id::MemberId;
+use crate::members::Member;
 
 /// `None` while etcd is out of reach.
 pub type Mirror = watch::Receiver<Option<Arc<State>>>;
@@ -111,7 +114,8 @@ impl Copy {
         keys: &Keys,
         changes: impl Iterator<Item = (&'a KeyValue, bool)>,
     ) -> Result<(), StoreError> {
-        let newer = |found: String| Err(StoreError::NewerFormat { root: keys.root.clone(), found });
+        let newer =
+            |found: String| Err(StoreError::NewerFormat { root: keys.root.clone(), found, known: VERSION });
         let mut table_changed = false;
         for (stored, exists) in changes {
             self.state.revision = self.state.revision.max(stored.mod_revision());

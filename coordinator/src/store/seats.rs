@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, TxnOp};
 
+use super::connection::QUICK;
+use super::error::StoreError;
 use super::format::{SeatRecord, VERSION, encode};
-use super::{QUICK, Store, StoreError, found, written_at};
+use super::{Store, found, written_at};
 
 /// Random, so that a seat from before etcd was wiped is never taken for a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

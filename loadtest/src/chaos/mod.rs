@@ -3,11 +3,13 @@
 //! To extend it, add a line to [`workloads::Kind`] or to [`checks::ALL`].
 
 mod checks;
+mod cluster;
 mod faults;
 pub(crate) mod history;
 mod ledger;
 #[cfg(test)]
 pub(crate) mod made_up;
+mod options;
 mod outcome;
 mod schedule;
 mod workloads;
@@ -17,63 +19,28 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bulkhead_testbed::wait::until_within;
-use bulkhead_testbed::{Cluster, ClusterOptions, Fleet, FleetOptions, KubeletOptions};
-use clap::value_parser;
+use bulkhead_testbed::{Cluster, Fleet, FleetOptions};
 use futures::future::{join_all, try_join_all};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use serde::Serialize;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use self::checks::{Evidence, Verdict};
+use self::cluster::cluster_options;
 use self::history::Recorder;
 use self::ledger::Ledger;
+use self::options::ETCD_MEMBERS;
+pub use self::options::Options;
 pub use self::outcome::Outcome;
 use self::workloads::Workload;
-use crate::arena::{size, start_fleet};
+use crate::arena::start_fleet;
 use crate::workload::{create_namespaces, teams};
 
-const ETCD_MEMBERS: usize = 3;
-const NODES: usize = 6;
-const HEARTBEAT: Duration = Duration::from_secs(1);
-const NODE_GRACE: Duration = Duration::from_secs(4);
 /// Room for a back-off at its longest, after the wait for late writes.
 const CONVERGES_WITHIN: Duration = Duration::from_secs(120);
 /// A surplus that comes and goes must not pass by being looked at in the right moment.
 const STAYS_CONVERGED_FOR: Duration = Duration::from_secs(2);
-
-#[derive(Clone, clap::Parser, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Options {
-    /// Fixes the faults, their times and the changes to the workloads, but not how the processes interleave
-    #[arg(long, default_value_t = 1)]
-    pub seed: u64,
-
-    /// Number of faults; the first ones are one of each kind
-    #[arg(long, default_value_t = 200, value_parser = size())]
-    pub faults: usize,
-
-    /// Mean milliseconds from one fault to the next; each lasts up to three leases, so they overlap
-    #[arg(long, default_value_t = 1100, value_parser = size())]
-    fault_ms: usize,
-
-    /// The shard lease, in seconds
-    #[arg(long, default_value_t = 2, value_parser = value_parser!(u64).range(2..=15))]
-    lease: u64,
-
-    /// Number of coordinators
-    #[arg(long, default_value_t = 3, value_parser = size().range(1..=9))]
-    coordinators: usize,
-
-    /// Number of namespaces, each with a part of every workload
-    #[arg(long, default_value_t = 9, value_parser = size().range(1..=500))]
-    namespaces: usize,
-
-    /// The workloads to run [default: all]
-    #[arg(long, value_delimiter = ',')]
-    workloads: Vec<workloads::Kind>,
-}
 
 /// Runs on a fresh cluster in `dir`. An error means that the run broke; violations are in the outcome.
 pub async fn run(dir: &Path, fleet: FleetOptions, options: &Options, on_fault: impl Fn()) -> Result<Outcome> {
@@ -112,30 +79,6 @@ pub async fn run(dir: &Path, fleet: FleetOptions, options: &Options, on_fault: i
     let evidence = Evidence { audit, ledger: ledger.finish().await?, history: recorder.finish().await? };
     verdicts.extend(checks::ALL.iter().map(|check| check(&evidence)));
     Ok(Outcome::new(options, &schedule, &evidence, [fault_time, convergence_time], verdicts))
-}
-
-fn cluster_options() -> ClusterOptions {
-    let engine_flags = [
-        &format!("--node-monitor-grace-period={}s", NODE_GRACE.as_secs()),
-        "--node-monitor-period=1s",
-        "--node-eviction-rate=1",
-        // Sixteen ranges, so that those of deleted nodes are soon given out again.
-        "--node-cidr-mask-size-ipv4=13",
-    ];
-    ClusterOptions {
-        nodes: NODES,
-        kubelets: KubeletOptions {
-            heartbeat: HEARTBEAT,
-            // A pod can be marked unready between its node's return and that node's report of it.
-            defends_readiness: true,
-            ..KubeletOptions::default()
-        },
-        faults: true,
-        audit: true,
-        apiserver_flags: history::APISERVER_FLAGS.map(String::from).into(),
-        engine_flags: engine_flags.map(String::from).into(),
-        ..ClusterOptions::default()
-    }
 }
 
 /// A change is never cut short, so a workload always knows what it has asked for.

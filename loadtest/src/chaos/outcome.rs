@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use bulkhead_testbed::User;
 use serde::Serialize;
 
-use super::Options;
 use super::checks::{Evidence, Verdict};
+use super::options::Options;
 use super::schedule::Fault;
 
 /// How many of one check's violations are put into words. The JSON has all of them.

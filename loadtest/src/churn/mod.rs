@@ -9,7 +9,8 @@ use bulkhead_testbed::{Cluster, ClusterOptions, Engine, KubeletOptions};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use crate::arena::{Arena, Contender, size};
+use crate::arena::{Arena, size};
+use crate::contender::Contender;
 use crate::meter::{Meter, timed};
 use crate::report::{Figures, Report, Row, progress, row};
 use crate::workload::PODS_PER_NODE;

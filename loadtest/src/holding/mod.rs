@@ -17,7 +17,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::arena::{Arena, Contender, size};
+pub use self::seed::Size;
+use crate::arena::{Arena, size};
+use crate::contender::Contender;
 use crate::meter::{resident_bytes, until_calm};
 use crate::report::{Figures, Report, Row, mebibytes, progress, row};
 use crate::workload::{App, for_all, small_pod};
@@ -44,14 +46,6 @@ pub struct Args {
     /// Measure Bulkhead again with this many workers
     #[arg(long, value_parser = size().range(1..=64))]
     also_workers: Option<usize>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Size {
-    pub namespaces: usize,
-    pub pods_each: usize,
-    pub nodes: usize,
 }
 
 pub const MEMORY: (&str, Size) = ("memory", Size { namespaces: 500, pods_each: 100, nodes: 500 });

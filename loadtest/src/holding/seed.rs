@@ -10,10 +10,10 @@ use bulkhead_testbed::api::{self, Action};
 use bulkhead_testbed::{Cluster, ClusterOptions, Stock, StockOptions};
 use etcd_client::GetOptions;
 use indicatif::ProgressBar;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Size;
-use crate::arena::Contender;
+use crate::contender::Contender;
 use crate::meter::{timed, until_calm};
 use crate::report::progress;
 use crate::rollout::burst::Burst;
@@ -148,6 +148,14 @@ fn realistic_pod() -> Value {
         ],
         "volumes": [{"name": "config", "configMap": {"name": "server"}}],
     })
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Size {
+    pub namespaces: usize,
+    pub pods_each: usize,
+    pub nodes: usize,
 }
 
 #[cfg(test)]

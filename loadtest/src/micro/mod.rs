@@ -1,5 +1,6 @@
 //! Single steps: decoding an event, storing it, planning, and what the apiserver spends on listing or sending a pod.
 
+mod formats;
 mod watchers;
 
 use std::hint::black_box;
@@ -10,17 +11,14 @@ use bulkhead_controllers::Pod;
 use bulkhead_coordinator::bench::plan_times;
 use bulkhead_runtime::bench::Intake;
 use bulkhead_testbed::Cluster;
-use bulkhead_testbed::proxy::Events;
 use bytes::Bytes;
-use http_body_util::BodyExt;
 use serde::Serialize;
 
-use crate::arena::{Arena, Contender, size};
+use self::formats::{FORMATS, PROTOBUF, read_events};
+use crate::arena::{Arena, size};
+use crate::contender::Contender;
 use crate::holding::{Size, seed};
 use crate::report::{Figures, Latency, Report, Row, Run, row};
-
-const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-const FORMATS: [(&str, &str); 2] = [("JSON", "application/json"), ("protobuf", PROTOBUF)];
 
 #[derive(clap::Args, Serialize)]
 pub struct Args {
@@ -53,15 +51,10 @@ pub async fn run(arena: &Arena, args: Args) -> Result<Report<Args, Figures>> {
 
 /// The events with which a watch of all pods begins.
 async fn first_events(cluster: &Cluster, accept: &str, count: usize) -> Result<Vec<Bytes>> {
-    let request = http::Request::get("/api/v1/pods?watch=true&resourceVersion=0&timeoutSeconds=60")
-        .header(http::header::ACCEPT, accept);
-    let mut body = cluster.client().send(request.body(Vec::new().into())?).await?.into_body();
-    let mut events = Events::new(accept == PROTOBUF);
+    let path = "/api/v1/pods?watch=true&resourceVersion=0&timeoutSeconds=60";
+    let request = cluster.apiserver.get(path, http::Version::HTTP_11)?.header(http::header::ACCEPT, accept);
     let mut first = Vec::new();
-    while first.len() < count {
-        let frame = body.frame().await.context("the watch ended early")??;
-        first.extend(events.push(frame.data_ref().map_or(&[], |data| data))?);
-    }
+    read_events(request.send().await?.error_for_status()?, accept, count, |event| first.push(event)).await?;
     Ok(first)
 }
 

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_testbed::api::{self, Action};
-use bulkhead_testbed::proxy::Events;
 use bulkhead_testbed::{Cluster, Usage};
 use futures::future::try_join_all;
 use http::Version;
 use serde_json::json;
 
-use super::{FORMATS, PROTOBUF};
+use super::formats::{FORMATS, read_events};
 use crate::report::{Row, row};
 
 /// Enough for the watchers to outweigh the writes, whose cost is measured alone and subtracted.
@@ -35,7 +34,12 @@ pub async fn costs(cluster: &Cluster) -> Result<Vec<Row>> {
 }
 
 /// The CPU time of the apiserver and of this process, while one pod changes again and again.
-async fn round(cluster: &Cluster, watchers: usize, accept: &str, version: Version) -> Result<[Duration; 2]> {
+async fn round(
+    cluster: &Cluster,
+    watchers: usize,
+    accept: &'static str,
+    version: Version,
+) -> Result<[Duration; 2]> {
     let page = api::call(cluster.client(), "/api/v1/pods?limit=1", Action::Get).await?;
     let text = |pointer| page.pointer(pointer).and_then(|it| it.as_str()).context("the cluster has no pod");
     let (namespace, name) = (text("/items/0/metadata/namespace")?, text("/items/0/metadata/name")?);
@@ -53,7 +57,7 @@ async fn round(cluster: &Cluster, watchers: usize, accept: &str, version: Versio
 
     let before = cpu()?;
     let readers: Vec<_> =
-        replies.into_iter().map(|reply| tokio::spawn(read(reply, accept == PROTOBUF))).collect();
+        replies.into_iter().map(|reply| tokio::spawn(read_events(reply, accept, CHANGES, drop))).collect();
     for change in 0..CHANGES {
         let patch = json!({"metadata": {"annotations": {"change": change.to_string()}}});
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
@@ -62,12 +66,4 @@ async fn round(cluster: &Cluster, watchers: usize, accept: &str, version: Versio
     try_join_all(readers).await?.into_iter().collect::<Result<()>>()?;
     let after = cpu()?;
     Ok([0, 1].map(|process| after[process] - before[process]))
-}
-
-async fn read(mut watch: reqwest::Response, is_protobuf: bool) -> Result<()> {
-    let (mut events, mut seen) = (Events::new(is_protobuf), 0);
-    while seen < CHANGES {
-        seen += events.push(&watch.chunk().await?.context("a watch ended early")?)?.len();
-    }
-    Ok(())
 }

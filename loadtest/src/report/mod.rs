@@ -1,5 +1,6 @@
 //! Results: a table or JSON on standard output, and files with plots.
 
+mod measurements;
 mod page;
 mod plot;
 mod summary;
@@ -10,10 +11,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
+pub use self::measurements::{Figures, Measurements, Row, Run, row};
 use self::summary::Summary;
-use crate::arena::Contender;
+use crate::contender::Contender;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {
@@ -41,36 +43,8 @@ impl Output {
     }
 }
 
-/// One line of the table: its label, the value, and how many decimals to show. An indented label marks a
-/// detail, which is not plotted.
-pub struct Row(pub String, pub f64, pub usize);
-
-pub fn row(label: impl Into<String>, value: f64, decimals: usize) -> Row {
-    Row(label.into(), value, decimals)
-}
-
 pub fn mebibytes(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
-}
-
-pub trait Measurements: Serialize {
-    fn rows(&self) -> Vec<Row>;
-}
-
-/// Measurements that are nothing but their rows.
-#[derive(Default)]
-pub struct Figures(pub Vec<Row>);
-
-impl Measurements for Figures {
-    fn rows(&self) -> Vec<Row> {
-        self.0.iter().map(|Row(label, value, decimals)| row(label, *value, *decimals)).collect()
-    }
-}
-
-impl Serialize for Figures {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|Row(label, value, _)| (label.trim(), value)))
-    }
 }
 
 #[derive(Serialize)]
@@ -81,13 +55,6 @@ pub struct Report<P, M> {
     pub workers: usize,
     /// In the order in which they ran.
     pub runs: Vec<Run<M>>,
-}
-
-#[derive(Serialize)]
-pub struct Run<M> {
-    pub engine: Contender,
-    #[serde(flatten)]
-    pub measurements: M,
 }
 
 impl<P: Serialize, M: Measurements> Report<P, M> {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::summary::{Figure, Summary};
-use crate::arena::Contender;
+use crate::contender::Contender;
 
 const COLUMNS: usize = 2;
 const PANEL_WIDTH: usize = 410;

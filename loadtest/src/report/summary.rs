@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Measurements, Row, Run};
-use crate::arena::Contender;
+use super::measurements::{Measurements, Row, Run};
+use crate::contender::Contender;
 
 /// What Bulkhead is divided by.
 const BASELINES: [Contender; 2] = [Contender::TunedStock, Contender::Floor];

@@ -14,9 +14,10 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Shape;
+use super::args::Shape;
 use super::burst::Burst;
-use crate::arena::{self, Contender};
+use crate::arena;
+use crate::contender::Contender;
 use crate::meter::timed;
 use crate::report::{Figures, Report, Run, progress};
 use crate::tally::until_sum;

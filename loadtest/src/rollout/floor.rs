@@ -5,8 +5,10 @@ use bulkhead_testbed::Cluster;
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::{Args, Shape, burst};
-use crate::arena::{Arena, Contender};
+use super::args::{Args, Shape};
+use super::burst;
+use crate::arena::Arena;
+use crate::contender::Contender;
 use crate::meter::timed;
 use crate::report::{Figures, progress, row};
 use crate::tally::until_sum;

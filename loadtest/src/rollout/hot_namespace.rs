@@ -6,7 +6,8 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::burst::Burst;
-use crate::arena::{Arena, Contender, size};
+use crate::arena::{Arena, size};
+use crate::contender::Contender;
 use crate::meter::{Meter, resident_bytes, timed};
 use crate::report::{Figures, Report, progress, row};
 use crate::workload::{self, App, PODS_PER_NODE, small_pod};

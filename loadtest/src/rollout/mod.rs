@@ -1,64 +1,23 @@
 //! A burst of Deployments behind existing Services, and what a quiet tenant sees meanwhile.
 
+mod args;
 pub mod burst;
 pub mod existing;
 mod floor;
 pub mod hot_namespace;
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_testbed::{ClusterOptions, Engine};
-use serde::Serialize;
+use bulkhead_testbed::Engine;
 
+pub use self::args::{Args, Shape};
 use self::burst::Burst;
-use crate::arena::{Arena, Contender, size};
+use crate::arena::Arena;
+use crate::contender::Contender;
 use crate::meter::Meter;
 use crate::report::{Figures, Report, mebibytes, progress, row};
 use crate::workload::{self, App, PODS_PER_NODE, small_pod};
 
 const QUIET_NAMESPACE: &str = "quiet-tenant";
-
-#[derive(clap::Args, Serialize)]
-pub struct Shape {
-    /// Number of Deployments, each with a Service
-    #[arg(long, default_value_t = 200, value_parser = size())]
-    deployments: usize,
-
-    /// Pods per Deployment; an Endpoints object holds at most 1,000
-    #[arg(long, default_value_t = 25, value_parser = size().range(1..=1000))]
-    replicas: usize,
-
-    /// Number of namespaces to spread them over
-    #[arg(long, default_value_t = 100, value_parser = size())]
-    namespaces: usize,
-}
-
-impl Shape {
-    fn pods(&self) -> usize {
-        self.deployments * self.replicas
-    }
-}
-
-#[derive(clap::Args, Serialize)]
-pub struct Args {
-    #[command(flatten)]
-    #[serde(flatten)]
-    shape: Shape,
-
-    /// Number of simulated nodes, each with room for 1,000 pods
-    #[arg(long, default_value_t = 50, value_parser = size())]
-    nodes: usize,
-
-    /// Leave out the floor, which is otherwise measured after each run of Bulkhead
-    #[arg(long)]
-    #[serde(skip)]
-    no_floor: bool,
-}
-
-impl Args {
-    fn cluster(&self) -> ClusterOptions {
-        ClusterOptions { nodes: self.nodes, audit: true, ..ClusterOptions::default() }
-    }
-}
 
 pub async fn run(arena: &Arena, args: Args) -> Result<Report<Args, Figures>> {
     let (pods, nodes) = (args.shape.pods(), args.nodes);

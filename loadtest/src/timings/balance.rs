@@ -7,7 +7,8 @@ use bulkhead_testbed::wait::PATIENCE;
 use serde::Serialize;
 
 use super::{Placement, bulkhead_alone, cluster};
-use crate::arena::{Arena, Contender, size, start_fleet};
+use crate::arena::{Arena, size, start_fleet};
+use crate::contender::Contender;
 use crate::pulse::Pulse;
 use crate::report::{Measurements, Report, Row, progress, row};
 use crate::workload::{create_namespaces, teams};

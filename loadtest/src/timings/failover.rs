@@ -10,7 +10,8 @@ use serde::Serialize;
 use tokio::time::sleep;
 
 use super::{PulseArgs, cluster};
-use crate::arena::{Arena, Contender, size, start_fleet};
+use crate::arena::{Arena, size, start_fleet};
+use crate::contender::Contender;
 use crate::pulse::Answers;
 use crate::report::{Latency, Measurements, Report, Row, progress, row};
 

@@ -14,7 +14,8 @@ use bulkhead_testbed::wait::PATIENCE;
 use bulkhead_testbed::{Cluster, ClusterOptions, Fleet};
 use serde::Serialize;
 
-use crate::arena::{Arena, Contender, size};
+use crate::arena::{Arena, size};
+use crate::contender::Contender;
 use crate::pulse::{Answers, Pulse};
 use crate::report::Report;
 use crate::workload::{create_namespaces, teams};

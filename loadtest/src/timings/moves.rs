@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{PulseArgs, bulkhead_alone, cluster};
-use crate::arena::{Arena, Contender, size, start_fleet};
+use crate::arena::{Arena, size, start_fleet};
+use crate::contender::Contender;
 use crate::pulse::Answers;
 use crate::report::{Latency, Measurements, Report, Row, progress, row};
 

@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Placement, PulseArgs, bulkhead_alone, cluster};
-use crate::arena::{Arena, Contender, size, start_fleet};
+use crate::arena::{Arena, size, start_fleet};
+use crate::contender::Contender;
 use crate::pulse::Gap;
 use crate::report::{Latency, Measurements, Report, Row, progress, row};
 

@@ -3,8 +3,8 @@
 use bulkhead_support::host::KeyLoad;
 use serde::{Deserialize, Serialize};
 
-use super::Load;
 use super::measure::rounded;
+use crate::measure::Load;
 
 pub const BUSIEST_KEPT: usize = 10;
 /// Smaller changes are not reported, so that a steady fleet writes nothing to etcd.

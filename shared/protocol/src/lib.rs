@@ -4,9 +4,9 @@
 //! repeated. No message carries a time of day: each side measures durations on its own monotonic clock.
 
 mod busiest;
+mod incarnation;
 mod measure;
 mod session;
-mod term;
 mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,16 +19,8 @@ use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde::{Deserialize, Serialize};
 
 pub use self::busiest::{BUSIEST_KEPT, BusyNamespace};
+pub use self::measure::{Load, MAX_LOAD, Measure, Median, UNIT_LOAD};
 pub use self::session::{Call, Session};
-
-/// A cost in thousandths of an idle, empty namespace. Integers keep plans exactly repeatable.
-pub type Load = u64;
-
-/// The load of an idle, empty namespace.
-pub const UNIT_LOAD: Load = 1000;
-
-/// Far above any real shard, and low enough that sums over a whole table cannot overflow.
-pub const MAX_LOAD: Load = 1 << 40;
 
 /// What a worker is and can do. It stays the same for the life of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +75,7 @@ pub struct Report {
     /// Rises whenever anything else here changes.
     pub sequence: u64,
     /// `None` until the apiserver accepts the incarnation.
-    pub fence: Option<Fence>,
+    pub fence: Option<FenceState>,
     pub leaving: bool,
     pub shards: BTreeMap<Shard, ShardReport>,
     /// Of the namespaces that it owns.
@@ -94,7 +86,7 @@ pub struct Report {
 /// Whether the apiserver would refuse a worker that named a stale incarnation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Fence {
+pub enum FenceState {
     Enforced,
     Off,
 }
@@ -114,22 +106,6 @@ pub enum Stage {
     Cached,
     Writing(Epoch),
     Released(Tenure),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Measure {
-    pub load: Load,
-    pub keys: u64,
-    /// `None` if the shard cannot be divided.
-    pub median: Option<Median>,
-}
-
-/// The cut that halves a shard's load most nearly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Median {
-    /// The first hash of the upper half.
-    pub hash: u64,
-    pub load_below: Load,
 }
 
 /// One worker's spell as a shard's owner.

@@ -1,8 +1,32 @@
 //! Boils a shard's per-key loads down to what the planner needs.
 
 use bulkhead_support::host::KeyLoad;
+use serde::{Deserialize, Serialize};
 
-use super::{Load, MAX_LOAD, Measure, Median, UNIT_LOAD};
+/// A cost in thousandths of an idle, empty namespace. Integers keep plans exactly repeatable.
+pub type Load = u64;
+
+/// The load of an idle, empty namespace.
+pub const UNIT_LOAD: Load = 1000;
+
+/// Far above any real shard, and low enough that sums over a whole table cannot overflow.
+pub const MAX_LOAD: Load = 1 << 40;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measure {
+    pub load: Load,
+    pub keys: u64,
+    /// `None` if the shard cannot be divided.
+    pub median: Option<Median>,
+}
+
+/// The cut that halves a shard's load most nearly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Median {
+    /// The first hash of the upper half.
+    pub hash: u64,
+    pub load_below: Load,
+}
 
 /// Never zero, since the planner takes a shard without load for one without keys.
 pub(super) fn rounded(key: &KeyLoad) -> Load {

@@ -12,7 +12,7 @@ use bulkhead_support::host::{Holding, Released, Role, ShardHost};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::term::Term;
+use super::incarnation::Incarnation;
 use super::*;
 
 const BEATS_PER_LEASE: u32 = 5;
@@ -54,8 +54,8 @@ struct Parting {
 
 pub struct Session<H> {
     host: Arc<H>,
-    term: Option<Term>,
-    fence: Option<Fence>,
+    incarnation: Option<Incarnation>,
+    fence: Option<FenceState>,
     route: usize,
     /// When the registration or beat that is still unanswered was sent.
     awaiting: Option<Instant>,
@@ -77,7 +77,7 @@ impl<H: ShardHost> Session<H> {
     pub fn new(host: Arc<H>, now: Instant) -> Self {
         Self {
             host,
-            term: None,
+            incarnation: None,
             fence: None,
             route: 0,
             awaiting: None,
@@ -95,7 +95,7 @@ impl<H: ShardHost> Session<H> {
     }
 
     pub fn incarnation(&self) -> Option<&IncarnationId> {
-        self.term.as_ref().map(|term| &term.incarnation)
+        self.incarnation.as_ref().map(|incarnation| &incarnation.id)
     }
 
     /// Rises whenever calls should go to the next coordinator.
@@ -104,19 +104,19 @@ impl<H: ShardHost> Session<H> {
     }
 
     pub fn report(&self) -> Option<&Report> {
-        self.term.as_ref().map(|term| &term.report)
+        self.incarnation.as_ref().map(|incarnation| &incarnation.report)
     }
 
     /// Whether a worker that is leaving may exit.
     pub fn is_done(&self) -> bool {
-        self.leaving_since.is_some() && self.term.is_none() && self.parting.is_none()
+        self.leaving_since.is_some() && self.incarnation.is_none() && self.parting.is_none()
     }
 
     pub fn wake_at(&self) -> Instant {
-        let calling = self.term.is_some() || self.leaving_since.is_none();
+        let calling = self.incarnation.is_some() || self.leaving_since.is_none();
         let times = [
             calling.then_some(self.next_call),
-            self.term.as_ref().map(|term| term.deadline().min(self.next_measure)),
+            self.incarnation.as_ref().map(|incarnation| incarnation.deadline().min(self.next_measure)),
             self.parting.as_ref().map(|parting| parting.next_try.min(parting.give_up)),
             self.keep_caches_until,
         ];
@@ -129,7 +129,7 @@ impl<H: ShardHost> Session<H> {
         if self.keep_caches_until.take_if(|until| *until <= now).is_some() {
             self.host.hold(&[]);
         }
-        if self.term.is_some() && self.next_measure <= now {
+        if self.incarnation.is_some() && self.next_measure <= now {
             self.next_measure = now + MEASURE_EVERY;
             self.update_report(true);
         }
@@ -146,51 +146,52 @@ impl<H: ShardHost> Session<H> {
     fn call_coordinator(&mut self, now: Instant) {
         let has_news = self.report().is_some_and(|report| report.sequence > self.sent_sequence);
         let is_due = self.next_call <= now || (has_news && self.awaiting.is_none());
-        if !is_due || (self.term.is_none() && self.leaving_since.is_some()) {
+        if !is_due || (self.incarnation.is_none() && self.leaving_since.is_some()) {
             return;
         }
         if self.awaiting.replace(now).is_some() {
             self.route += 1;
         }
-        let Some(term) = &self.term else {
+        let Some(incarnation) = &self.incarnation else {
             self.next_call = now + REGISTER_PATIENCE;
             return self.calls.push(Call::Register);
         };
         self.next_call = now + self.beat_every;
-        self.sent_sequence = term.report.sequence;
+        self.sent_sequence = incarnation.report.sequence;
         self.calls.push(Call::Beat(Beat {
-            incarnation: term.incarnation.clone(),
-            seen_version: term.seen_version,
-            report: term.report.clone(),
+            incarnation: incarnation.id.clone(),
+            seen_version: incarnation.seen_version,
+            report: incarnation.report.clone(),
         }));
     }
 
     pub fn on_registered(&mut self, sent: Instant, registered: Registered, now: Instant) {
-        if self.term.is_some() || self.leaving_since.is_some() || sent < self.ended_at {
+        if self.incarnation.is_some() || self.leaving_since.is_some() || sent < self.ended_at {
             return;
         }
         info!(incarnation = %registered.incarnation, "registered");
         self.beat_every = (registered.lease / BEATS_PER_LEASE).max(SHORTEST_PAUSE);
-        self.term = Some(Term::new(registered, sent));
+        self.incarnation = Some(Incarnation::new(registered, sent));
         (self.awaiting, self.next_call, self.sent_sequence) = (None, now, 0);
         self.keep_caches_until = Some(now + KEEP_CACHES);
         self.backoff.reset();
     }
 
-    pub fn on_ack(&mut self, incarnation: &IncarnationId, sent: Instant, ack: Ack, now: Instant) {
-        let Some(term) = self.current(incarnation, now) else { return };
-        term.registered_until = term.registered_until.max(sent + usable(term.lease));
-        let mut holdings_changed = ack.assignment.is_some_and(|assignment| term.accept(assignment));
-        let mut good_for = term.lease;
+    pub fn on_ack(&mut self, id: &IncarnationId, sent: Instant, ack: Ack, now: Instant) {
+        let Some(incarnation) = self.current(id, now) else { return };
+        incarnation.registered_until = incarnation.registered_until.max(sent + usable(incarnation.lease));
+        let mut holdings_changed = ack.assignment.is_some_and(|assignment| incarnation.accept(assignment));
+        let mut good_for = incarnation.lease;
         if sent + ack.write_for > now {
             good_for = ack.write_for;
-            if term.write_until.is_none() {
-                term.stock_late_until = (!ack.late_writes.is_zero()).then(|| now + ack.late_writes);
+            if incarnation.write_until.is_none() {
+                incarnation.stock_late_until = (!ack.late_writes.is_zero()).then(|| now + ack.late_writes);
                 holdings_changed = true;
             }
             let deadline = sent + ack.write_for + OVERSTAY;
-            let deadline = *term.write_until.insert(term.write_until.unwrap_or(deadline).max(deadline));
-            if !self.host.renew(incarnation, deadline) {
+            let deadline =
+                *incarnation.write_until.insert(incarnation.write_until.unwrap_or(deadline).max(deadline));
+            if !self.host.renew(id, deadline) {
                 return self.end("its deadline passed", now);
             }
         }
@@ -218,33 +219,33 @@ impl<H: ShardHost> Session<H> {
     }
 
     /// A coordinator no longer knows the incarnation.
-    pub fn on_ended(&mut self, incarnation: &IncarnationId, now: Instant) {
-        if self.current(incarnation, now).is_some() {
+    pub fn on_ended(&mut self, id: &IncarnationId, now: Instant) {
+        if self.current(id, now).is_some() {
             self.end("its lease is gone", now);
         }
     }
 
-    pub fn on_left(&mut self, incarnation: &IncarnationId) {
-        self.parting.take_if(|parting| parting.incarnation == *incarnation);
+    pub fn on_left(&mut self, id: &IncarnationId) {
+        self.parting.take_if(|parting| parting.incarnation == *id);
     }
 
-    pub fn on_assignment(&mut self, incarnation: &IncarnationId, assignment: Assignment, now: Instant) {
-        if self.current(incarnation, now).is_some_and(|term| term.accept(assignment)) {
+    pub fn on_assignment(&mut self, id: &IncarnationId, assignment: Assignment, now: Instant) {
+        if self.current(id, now).is_some_and(|incarnation| incarnation.accept(assignment)) {
             self.follow_orders(now);
             self.hurry_if_forbidden(now);
         }
     }
 
     /// The last coordinator is stopping.
-    pub fn on_stand_down(&mut self, incarnation: &IncarnationId, now: Instant) {
-        if self.current(incarnation, now).is_some() {
+    pub fn on_stand_down(&mut self, id: &IncarnationId, now: Instant) {
+        if self.current(id, now).is_some() {
             self.retire(now);
         }
     }
 
     /// A probe has shown that the apiserver accepts the incarnation.
-    pub fn on_admitted(&mut self, incarnation: &IncarnationId, fence: Fence, now: Instant) {
-        if self.current(incarnation, now).is_some() {
+    pub fn on_admitted(&mut self, id: &IncarnationId, fence: FenceState, now: Instant) {
+        if self.current(id, now).is_some() {
             self.fence = Some(fence);
             self.update_report(false);
         }
@@ -253,7 +254,11 @@ impl<H: ShardHost> Session<H> {
     pub fn on_released(&mut self, shard: &Shard, epoch: Epoch, released: Released, now: Instant) {
         self.expire(now);
         let late = released.late_writes_until;
-        if self.term.as_mut().is_some_and(|term| term.finish_release(shard, epoch, late, now)) {
+        if self
+            .incarnation
+            .as_mut()
+            .is_some_and(|incarnation| incarnation.finish_release(shard, epoch, late, now))
+        {
             self.follow_orders(now);
         }
     }
@@ -268,21 +273,24 @@ impl<H: ShardHost> Session<H> {
         self.update_report(false);
     }
 
-    /// The term, if it is that incarnation's and has not run out.
-    fn current(&mut self, incarnation: &IncarnationId, now: Instant) -> Option<&mut Term> {
+    /// The incarnation with that id, unless it has ended.
+    fn current(&mut self, id: &IncarnationId, now: Instant) -> Option<&mut Incarnation> {
         self.expire(now);
-        self.term.as_mut().filter(|term| term.incarnation == *incarnation)
+        self.incarnation.as_mut().filter(|incarnation| incarnation.id == *id)
     }
 
     fn expire(&mut self, now: Instant) {
-        if self.term.as_ref().is_some_and(|term| term.deadline() <= now) {
+        if self.incarnation.as_ref().is_some_and(|incarnation| incarnation.deadline() <= now) {
             self.end("its deadline passed", now);
         }
     }
 
     /// An owner that may not write yet asks again soon: its coordinator is about to see the Lease claimed.
     fn hurry_if_forbidden(&mut self, now: Instant) {
-        let forbidden = self.term.as_ref().is_some_and(|term| term.write_until.is_none() && term.owned() > 0);
+        let forbidden = self
+            .incarnation
+            .as_ref()
+            .is_some_and(|incarnation| incarnation.write_until.is_none() && incarnation.owned() > 0);
         if forbidden && self.awaiting.is_none() {
             self.next_call = self.next_call.min(now + 2 * SHORTEST_PAUSE);
         }
@@ -293,9 +301,11 @@ impl<H: ShardHost> Session<H> {
         if waited.is_some_and(|waited| waited >= HANDOVER_PATIENCE) {
             self.retire(now);
         }
-        let Some(term) = &self.term else { return };
+        let Some(incarnation) = &self.incarnation else { return };
         // A farewell ahead of the last release would make that shard wait for the fence.
-        if (waited.is_some() && term.is_relieved()) || (term.retiring && term.owned() == 0) {
+        if (waited.is_some() && incarnation.is_relieved())
+            || (incarnation.retiring && incarnation.owned() == 0)
+        {
             self.end("it has handed over its shards", now);
         } else if waited.is_some_and(|waited| waited >= HANDOVER_PATIENCE + RELEASE_PATIENCE) {
             self.end("its last writes did not finish in time", now);
@@ -303,16 +313,16 @@ impl<H: ShardHost> Session<H> {
     }
 
     fn retire(&mut self, now: Instant) {
-        if let Some(term) = self.term.as_mut().filter(|term| !term.retiring) {
-            term.retiring = true;
+        if let Some(incarnation) = self.incarnation.as_mut().filter(|incarnation| !incarnation.retiring) {
+            incarnation.retiring = true;
             self.follow_orders(now);
         }
     }
 
     fn follow_orders(&mut self, now: Instant) {
-        let Some(term) = &mut self.term else { return };
-        let releases = term.follow_orders(now);
-        let holdings = term.holdings();
+        let Some(incarnation) = &mut self.incarnation else { return };
+        let releases = incarnation.follow_orders(now);
+        let holdings = incarnation.holdings();
         if !holdings.is_empty() || self.keep_caches_until.is_none() {
             self.keep_caches_until = None;
             self.host.hold(&holdings);
@@ -322,26 +332,26 @@ impl<H: ShardHost> Session<H> {
     }
 
     fn update_report(&mut self, remeasure: bool) {
-        if let Some(term) = &mut self.term {
-            term.update_report(&*self.host, self.fence, self.leaving_since.is_some(), remeasure);
+        if let Some(incarnation) = &mut self.incarnation {
+            incarnation.update_report(&*self.host, self.fence, self.leaving_since.is_some(), remeasure);
         }
     }
 
     fn end(&mut self, why: &str, now: Instant) {
-        let Some(term) = self.term.take() else { return };
+        let Some(incarnation) = self.incarnation.take() else { return };
         self.host.revoke();
-        match term.owned() {
-            0 => info!(incarnation = %term.incarnation, "the incarnation has ended: {why}"),
-            shards => warn!(incarnation = %term.incarnation, shards, "stopped writing: {why}"),
+        match incarnation.owned() {
+            0 => info!(incarnation = %incarnation.id, "the incarnation has ended: {why}"),
+            shards => warn!(incarnation = %incarnation.id, shards, "stopped writing: {why}"),
         }
         let standby = |shard: &Shard| Holding { shard: shard.clone(), role: Role::Standby };
-        let cached: Vec<_> = term.shards().map(standby).collect();
+        let cached: Vec<_> = incarnation.shards().map(standby).collect();
         if !cached.is_empty() {
             self.host.hold(&cached);
         }
-        let farewell = term.farewell(now);
+        let farewell = incarnation.farewell(now);
         let give_up = now + FAREWELL_PATIENCE;
-        self.parting = Some(Parting { incarnation: term.incarnation, farewell, next_try: now, give_up });
+        self.parting = Some(Parting { incarnation: incarnation.id, farewell, next_try: now, give_up });
         // Without a coordinator there is no reason to drop anything, so the wait starts at registration.
         self.keep_caches_until = None;
         (self.fence, self.awaiting, self.ended_at, self.next_call) = (None, None, now, now);

@@ -128,8 +128,8 @@ impl From<Beat> for pb::HeartbeatRequest {
         };
         let fence = match report.fence {
             None => pb::Fence::Unspecified,
-            Some(Fence::Enforced) => pb::Fence::Enforced,
-            Some(Fence::Off) => pb::Fence::Off,
+            Some(FenceState::Enforced) => pb::Fence::Enforced,
+            Some(FenceState::Off) => pb::Fence::Off,
         };
         let report = pb::Report {
             sequence: report.sequence,
@@ -165,8 +165,8 @@ impl TryFrom<pb::HeartbeatRequest> for Beat {
             sequence: report.sequence,
             fence: match report.fence() {
                 pb::Fence::Unspecified => None,
-                pb::Fence::Enforced => Some(Fence::Enforced),
-                pb::Fence::Off => Some(Fence::Off),
+                pb::Fence::Enforced => Some(FenceState::Enforced),
+                pb::Fence::Off => Some(FenceState::Off),
             },
             leaving: report.leaving,
             shards: report.shards.into_iter().map(shard_report).collect::<Result<_, BadShardId>>()?,
@@ -289,7 +289,7 @@ mod tests {
         let stages = [("a", Stage::Cached), ("b", Stage::Writing(Epoch(3))), ("c", Stage::Released(TENURE))];
         let shards = stages.map(|(name, stage)| (duty(name), ShardReport { stage, measure })).into();
         let busiest = vec![BusyNamespace { name: "default".to_owned(), load: 9 }];
-        let report = Report { sequence: 5, fence: Some(Fence::Off), leaving: true, shards, busiest };
+        let report = Report { sequence: 5, fence: Some(FenceState::Off), leaving: true, shards, busiest };
         let beat = Beat { incarnation: IncarnationId::random(), seen_version: 11, report };
         assert_eq!(pb::HeartbeatRequest::from(beat.clone()).try_into(), Ok(beat));
     }

@@ -17,17 +17,26 @@ fn complete_flag(flag: Arg) -> Arg {
     // Retired flags get none: a Service called bulkhead makes the kubelet set BULKHEAD_PORT.
     let Some(long) = flag.get_long().filter(|_| !flag.is_hide_set()) else { return flag };
     let variable = format!("BULKHEAD_{}", long.to_uppercase().replace('-', "_"));
-    // Templates often leave a variable empty.
     let is_empty = std::env::var_os(&variable).is_some_and(|value| value.is_empty());
-    let is_list_to_empty =
-        matches!(flag.get_action(), ArgAction::Append) && !flag.get_default_values().is_empty();
-    let flag = if is_empty && !is_list_to_empty { flag } else { flag.env(variable).hide_env_values(true) };
+    let flag = if is_empty && is_unset_by_empty_value(&flag) {
+        flag
+    } else {
+        flag.env(variable).hide_env_values(true)
+    };
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
         return flag;
     }
     let default = (!flag.is_required_set()).then_some("false");
     let switch = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
     switch.default_values(default).default_missing_value("true").value_parser(flags::boolean)
+}
+
+/// Templates often leave an empty value, and to stock that is none. But it is the only way to empty a list that has a
+/// default, and a retired flag is an error with any value.
+pub fn is_unset_by_empty_value(flag: &Arg) -> bool {
+    let is_list_with_default =
+        matches!(flag.get_action(), ArgAction::Append) && !flag.get_default_values().is_empty();
+    !flag.is_hide_set() && !is_list_with_default
 }
 
 /// clap's complaint and its tips on one line, without the usage text that follows them.

@@ -12,31 +12,50 @@ use serde_json::Value;
 const LARGEST_FILE: u64 = 1 << 20;
 const DEEPEST_NESTING: usize = 32;
 
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error(transparent)]
+    Read(#[from] std::io::Error),
+    #[error("it is larger than 1 MiB")]
+    TooLarge,
+    #[error("it is not well-formed PEM")]
+    NotPem,
+    /// Only the first line of the parser's message, since the rest quotes the file.
+    #[error("{0}")]
+    Yaml(String),
+}
+
+impl From<FileError> for String {
+    fn from(error: FileError) -> Self {
+        error.to_string()
+    }
+}
+
 /// Without a byte order mark.
-pub fn read_text(path: impl AsRef<Path>) -> Result<String, String> {
+pub fn read_text(path: impl AsRef<Path>) -> Result<String, FileError> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| error.to_string())? as u64 > LARGEST_FILE {
-        return Err("it is larger than 1 MiB".to_owned());
+    if read? as u64 > LARGEST_FILE {
+        return Err(FileError::TooLarge);
     }
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
 /// The text, and the blocks in it.
-pub fn read_pem(path: impl AsRef<Path>) -> Result<(String, Vec<Pem>), String> {
+pub fn read_pem(path: impl AsRef<Path>) -> Result<(String, Vec<Pem>), FileError> {
     let text = read_text(path)?;
     // The parser's own message may quote a part of a key.
-    let blocks = pem::parse_many(&text).map_err(|_| "it is not well-formed PEM")?;
+    let blocks = pem::parse_many(&text).map_err(|_| FileError::NotPem)?;
     Ok((text, blocks))
 }
 
 /// Also reads JSON. A key that occurs twice is an error.
-pub fn read_yaml<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T, String> {
+pub fn read_yaml<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T, FileError> {
     serde_saphyr::from_str_with_options(&read_document(path)?, yaml_options()).map_err(describe)
 }
 
 /// The document, and the same with each number and boolean as the text that was written, such as `1.10` or `no`.
-pub fn read_yaml_with_spelling(path: impl AsRef<Path>) -> Result<(Value, Value), String> {
+pub fn read_yaml_with_spelling(path: impl AsRef<Path>) -> Result<(Value, Value), FileError> {
     let text = read_document(path)?;
     let document = serde_saphyr::from_str_with_options(&text, yaml_options()).map_err(describe)?;
     let spelled = serde_saphyr::with_deserializer_from_str_with_options(&text, yaml_options(), |it| {
@@ -46,7 +65,7 @@ pub fn read_yaml_with_spelling(path: impl AsRef<Path>) -> Result<(Value, Value),
 }
 
 /// Without a last `---` that only comments follow.
-fn read_document(path: impl AsRef<Path>) -> Result<String, String> {
+fn read_document(path: impl AsRef<Path>) -> Result<String, FileError> {
     let mut text = read_text(path)?;
     let is_filler = |line: &&str| matches!(line.trim_end(), "" | "---") || line.starts_with('#');
     let tail: usize = text.split_inclusive('\n').rev().take_while(is_filler).map(str::len).sum();
@@ -57,13 +76,9 @@ fn read_document(path: impl AsRef<Path>) -> Result<String, String> {
     Ok(text)
 }
 
-fn describe(error: serde_saphyr::Error) -> String {
-    error
-        .render_with_formatter(&serde_saphyr::UserMessageFormatter)
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .to_owned()
+fn describe(error: serde_saphyr::Error) -> FileError {
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    FileError::Yaml(message.lines().next().unwrap_or_default().to_owned())
 }
 
 fn yaml_options() -> serde_saphyr::Options {

@@ -6,6 +6,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub struct Report {
+    pub is_ready: bool,
+    /// One for each check, in the layout of Kubernetes' own `/readyz?verbose`.
+    pub lines: String,
+}
+
 /// The checks behind `/readyz`. Clones share them.
 #[derive(Clone, Default)]
 pub struct Readiness {
@@ -20,8 +26,7 @@ impl Readiness {
         check
     }
 
-    /// One line per check, in the layout of Kubernetes' own `/readyz?verbose`; `Err` if any fails.
-    pub fn report(&self) -> Result<String, String> {
+    pub fn report(&self) -> Report {
         let problems = self.problems.lock();
         let mut lines = String::new();
         for (name, problem) in problems.iter() {
@@ -30,7 +35,7 @@ impl Readiness {
                 Some(problem) => writeln!(lines, "[-]{name} failed: {problem}"),
             };
         }
-        if problems.values().all(Option::is_none) { Ok(lines) } else { Err(lines) }
+        Report { is_ready: problems.values().all(Option::is_none), lines }
     }
 }
 
@@ -60,8 +65,10 @@ mod tests {
         let (apiserver, etcd) = (readiness.check("apiserver"), readiness.check("etcd"));
         apiserver.pass();
         etcd.fail("connection refused");
-        assert_eq!(readiness.report().unwrap_err(), "[+]apiserver ok\n[-]etcd failed: connection refused\n");
+        assert!(!readiness.report().is_ready);
+        assert_eq!(readiness.report().lines, "[+]apiserver ok\n[-]etcd failed: connection refused\n");
         etcd.pass();
-        assert_eq!(readiness.report().unwrap(), "[+]apiserver ok\n[+]etcd ok\n");
+        assert!(readiness.report().is_ready);
+        assert_eq!(readiness.report().lines, "[+]apiserver ok\n[+]etcd ok\n");
     }
 }

@@ -3,12 +3,11 @@
 mod life;
 mod nodes;
 mod pods;
+mod state;
 mod status;
 mod steer;
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
@@ -20,67 +19,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::life::Orders;
 pub use self::nodes::NodeSpec;
-use self::nodes::SimulatedNode;
-use self::pods::SimulatedPod;
+pub use self::state::KubeletOptions;
+use self::state::{Shared, SimulatedNode, SimulatedPod, State};
 pub use self::steer::Steer;
 use crate::api::follow;
 use crate::wait::until;
 
-const RETRY: Duration = Duration::from_millis(500);
 const WRITES_IN_FLIGHT: usize = 16;
-
-#[derive(Clone, Debug)]
-pub struct KubeletOptions {
-    /// How often each node renews its Lease.
-    pub heartbeat: Duration,
-    /// Lets pods that can finish, such as a Job's, succeed after this long unless steered otherwise.
-    /// By default they run until told.
-    pub succeed_after: Option<Duration>,
-    /// Undoes others' changes to a pod's readiness whenever it sees one, as a real kubelet does. By default that happens
-    /// only when a node resumes, so that tests see what controllers wrote.
-    pub defends_readiness: bool,
-}
-
-impl Default for KubeletOptions {
-    fn default() -> Self {
-        Self { heartbeat: Duration::from_secs(10), succeed_after: None, defends_readiness: false }
-    }
-}
 
 /// Every node's kubelet.
 pub struct Kubelets {
     shared: Arc<Shared>,
     _watches: [AbortOnDropHandle<()>; 2],
-}
-
-struct Shared {
-    client: Client,
-    options: KubeletOptions,
-    state: Mutex<State>,
-    pod_slots: Semaphore,
-    /// Apart from the pods', so that a burst of pods cannot make nodes look dead.
-    node_slots: Semaphore,
-}
-
-#[derive(Default)]
-struct State {
-    /// By name.
-    nodes: HashMap<String, SimulatedNode>,
-    /// By UID.
-    pods: HashMap<String, SimulatedPod>,
-    nodes_seen: u32,
-    pods_seen: u32,
-    closed: bool,
-}
-
-impl State {
-    /// Catches up on a node's pods, and corrects readiness that was changed while the node was away.
-    fn resync_pods_on(&mut self, node: &str) {
-        for simulated in self.pods.values_mut().filter(|simulated| simulated.pod.spec.node_name == node) {
-            simulated.correct_readiness();
-            simulated.wake.notify_one();
-        }
-    }
 }
 
 impl Kubelets {

@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::life::Status;
+use super::state::{RETRY, Shared, SimulatedNode};
 use super::status::{Addresses, time};
-use super::{RETRY, Shared};
 use crate::api::{self, Action, Change, Slim, Unread};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
@@ -104,17 +104,6 @@ impl NodeSpec {
             },
         })
     }
-}
-
-pub(super) struct SimulatedNode {
-    pub working: bool,
-    pub addresses: Addresses,
-    /// Conditions that a test has set.
-    pub overrides: BTreeMap<String, bool>,
-    pub wake: Arc<Notify>,
-    uid: String,
-    seen: Status,
-    _task: AbortOnDropHandle<()>,
 }
 
 /// The conditions that differ from what the apiserver has.

@@ -10,33 +10,10 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::life::{Life, Orders, Pod, Stage};
+use super::state::{RETRY, Shared, SimulatedPod, State};
 use super::status::{self, Addresses};
 use super::steer::Behaviour;
-use super::{RETRY, Shared, State};
 use crate::api::{self, Action, Change};
-
-pub(super) struct SimulatedPod {
-    pub pod: Pod,
-    pub orders: Orders,
-    /// None until a working node has looked at it.
-    pub life: Option<Life>,
-    /// What the apiserver was last told. Others' edits to the status are not undone, so that tests see them.
-    pub reported: Option<Life>,
-    pub wake: Arc<Notify>,
-    addresses: Addresses,
-    removed: bool,
-    _task: AbortOnDropHandle<()>,
-}
-
-impl SimulatedPod {
-    pub fn correct_readiness(&mut self) {
-        let stored_ready = self.pod.status.condition("Ready") == Some("True");
-        if let Some(life) = self.life.as_mut().filter(|life| life.ready.on != stored_ready) {
-            life.ready.since = Timestamp::now();
-            self.reported = None;
-        }
-    }
-}
 
 enum Step {
     Report { path: String, patch: Value, life: Life },

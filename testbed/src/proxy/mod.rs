@@ -30,12 +30,8 @@ pub struct Proxy {
 
 impl Proxy {
     pub(crate) fn new(apiserver: &ApiServer, pki: &Pki) -> Result<Self> {
-        let http = reqwest::Client::builder()
-            .tls_certs_only([reqwest::Certificate::from_pem(pki.ca_pem().as_bytes())?])
-            .redirect(reqwest::redirect::Policy::none())
-            .no_proxy()
-            .http1_only()
-            .build()?;
+        let http =
+            apiserver.http_client()?.redirect(reqwest::redirect::Policy::none()).http1_only().build()?;
         let forwarder =
             Forwarder { url: apiserver.url(), http, rules: Default::default(), writes: Mutex::default() };
         Ok(Self {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_support::backoff::Backoff;
 use bulkhead_model::shard::{HashRange, Space};
+use bulkhead_support::backoff::Backoff;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::ApiError;

@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::Object;
+use super::object::Object;
 
 /// The one duty of all controllers with [`Scope::Cluster`](super::Scope::Cluster).
 pub const DUTY: &str = "own-controllers";

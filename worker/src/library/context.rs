@@ -4,8 +4,8 @@ use std::any::Any;
 
 use bulkhead_runtime::{Grant, World};
 
-use super::Object;
 use super::cached::Cached;
+use super::object::Object;
 
 /// The cached objects of the kinds that the controller names, within its scope.
 ///

@@ -8,7 +8,8 @@ use bulkhead_runtime::{self as runtime, Change, Halt, Keys, Outcome, View, World
 use bulkhead_support::error::one_line;
 
 use super::cached::{Cached, DUTY, kind_of};
-use super::{Context, Error, Object, Plan};
+use super::object::Object;
+use super::{Context, Plan};
 
 /// What a controller's work is divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,7 +163,7 @@ impl Controller {
         Self { concurrency, ..self }
     }
 
-    pub(super) fn build(self, flags: Flags) -> Result<runtime::Controller, String> {
+    pub(super) fn build(self, flags: Flags) -> Result<runtime::Controller, OutOfScope> {
         let Self { name, concurrency, scope, subject, reconcile, steps } = self;
         let shards = match scope {
             Scope::Namespace => runtime::Scope::Namespace,
@@ -181,8 +182,17 @@ impl Controller {
             Scope::Node => controller.kinds().find(is_in_a_namespace),
             Scope::Cluster => None,
         };
-        misfit.map_or(Ok(controller), |kind| {
-            Err(format!("the controller {name} cannot have {kind} with Scope::{scope:?}; use Scope::Cluster"))
-        })
+        misfit.map_or(Ok(controller), |kind| Err(OutOfScope { name, kind: kind.to_string(), scope }))
     }
+}
+
+/// Why a reconcile failed. It is logged, and the object is tried again after a back-off.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the controller {name} cannot have {kind} with Scope::{scope:?}; use Scope::Cluster")]
+pub(super) struct OutOfScope {
+    name: &'static str,
+    kind: String,
+    scope: Scope,
 }

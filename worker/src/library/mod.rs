@@ -3,6 +3,7 @@
 mod cached;
 mod context;
 mod controller;
+mod object;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -12,21 +13,14 @@ use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::controller::Error;
+pub use self::object::Object;
 pub use context::Context;
 pub use controller::{Controller, Scope};
 pub use plan::Plan;
 pub use worker::Worker;
 
-/// A built-in or custom kind, as `k8s-openapi` and `kube` type them.
-pub trait Object:
-    Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Send + Sync + 'static
-{
-}
-
 impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Send + Sync + 'static>
     Object for K
 {
 }
-
-/// Why a reconcile failed. It is logged, and the object is tried again after a back-off.
-pub type Error = Box<dyn std::error::Error + Send + Sync>;

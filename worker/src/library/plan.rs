@@ -6,8 +6,8 @@ use bulkhead_runtime::{Event, Write};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Object;
 use super::cached::{kind_of, target_of};
+use super::object::Object;
 
 /// Writes, in order. Each runs only if the ones before it succeeded and the shard is still this worker's, so a plan
 /// may stop anywhere. An object that has changed since it was read ends the plan, and the reconcile runs again.

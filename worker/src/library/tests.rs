@@ -51,6 +51,6 @@ fn a_cluster_controller_names_objects_with_their_namespace() {
 fn a_kind_that_does_not_fit_the_scope_is_refused() {
     let on_nodes = |scope| Controller::new("ours", scope, |_: &Node, _| Ok(Plan::new()));
     for controller in [on_nodes(Scope::Namespace), on_nodes(Scope::Node).owns::<Secret>()] {
-        assert!(controller.build(Arc::new(())).err().unwrap().ends_with("use Scope::Cluster"));
+        assert!(controller.build(Arc::new(())).err().unwrap().to_string().ends_with("use Scope::Cluster"));
     }
 }

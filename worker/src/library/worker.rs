@@ -10,8 +10,8 @@ use bulkhead_model::fleet::FleetName;
 use bulkhead_serve::{command_line, shutdown, telemetry};
 use clap::{Arg, ArgMatches, Command, FromArgMatches, value_parser};
 
-use super::controller::Flags;
-use super::{Controller, Error};
+use super::Controller;
+use super::controller::{Error, Flags};
 use crate::args::{Args, ProcessFlags};
 use crate::process::{self, Job};
 use crate::rbac::{self, Users};

@@ -9,7 +9,7 @@ use bulkhead_model::shard::Shard;
 use bulkhead_proto::worker::fleet_client::FleetClient;
 use bulkhead_proto::worker::watch_response::News;
 use bulkhead_proto::worker::{HeartbeatRequest, RegisterRequest, WatchRequest};
-use bulkhead_protocol::{Ack, Assignment, Beat, Farewell, Fence, Profile, Registered};
+use bulkhead_protocol::{Ack, Assignment, Beat, Farewell, FenceState, Profile, Registered};
 use bulkhead_support::error::one_line;
 use bulkhead_support::host::{Released, ShardHost};
 use tokio::sync::mpsc::UnboundedSender;
@@ -33,7 +33,7 @@ pub enum Event {
     NotLeft,
     Assigned(IncarnationId, Assignment),
     StandDown(IncarnationId),
-    Admitted(IncarnationId, Fence),
+    Admitted(IncarnationId, FenceState),
     Released(Shard, Epoch, Released),
 }
 

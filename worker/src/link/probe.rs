@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bulkhead_model::ids::IncarnationId;
-use bulkhead_protocol::{Fence, naming};
+use bulkhead_protocol::{FenceState, naming};
 use bulkhead_support::backoff::Backoff;
 use bulkhead_support::error::one_line;
 use bulkhead_support::health::Check;
@@ -51,12 +51,12 @@ async fn may_name(client: &Client, incarnation: &IncarnationId) -> Result<bool, 
 }
 
 /// `None` while the incarnation's own writes would be refused.
-async fn probe(client: &Client, incarnation: &IncarnationId) -> Result<Option<Fence>, ProbeError> {
+async fn probe(client: &Client, incarnation: &IncarnationId) -> Result<Option<FenceState>, ProbeError> {
     if !may_name(client, incarnation).await? {
         return Ok(None);
     }
     let any_will_do = may_name(client, &IncarnationId::random()).await?;
-    Ok(Some(if any_will_do { Fence::Off } else { Fence::Enforced }))
+    Ok(Some(if any_will_do { FenceState::Off } else { FenceState::Enforced }))
 }
 
 pub async fn keep_probing(
@@ -69,7 +69,7 @@ pub async fn keep_probing(
     loop {
         let problem = match probe(&client, &incarnation).await {
             Ok(Some(fence)) => {
-                if fence == Fence::Off {
+                if fence == FenceState::Off {
                     warn!("the fence is off: RBAC lets this worker's identity name any incarnation");
                 }
                 check.pass();

@@ -2,13 +2,10 @@
 
 mod nodes;
 mod stale_owners;
+mod verdict;
 mod volumes;
 
-use bulkhead_testbed::audit::Entry;
-use serde::Serialize;
-
-use super::history::Change;
-use super::ledger::Reading;
+pub use self::verdict::{Evidence, Verdict};
 
 pub const ALL: &[fn(&Evidence) -> Verdict] = &[
     stale_owners::writes_name_their_incarnation,
@@ -20,41 +17,3 @@ pub const ALL: &[fn(&Evidence) -> Verdict] = &[
     volumes::no_volume_attached_twice,
     volumes::nothing_in_use_detached_or_reclaimed,
 ];
-
-#[derive(Default)]
-pub struct Evidence {
-    pub audit: Vec<Entry>,
-    pub ledger: Vec<Reading>,
-    pub history: Vec<Change>,
-}
-
-#[derive(Serialize)]
-pub struct Verdict {
-    pub name: String,
-    /// How many cases it could judge, since a check that saw none has shown nothing.
-    pub examined: usize,
-    pub violations: Vec<String>,
-}
-
-impl Verdict {
-    pub fn new(name: &str, examined: usize, violations: impl IntoIterator<Item = String>) -> Self {
-        Self { name: name.into(), examined, violations: violations.into_iter().collect() }
-    }
-
-    /// Each case is one that was examined, with what is wrong with it.
-    fn of(name: &str, cases: impl IntoIterator<Item = Option<String>>) -> Self {
-        let cases: Vec<_> = cases.into_iter().collect();
-        Self::new(name, cases.len(), cases.into_iter().flatten())
-    }
-}
-
-/// The controller's account that a write was made as.
-fn controller(write: &Entry) -> &str {
-    write.account().trim_start_matches("system:serviceaccount:kube-system:")
-}
-
-fn describe(write: &Entry) -> String {
-    let (object, incarnation) = (&write.object, write.incarnation().unwrap_or("no incarnation"));
-    let what = format!("{} {} {}/{}", write.verb, object.resource, object.namespace, object.name);
-    format!("{}: {what} by {} of {incarnation}", write.received, controller(write))
-}

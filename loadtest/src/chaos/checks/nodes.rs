@@ -7,9 +7,9 @@ use std::time::Duration;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::{Evidence, Verdict, controller, describe};
+use super::verdict::{Evidence, Verdict, controller, describe};
+use crate::chaos::cluster::{HEARTBEAT, NODE_GRACE};
 use crate::chaos::history::{Change, Object};
-use crate::chaos::{HEARTBEAT, NODE_GRACE};
 
 /// The accounts that delete pods because of their node.
 const EVICTORS: [&str; 2] = ["node-controller", "pod-garbage-collector"];

@@ -10,7 +10,7 @@ use bulkhead_testbed::User;
 use bulkhead_testbed::audit::Entry;
 use jiff::Timestamp;
 
-use super::{Evidence, Verdict, controller, describe};
+use super::verdict::{Evidence, Verdict, controller, describe};
 
 /// The accounts whose every write belongs to one cluster duty, whatever its namespace.
 const DUTIES: [(&str, &str); 3] = [

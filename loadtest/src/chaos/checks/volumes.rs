@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Evidence, Verdict};
+use super::verdict::{Evidence, Verdict};
 use crate::chaos::history::{Change, Object, Pod};
 
 /// By namespace and name.

@@ -4,29 +4,17 @@ mod nodes;
 mod repairs;
 mod rollouts;
 mod volumes;
+mod workload;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use bulkhead_testbed::Cluster;
-use bulkhead_testbed::api::{self, Action};
-use bulkhead_testbed::wait::until;
 use clap::ValueEnum;
-use futures::future::LocalBoxFuture;
 use rand::rngs::StdRng;
 use serde::Serialize;
 
-pub trait Workload {
-    /// Asks for one more thing, and says how long to wait before the next.
-    fn change(&mut self) -> LocalBoxFuture<'_, Result<Duration>>;
-
-    /// The faults are over.
-    fn stop(&mut self) {}
-
-    /// Fails with what is not as it was last asked to be.
-    fn check_converged(&self) -> LocalBoxFuture<'_, Result<()>>;
-}
+pub use self::workload::Workload;
 
 #[derive(Clone, Copy, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -69,16 +57,4 @@ impl Kind {
             Self::Nodes => Box::new(nodes::Nodes::new(cluster, rng)),
         })
     }
-}
-
-/// Repeats a write until it is known to have landed, since the apiserver may be restarting.
-async fn insist(cluster: &Cluster, path: &str, action: Action<'_>) -> Result<()> {
-    let attempt = || async {
-        let Err(error) = api::write(cluster.client(), path, action).await else { return Ok(()) };
-        match (action, api::refusal(&error)) {
-            (Action::Create(_), Some(409)) | (Action::Delete(_), Some(404)) => Ok(()),
-            _ => Err(error.into()),
-        }
-    };
-    until(&format!("{path} is written"), attempt).await
 }

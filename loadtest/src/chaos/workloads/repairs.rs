@@ -8,7 +8,7 @@ use bulkhead_testbed::Cluster;
 use bulkhead_testbed::api::{self, Action};
 use futures::future::{LocalBoxFuture, ready};
 
-use super::Workload;
+use super::workload::Workload;
 use crate::pulse::{self, Pulse};
 
 const EVERY: Duration = Duration::from_millis(300);

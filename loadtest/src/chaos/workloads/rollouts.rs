@@ -12,7 +12,7 @@ use rand::rngs::StdRng;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Workload, insist};
+use super::workload::{Workload, insist};
 use crate::chaos::history::Pod;
 use crate::workload::{App, SELECTOR, check_end_state};
 

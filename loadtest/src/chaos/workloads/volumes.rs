@@ -11,8 +11,8 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::json;
 
-use super::{Workload, insist};
-use crate::chaos::NODES;
+use super::workload::{Workload, insist};
+use crate::chaos::cluster::NODES;
 use crate::chaos::history::{Attachment, Claim};
 
 const DRIVER: &str = "chaos.example.com";

@@ -13,8 +13,9 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use serde_json::json;
 
+use super::ServingFlags;
+use super::error::ListenError;
 use super::reviews::{Reviews, Unanswered};
-use super::{ListenError, ServingFlags};
 use crate::tls::{self, Reloading, Subject};
 
 /// What the client showed in the handshake. It is not verified yet.
@@ -80,7 +81,7 @@ impl Gate {
             .map(|path| Reloading::new([path.clone()], move || tls::roots(&path)));
         Ok(Self {
             flags: flags.clone(),
-            client_ca: client_ca.transpose().map_err(ListenError::Flags)?,
+            client_ca: client_ca.transpose()?,
             reviews: Reviews::new(flags, client).await?,
         })
     }

@@ -16,9 +16,9 @@ use rustls::version::TLS13;
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 
 use super::ServingFlags;
-use crate::tls::{Identity, Reloading, provider};
+use crate::tls::{Identity, Reloading, TlsError, provider};
 
-pub fn config(flags: &ServingFlags) -> Result<Reloading<ServerConfig>, String> {
+pub fn config(flags: &ServingFlags) -> Result<Reloading<ServerConfig>, TlsError> {
     let given = Identity::from_flags(
         &flags.tls_cert_file,
         &flags.tls_private_key_file,
@@ -26,7 +26,7 @@ pub fn config(flags: &ServingFlags) -> Result<Reloading<ServerConfig>, String> {
     )?;
     let identity = match (given, &flags.cert_dir) {
         (None, Some(dir)) => {
-            Some(kept_in(dir).map_err(|error| format!("cannot use --cert-dir {}: {error}", dir.display()))?)
+            Some(kept_in(dir).map_err(|source| TlsError::CertDir { dir: dir.clone(), source })?)
         }
         (given, _) => given,
     };
@@ -34,17 +34,17 @@ pub fn config(flags: &ServingFlags) -> Result<Reloading<ServerConfig>, String> {
     Reloading::new(files, move || {
         let certificate = match &identity {
             Some(identity) => identity.read()?,
-            None => self_signed()
-                .map_err(|error| error.to_string())
-                .and_then(|[chain, key]| Ok(Identity::from_pem(&chain, &key)?))?,
+            None => {
+                let [chain, key] = self_signed().map_err(TlsError::SelfSign)?;
+                Identity::from_pem(&chain, &key).map_err(TlsError::SelfSigned)?
+            }
         };
         let provider = with_suites(&flags.tls_cipher_suites)?;
         let clients = Arc::new(KeyHolders(provider.signature_verification_algorithms));
         let versions =
             if flags.tls_min_version == "VersionTLS13" { &[&TLS13] } else { rustls::DEFAULT_VERSIONS };
-        let builder = ServerConfig::builder_with_provider(provider.into())
-            .with_protocol_versions(versions)
-            .map_err(|error| error.to_string())?;
+        let builder =
+            ServerConfig::builder_with_provider(provider.into()).with_protocol_versions(versions)?;
         let mut config = builder.with_client_cert_verifier(clients).with_cert_resolver(certificate);
         config.alpn_protocols =
             ["h2", "http/1.1"].into_iter().skip(flags.disable_http2_serving.into()).map(Vec::from).collect();
@@ -78,7 +78,7 @@ fn kept_in(dir: &Path) -> std::io::Result<Identity> {
 }
 
 /// As in stock, the list does not apply to TLS 1.3, and a ChaCha suite may be named without its digest.
-fn with_suites(names: &[String]) -> Result<CryptoProvider, String> {
+fn with_suites(names: &[String]) -> Result<CryptoProvider, TlsError> {
     let mut provider = provider();
     let is_named =
         |suite: &str| names.iter().any(|name| [name.as_str(), &format!("{name}_SHA256")].contains(&suite));
@@ -86,7 +86,7 @@ fn with_suites(names: &[String]) -> Result<CryptoProvider, String> {
         names.is_empty() || suite.tls13().is_some() || suite.suite().as_str().is_some_and(is_named)
     });
     match names.iter().find(|name| !name.starts_with("TLS_")) {
-        Some(name) => Err(format!("--tls-cipher-suites has {name:?}, which is no IANA name")),
+        Some(name) => Err(TlsError::UnknownSuite(name.clone())),
         None => Ok(provider),
     }
 }

@@ -1,6 +1,7 @@
 //! The HTTP listener that every Bulkhead server has.
 
 mod access;
+mod error;
 mod flags;
 mod handshake;
 mod process;
@@ -22,18 +23,9 @@ use rustls::ServerConfig;
 use tokio::net::TcpListener;
 
 use self::access::{Gate, PeerChain};
+pub use self::error::ListenError;
 pub use self::flags::ServingFlags;
 use crate::tls::{self, Accepted, Reloading};
-
-#[derive(Debug, thiserror::Error)]
-pub enum ListenError {
-    #[error("cannot listen on {address}")]
-    Address { address: SocketAddr, source: std::io::Error },
-    #[error("{0}")]
-    Flags(String),
-    #[error(transparent)]
-    Connect(#[from] crate::cluster::ConnectError),
-}
 
 pub async fn listen(address: SocketAddr) -> Result<TcpListener, ListenError> {
     TcpListener::bind(address).await.map_err(|source| ListenError::Address { address, source })
@@ -60,9 +52,7 @@ impl Server {
         };
         let guard = match insecure {
             true => None,
-            false => {
-                Some((handshake::config(flags).map_err(ListenError::Flags)?, Gate::new(flags, client).await?))
-            }
+            false => Some((handshake::config(flags)?, Gate::new(flags, client).await?)),
         };
         Ok(Self { listener: Some(listen(address).await?), guard, flags: flags.clone() })
     }

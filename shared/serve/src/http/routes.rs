@@ -21,7 +21,10 @@ const LONGEST_PROFILE: u64 = 300;
 pub fn common(flags: &ServingFlags, readiness: Readiness, mut registry: Registry) -> Router {
     registry.register_collector(Box::new(Process));
     let (registry, configuration) = (Arc::new(registry), Json(flags.configz.clone()));
-    let ready = async move || readiness.report().map_err(|report| (StatusCode::SERVICE_UNAVAILABLE, report));
+    let ready = async move || {
+        let report = readiness.report();
+        (if report.is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, report.lines)
+    };
     let metrics = async move || {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry)

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 
-use super::{Identity, Reloading, provider, roots};
+use super::{Identity, Reloading, TlsError, provider, roots};
 use crate::address::CONNECT_TIMEOUT;
 
 /// The default one dials in plain text.
@@ -27,12 +27,12 @@ impl Dialer {
         ca: PathBuf,
         identity: Option<Identity>,
         server_name: Option<String>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, TlsError> {
         let files: Vec<_> = identity.iter().flat_map(Identity::files).chain([ca.clone()]).collect();
         let build = move || {
             let builder =
                 ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions();
-            let builder = builder.map_err(|error| error.to_string())?.with_root_certificates(roots(&ca)?);
+            let builder = builder?.with_root_certificates(roots(&ca)?);
             let mut config = match &identity {
                 Some(identity) => builder.with_client_cert_resolver(identity.read()?),
                 None => builder.with_no_client_auth(),

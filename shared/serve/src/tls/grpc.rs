@@ -8,7 +8,7 @@ use rustls::server::WebPkiClientVerifier;
 use tonic::transport::Endpoint;
 use tonic::{Request, Status};
 
-use super::{Dialer, Identity, Reloading, Subject, provider, roots};
+use super::{Dialer, Identity, Reloading, Subject, TlsError, provider, roots};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct GrpcFlags {
@@ -30,7 +30,7 @@ pub struct GrpcFlags {
 }
 
 impl GrpcFlags {
-    fn files(&self) -> Result<Option<(PathBuf, Identity)>, String> {
+    fn files(&self) -> Result<Option<(PathBuf, Identity)>, TlsError> {
         let identity = Identity::from_flags(
             &self.grpc_cert_file,
             &self.grpc_key_file,
@@ -39,35 +39,31 @@ impl GrpcFlags {
         match (self.insecure, self.grpc_ca_file.clone(), identity) {
             (true, None, None) => Ok(None),
             (false, Some(ca), Some(identity)) => Ok(Some((ca, identity))),
-            (true, ..) => Err("--insecure and the --grpc-*-file flags exclude each other".to_owned()),
-            (false, ..) => Err("gRPC is mutual TLS: give --grpc-cert-file, --grpc-key-file and --grpc-ca-file, or else --insecure".to_owned()),
+            (true, ..) => Err(TlsError::InsecureWithFiles),
+            (false, ..) => Err(TlsError::NoGrpcFiles),
         }
     }
 
-    pub fn dialer(&self, coordinators: &[Endpoint]) -> Result<Dialer, String> {
+    pub fn dialer(&self, coordinators: &[Endpoint]) -> Result<Dialer, TlsError> {
         match (
             self.files()?,
             coordinators.iter().find(|endpoint| endpoint.uri().scheme_str() == Some("https")),
         ) {
             (Some((ca, identity)), _) => Dialer::with_tls(ca, Some(identity), self.grpc_server_name.clone()),
-            (None, Some(endpoint)) => {
-                Err(format!("{} asks for TLS, which --insecure turns off", endpoint.uri()))
-            }
+            (None, Some(endpoint)) => Err(TlsError::InsecureWithHttps(endpoint.uri().to_string())),
             (None, None) => Ok(Dialer::default()),
         }
     }
 
     /// `None` for plain text.
-    pub fn server(&self) -> Result<Option<Reloading<ServerConfig>>, String> {
+    pub fn server(&self) -> Result<Option<Reloading<ServerConfig>>, TlsError> {
         let Some((ca, identity)) = self.files()? else { return Ok(None) };
         let files: Vec<_> = identity.files().into_iter().chain([ca.clone()]).collect();
         let build = move || {
-            let clients = WebPkiClientVerifier::builder_with_provider(roots(&ca)?, provider().into())
-                .build()
-                .map_err(|error| error.to_string())?;
+            let clients =
+                WebPkiClientVerifier::builder_with_provider(roots(&ca)?, provider().into()).build()?;
             let builder = ServerConfig::builder_with_provider(provider().into())
-                .with_safe_default_protocol_versions()
-                .map_err(|error| error.to_string())?;
+                .with_safe_default_protocol_versions()?;
             let mut config = builder.with_client_cert_verifier(clients).with_cert_resolver(identity.read()?);
             config.alpn_protocols = vec![b"h2".to_vec()];
             // A resumed session would skip the check of a certificate that has expired meanwhile.

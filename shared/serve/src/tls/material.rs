@@ -11,12 +11,14 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
+use super::{BadPair, TlsError};
+
 pub fn provider() -> CryptoProvider {
     rustls::crypto::aws_lc_rs::default_provider()
 }
 
-fn read(path: &Path) -> Result<String, String> {
-    read_text(path).map_err(|cause| format!("cannot use {}: {cause}", path.display()))
+fn read(path: &Path) -> Result<String, TlsError> {
+    read_text(path).map_err(|source| TlsError::Read { path: path.to_owned(), source })
 }
 
 fn certificates(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
@@ -32,9 +34,8 @@ pub fn roots_from_pem(pem: &str) -> Option<Arc<RootCertStore>> {
     (!roots.is_empty()).then(|| roots.into())
 }
 
-pub fn roots(path: &Path) -> Result<Arc<RootCertStore>, String> {
-    roots_from_pem(&read(path)?)
-        .ok_or_else(|| format!("cannot use {}: it holds no PEM certificate", path.display()))
+pub fn roots(path: &Path) -> Result<Arc<RootCertStore>, TlsError> {
+    roots_from_pem(&read(path)?).ok_or_else(|| TlsError::NoRoots(path.to_owned()))
 }
 
 /// The files of a certificate and its key.
@@ -49,12 +50,12 @@ impl Identity {
     pub fn from_flags(
         certificate: &Option<PathBuf>,
         key: &Option<PathBuf>,
-        flags: &str,
-    ) -> Result<Option<Self>, String> {
+        flags: &'static str,
+    ) -> Result<Option<Self>, TlsError> {
         match (certificate.clone(), key.clone()) {
             (Some(certificate), Some(key)) => Ok(Some(Self { certificate, key })),
             (None, None) => Ok(None),
-            _ => Err(format!("{flags} must be given together")),
+            _ => Err(TlsError::Unpaired(flags)),
         }
     }
 
@@ -62,28 +63,24 @@ impl Identity {
         [self.certificate.clone(), self.key.clone()]
     }
 
-    pub fn read(&self) -> Result<Arc<SingleCertAndKey>, String> {
+    pub fn read(&self) -> Result<Arc<SingleCertAndKey>, TlsError> {
         let unusable =
-            |cause| format!("cannot use {} with {}: {cause}", self.certificate.display(), self.key.display());
+            |source| TlsError::Pair { certificate: self.certificate.clone(), key: self.key.clone(), source };
         Self::from_pem(&read(&self.certificate)?, &read(&self.key)?).map_err(unusable)
     }
 
-    /// The parsers' own messages are left out, since they may quote a part of a key.
-    pub fn from_pem(chain: &str, key: &str) -> Result<Arc<SingleCertAndKey>, &'static str> {
-        let chain = certificates(chain).ok_or("there is no PEM certificate")?;
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
-            .map_err(|_| "there is no unencrypted PEM private key")?;
+    pub fn from_pem(chain: &str, key: &str) -> Result<Arc<SingleCertAndKey>, BadPair> {
+        let chain = certificates(chain).ok_or(BadPair::NoCertificate)?;
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| BadPair::NoKey)?;
         let pair = CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
-            rustls::Error::InvalidCertificate(_) => {
-                "the certificate is malformed, or is not of X.509 version 3"
-            }
-            _ => "the key is not the certificate's, or is of an unsupported type",
+            rustls::Error::InvalidCertificate(_) => BadPair::Malformed,
+            _ => BadPair::Mismatch,
         })?;
         Ok(Arc::new(pair.into()))
     }
 }
 
-type Build<T> = Box<dyn Fn() -> Result<Arc<T>, String> + Send + Sync>;
+type Build<T> = Box<dyn Fn() -> Result<Arc<T>, TlsError> + Send + Sync>;
 
 /// A value that is built from files, and again whenever it is asked for after they have changed.
 pub struct Reloading<T: ?Sized> {
@@ -95,8 +92,8 @@ pub struct Reloading<T: ?Sized> {
 impl<T: ?Sized> Reloading<T> {
     pub fn new(
         files: impl IntoIterator<Item = PathBuf>,
-        build: impl Fn() -> Result<Arc<T>, String> + Send + Sync + 'static,
-    ) -> Result<Self, String> {
+        build: impl Fn() -> Result<Arc<T>, TlsError> + Send + Sync + 'static,
+    ) -> Result<Self, TlsError> {
         let files: Vec<_> = files.into_iter().collect();
         let last = Mutex::new((contents(&files), build()?));
         Ok(Self { files, build: Box::new(build), last })

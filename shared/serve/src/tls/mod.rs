@@ -2,6 +2,7 @@
 
 mod accept;
 mod dial;
+mod error;
 mod grpc;
 mod material;
 pub mod subject;
@@ -10,6 +11,7 @@ pub use rustls::ServerConfig;
 
 pub use accept::{Accepted, accept};
 pub use dial::Dialer;
+pub use error::{BadPair, TlsError};
 pub use grpc::{GrpcFlags, Role};
 pub use material::{Identity, Reloading, provider, roots, roots_from_pem};
 pub use subject::Subject;

@@ -63,10 +63,10 @@ impl ProviderFlags {
     }
 }
 
-fn timeout(text: &str) -> Result<Duration, String> {
+fn timeout(text: &str) -> Result<Duration, flags::BadDuration> {
     Some(flags::positive_duration(text)?)
         .filter(|timeout| *timeout <= LONGEST_TIMEOUT)
-        .ok_or_else(|| "must be at most 5m".to_owned())
+        .ok_or(flags::BadDuration::TooLong("5m"))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,17 +15,19 @@ const OWNER_DRIFT_PERCENT: u64 = 5;
 /// A standby's measure counts only while the shard has no owner.
 const STANDBY_DRIFT_PERCENT: u64 = 50;
 
+/// Where a worker is with one shard: before its tenure, in it, or after it.
 #[derive(Clone, Copy, Debug)]
-enum Held {
+enum Phase {
     Standby,
     Owner { epoch: Epoch, late_until: Option<Instant> },
     Releasing { epoch: Epoch, late_until: Option<Instant> },
     Released(Tenure),
 }
 
+/// One registration of this worker.
 #[derive(Debug)]
-pub(super) struct Term {
-    pub incarnation: IncarnationId,
+pub(super) struct Incarnation {
+    pub id: IncarnationId,
     pub lease: Duration,
     /// When the coordinator stops counting on this incarnation, at the earliest.
     pub registered_until: Instant,
@@ -38,7 +40,7 @@ pub(super) struct Term {
     /// Gives up every shard, whatever the assignment says.
     pub retiring: bool,
     orders: Vec<(Shard, Order)>,
-    held: BTreeMap<Shard, Held>,
+    phases: BTreeMap<Shard, Phase>,
     /// The latest of the late writes in shards that it has released.
     left_late_until: Option<Instant>,
 }
@@ -47,10 +49,10 @@ fn remaining(until: Option<Instant>, now: Instant) -> Duration {
     until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now))
 }
 
-impl Term {
+impl Incarnation {
     pub fn new(registered: Registered, sent: Instant) -> Self {
         Self {
-            incarnation: registered.incarnation,
+            id: registered.incarnation,
             lease: registered.lease,
             registered_until: sent + usable(registered.lease),
             write_until: None,
@@ -59,7 +61,7 @@ impl Term {
             report: Report::default(),
             retiring: false,
             orders: Vec::new(),
-            held: BTreeMap::new(),
+            phases: BTreeMap::new(),
             left_late_until: None,
         }
     }
@@ -69,12 +71,15 @@ impl Term {
     }
 
     pub fn shards(&self) -> impl Iterator<Item = &Shard> {
-        self.held.keys()
+        self.phases.keys()
     }
 
     /// How many shards it has been given and has not finished releasing.
     pub fn owned(&self) -> usize {
-        self.held.values().filter(|held| matches!(held, Held::Owner { .. } | Held::Releasing { .. })).count()
+        self.phases
+            .values()
+            .filter(|phase| matches!(phase, Phase::Owner { .. } | Phase::Releasing { .. }))
+            .count()
     }
 
     /// Whether the table has stopped naming it as an owner.
@@ -96,25 +101,25 @@ impl Term {
     /// Works out how each shard is to be held. Returns the releases that begin now.
     pub fn follow_orders(&mut self, now: Instant) -> Vec<(Shard, Epoch)> {
         let mut releases = Vec::new();
-        let mut held = BTreeMap::new();
+        let mut phases = BTreeMap::new();
         for (shard, order) in &self.orders {
-            let next = match (*order, self.held.get(shard).copied()) {
-                (Order::Cache, _) => Held::Standby,
+            let next = match (*order, self.phases.get(shard).copied()) {
+                (Order::Cache, _) => Phase::Standby,
                 (
                     Order::Own(tenure) | Order::Release(tenure),
-                    Some(ending @ (Held::Releasing { epoch, .. } | Held::Released(Tenure { epoch, .. }))),
+                    Some(ending @ (Phase::Releasing { epoch, .. } | Phase::Released(Tenure { epoch, .. }))),
                 ) if epoch == tenure.epoch => ending,
                 (Order::Own(tenure), _) if !self.retiring => {
-                    Held::Owner { epoch: tenure.epoch, late_until: self.late_until(shard, tenure, now) }
+                    Phase::Owner { epoch: tenure.epoch, late_until: self.late_until(shard, tenure, now) }
                 }
                 (Order::Own(tenure) | Order::Release(tenure), _) => {
                     releases.push((shard.clone(), tenure.epoch));
-                    Held::Releasing { epoch: tenure.epoch, late_until: self.late_until(shard, tenure, now) }
+                    Phase::Releasing { epoch: tenure.epoch, late_until: self.late_until(shard, tenure, now) }
                 }
             };
-            held.insert(shard.clone(), next);
+            phases.insert(shard.clone(), next);
         }
-        self.held = held;
+        self.phases = phases;
         releases
     }
 
@@ -122,8 +127,8 @@ impl Term {
     fn late_until(&self, shard: &Shard, tenure: Tenure, now: Instant) -> Option<Instant> {
         let mut inherited = None;
         let mut is_new = true;
-        for held in overlapping(&self.held, shard) {
-            if let Held::Owner { epoch, late_until } | Held::Releasing { epoch, late_until } = held {
+        for phase in overlapping(&self.phases, shard) {
+            if let Phase::Owner { epoch, late_until } | Phase::Releasing { epoch, late_until } = phase {
                 inherited = inherited.max(*late_until);
                 is_new &= *epoch != tenure.epoch;
             }
@@ -133,12 +138,12 @@ impl Term {
 
     /// Returns whether that release was being waited for.
     pub fn finish_release(&mut self, shard: &Shard, of: Epoch, late: Option<Instant>, now: Instant) -> bool {
-        let Some(held) = self.held.get_mut(shard) else { return false };
-        match *held {
-            Held::Releasing { epoch, late_until } if epoch == of => {
+        let Some(phase) = self.phases.get_mut(shard) else { return false };
+        match *phase {
+            Phase::Releasing { epoch, late_until } if epoch == of => {
                 let late_until = late_until.max(late);
                 self.left_late_until = self.left_late_until.max(late_until);
-                *held = Held::Released(Tenure { epoch, late_writes: remaining(late_until, now) });
+                *phase = Phase::Released(Tenure { epoch, late_writes: remaining(late_until, now) });
                 true
             }
             _ => false,
@@ -146,31 +151,31 @@ impl Term {
     }
 
     pub fn holdings(&self) -> Vec<Holding> {
-        let role = |held: &Held| match *held {
-            Held::Owner { epoch, late_until } if self.write_until.is_some() => {
+        let role = |phase: &Phase| match *phase {
+            Phase::Owner { epoch, late_until } if self.write_until.is_some() => {
                 Role::Owner { epoch, late_writes_until: late_until.max(self.stock_late_until) }
             }
-            Held::Releasing { .. } => Role::Releasing,
-            Held::Owner { .. } | Held::Standby | Held::Released(_) => Role::Standby,
+            Phase::Releasing { .. } => Role::Releasing,
+            Phase::Owner { .. } | Phase::Standby | Phase::Released(_) => Role::Standby,
         };
-        self.held.iter().map(|(shard, held)| Holding { shard: shard.clone(), role: role(held) }).collect()
+        self.phases.iter().map(|(shard, phase)| Holding { shard: shard.clone(), role: role(phase) }).collect()
     }
 
     /// Brings the report up to date. Shards that were measured before are measured again only if asked.
     pub fn update_report(
         &mut self,
         host: &impl ShardHost,
-        fence: Option<Fence>,
+        fence: Option<FenceState>,
         leaving: bool,
         remeasure: bool,
     ) {
         let mut busiest = Busiest::default();
-        let mut shard_report = |shard: &Shard, held: &Held| {
-            let (stage, drift) = match *held {
-                Held::Owner { epoch, .. } if self.write_until.is_some() => {
+        let mut shard_report = |shard: &Shard, phase: &Phase| {
+            let (stage, drift) = match *phase {
+                Phase::Owner { epoch, .. } if self.write_until.is_some() => {
                     (Stage::Writing(epoch), OWNER_DRIFT_PERCENT)
                 }
-                Held::Released(tenure) => (Stage::Released(tenure), STANDBY_DRIFT_PERCENT),
+                Phase::Released(tenure) => (Stage::Released(tenure), STANDBY_DRIFT_PERCENT),
                 _ => (Stage::Cached, STANDBY_DRIFT_PERCENT),
             };
             let measure = host.is_warm(shard).then(|| {
@@ -192,7 +197,7 @@ impl Term {
             ShardReport { stage, measure }
         };
         let shards =
-            self.held.iter().map(|(shard, held)| (shard.clone(), shard_report(shard, held))).collect();
+            self.phases.iter().map(|(shard, phase)| (shard.clone(), shard_report(shard, phase))).collect();
         let busiest =
             if remeasure { busiest.replacing(&self.report.busiest) } else { self.report.busiest.clone() };
         let report = Report { sequence: self.report.sequence, fence, leaving, shards, busiest };

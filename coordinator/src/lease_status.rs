@@ -1,0 +1,100 @@
+//! What this replica knows of a Lease, and what that allows.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::store::SeatId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stance {
+    Held,
+    /// Holds the Lease, and waits for the displaced manager to stop.
+    TakingOver,
+    Waiting,
+    Observing,
+    /// Would take over, but controllers are missing.
+    Refused,
+    /// There is no worker, so the Lease is left to lapse and a spare manager can step in.
+    Idle,
+    Unreachable,
+    /// `--leader-elect=false`.
+    Ignored,
+}
+
+impl Stance {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::TakingOver => "taking-over",
+            Self::Waiting => "waiting",
+            Self::Observing => "observing",
+            Self::Refused => "refused",
+            Self::Idle => "idle",
+            Self::Unreachable => "unreachable",
+            Self::Ignored => "ignored",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Nobody,
+    Us,
+    Stock,
+    OtherFleet,
+}
+
+/// What this replica knows of the Lease.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LeaseStatus {
+    pub stance: Stance,
+    /// `None` until the Lease has been read.
+    pub holder: Option<Holder>,
+    pub holder_name: Option<String>,
+    /// The seat under which it was renewed. The last replica to stop gives the Lease back, so a renewal
+    /// counts only while its seat shows that this replica has not stopped.
+    pub seat: Option<SeatId>,
+    pub safe_until: Option<Instant>,
+    pub late_until: Option<Instant>,
+}
+
+impl LeaseStatus {
+    pub fn new(is_ignored: bool) -> Self {
+        let stance = if is_ignored { Stance::Ignored } else { Stance::Unreachable };
+        Self { stance, holder: None, holder_name: None, seat: None, safe_until: None, late_until: None }
+    }
+
+    /// For how long from `now` no other manager can start.
+    pub fn safe_for(&self, now: Instant) -> Duration {
+        match self.stance {
+            Stance::Ignored => Duration::MAX,
+            _ => self.safe_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now)),
+        }
+    }
+
+    pub fn is_working(&self, now: Instant) -> bool {
+        !self.safe_for(now).is_zero()
+    }
+
+    /// A planner that only observes must still grant while another replica holds the Lease, or stock would be silenced
+    /// and nothing would take its place. Workers get the right to write from that other replica.
+    pub fn may_grant(&self, now: Instant) -> bool {
+        self.is_working(now) || (self.stance == Stance::Observing && self.holder == Some(Holder::Us))
+    }
+
+    pub fn late_writes(&self, now: Instant) -> Duration {
+        self.late_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now))
+    }
+
+    /// Two fleets would take each other's incarnations out of the fence.
+    pub fn may_keep_fence(&self) -> bool {
+        self.stance == Stance::Ignored || self.holder.is_some_and(|holder| holder != Holder::OtherFleet)
+    }
+
+    /// Whether another replica may be renewing the Lease when this one is not.
+    pub fn is_left_out(&self) -> bool {
+        self.stance == Stance::Unreachable
+            || (self.stance == Stance::Observing && self.holder == Some(Holder::Us))
+    }
+}
