@@ -14,7 +14,49 @@ use crate::wire::{Fields, Raw};
 /// One value: a field's, a list's item, or a map's entry.
 pub struct Value<'a>(pub Type, pub Raw<'a>);
 
+/// What JSON would have in a value's place.
+enum Content<'a> {
+    Text(&'a str),
+    NewText(String),
+    Int(i64),
+    Bool(bool),
+    Null,
+    Message(MessageId),
+}
+
+impl<'a> Content<'a> {
+    /// A protobuf client can store any bytes, and the apiserver's JSON replaces them likewise.
+    fn text(bytes: &'a [u8]) -> Self {
+        str::from_utf8(bytes)
+            .map_or_else(|_| Self::NewText(String::from_utf8_lossy(bytes).into()), Self::Text)
+    }
+}
+
 impl<'a> Value<'a> {
+    /// Apart from `deserialize_any`, which is compiled again for each of several hundred visitors.
+    fn content(&self) -> Result<Content<'a>, Error> {
+        let parts = || self.1.bytes().map(Fields);
+        Ok(match self.0 {
+            Type::Text => Content::text(self.1.bytes()?),
+            Type::Int => Content::Int(self.1.number()?.cast_signed()),
+            Type::Bool => Content::Bool(self.1.number()? != 0),
+            Type::Time if self.1.is_zero() => Content::Null,
+            Type::Time => {
+                let time = match parts()?.signed(1)? {
+                    seconds @ 0.. => Timestamp::from_second(seconds).unwrap_or(crate::FAR_FUTURE),
+                    seconds => {
+                        Timestamp::from_second(seconds).unwrap_or(crate::FAR_PAST).max(crate::FAR_PAST)
+                    }
+                };
+                Content::NewText(time.to_string())
+            }
+            Type::Quantity => Content::Text(parts()?.text(1)?),
+            Type::IntOrText if parts()?.signed(1)? == 0 => Content::Int(parts()?.signed(2)?),
+            Type::IntOrText => Content::text(parts()?.bytes(3)?),
+            Type::Message(message) => Content::Message(message),
+        })
+    }
+
     fn members(
         &self,
         message: MessageId,
@@ -28,29 +70,13 @@ impl<'a> Deserializer<'a> for Value<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        let parts = || self.1.bytes().map(Fields);
-        match self.0 {
-            // A protobuf client can store any bytes, and the apiserver's JSON replaces them likewise.
-            Type::Text => match self.1.text() {
-                Ok(text) => visitor.visit_borrowed_str(text),
-                Err(_) => visitor.visit_str(&String::from_utf8_lossy(self.1.bytes()?)),
-            },
-            Type::Int => visitor.visit_i64(self.1.number()?.cast_signed()),
-            Type::Bool => visitor.visit_bool(self.1.number()? != 0),
-            Type::Time if self.1.is_zero() => visitor.visit_unit(),
-            Type::Time => {
-                let time = match parts()?.signed(1)? {
-                    seconds @ 0.. => Timestamp::from_second(seconds).unwrap_or(crate::FAR_FUTURE),
-                    seconds => {
-                        Timestamp::from_second(seconds).unwrap_or(crate::FAR_PAST).max(crate::FAR_PAST)
-                    }
-                };
-                visitor.visit_string(time.to_string())
-            }
-            Type::Quantity => visitor.visit_borrowed_str(parts()?.text(1)?),
-            Type::IntOrText if parts()?.signed(1)? == 0 => visitor.visit_i64(parts()?.signed(2)?),
-            Type::IntOrText => visitor.visit_str(&String::from_utf8_lossy(parts()?.bytes(3)?)),
-            Type::Message(message) => visitor.visit_map(self.members(message, None)?),
+        match self.content()? {
+            Content::Text(text) => visitor.visit_borrowed_str(text),
+            Content::NewText(text) => visitor.visit_string(text),
+            Content::Int(number) => visitor.visit_i64(number),
+            Content::Bool(is_on) => visitor.visit_bool(is_on),
+            Content::Null => visitor.visit_unit(),
+            Content::Message(message) => visitor.visit_map(self.members(message, None)?),
         }
     }
 

@@ -107,14 +107,15 @@ pub struct Subject {
 
 impl Subject {
     pub fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
-        let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
-        Self::from_der(certificate.subject().as_raw())
+        // The parser that verified it finds the subject, and leaves off its tag and length.
+        let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
+        Self::read(AnyRef::new(Tag::Sequence, certificate.subject()).ok()?)
             .inspect_err(|cause| tracing::debug!("a client's certificate names nobody: {cause}"))
             .ok()
     }
 
-    fn from_der(subject: &[u8]) -> Result<Self, Unclear> {
-        let parts = Parts::of(AnyRef::from_der(subject)?)?;
+    fn read(subject: AnyRef<'_>) -> Result<Self, Unclear> {
+        let parts = Parts::of(subject)?;
         Ok(Self { name: parts.last(COMMON_NAME)?.unwrap_or_default(), groups: parts.all(ORGANIZATION)? })
     }
 }
@@ -136,7 +137,22 @@ mod tests {
             wrap(Tag::Sequence, &[oid.to_der().unwrap(), wrap(*tag, bytes)].concat())
         };
         let set = |parts: &&[Part]| wrap(Tag::Set, &parts.iter().flat_map(pair).collect::<Vec<_>>());
-        Subject::from_der(&wrap(Tag::Sequence, &sets.iter().flat_map(set).collect::<Vec<_>>()))
+        Subject::read(AnyRef::new(Tag::Sequence, &sets.iter().flat_map(set).collect::<Vec<_>>())?)
+    }
+
+    #[test]
+    fn a_certificate_names_its_subject_and_not_its_issuer() {
+        let params = |name: &str| {
+            let mut params = rcgen::CertificateParams::default();
+            params.distinguished_name.push(rcgen::DnType::CommonName, name);
+            params.distinguished_name.push(rcgen::DnType::OrganizationName, format!("{name}s"));
+            params
+        };
+        let key = || rcgen::KeyPair::generate().unwrap();
+        let issuer = rcgen::Issuer::new(params("root"), key());
+        let certificate = params("ada").signed_by(&key(), &issuer).unwrap();
+        let expected = Subject { name: "ada".to_owned(), groups: vec!["adas".to_owned()] };
+        assert_eq!(Subject::of(certificate.der()), Some(expected));
     }
 
     #[test]
