@@ -43,8 +43,8 @@ pub use clock::Seen;
 pub use controller::{Controller, Gate, Right, Scope};
 pub use every_kind::Metadata;
 pub use object::{
-    IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid,
-    Version, View, any_time, null_as_default, qualified,
+    IndexKey, Kind, Labels, Meta, Name, Operator, OwnerRef, Reach, Remains, Requirement, Selector, Shared,
+    Uid, Version, View, any_time, null_as_default, qualified,
 };
 pub use outside::Grant;
 pub use plan::{Event, Fate, Halt, NewName, Outcome, Plan, Receipt, Target, Write, merge_patch};

@@ -159,6 +159,16 @@ impl<'a> World<'a> {
         object.view()
     }
 
+    /// Like [`World::get`], but an unreadable object fails nothing: the caller gets its metadata, and answers for it.
+    pub fn try_get<T: View>(&self, name: &str) -> Result<Option<&'a T>, &'a Meta> {
+        self.table::<T>().get(name).map(|object| object.view().ok_or(object.metadata())).transpose()
+    }
+
+    /// Like [`World::get`], for where taking an unreadable object for absent is the safe side.
+    pub fn readable<T: View>(&self, name: &str) -> Option<&'a T> {
+        self.try_get(name).ok().flatten()
+    }
+
     /// The objects that `T` cannot decode. From here on this pass's look-ups of `T` leave them out, except
     /// [`World::get`], and the caller answers for keeping whatever they may hold. For a duty, in which one
     /// object must not stop the work on all others.

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use bulkhead_shared::shard::Space;
 use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
 
 use super::table::Stored;
 use crate::api::wire::{Encoded, Unreadable};
 use crate::api::{ApiError, Collection, Detail, Subset};
 use crate::home::Home;
-use crate::object::{Kind, MetaOnly, Reach, Undecoded, Version, View, qualified};
+use crate::object::{Kind, Meta, MetaOnly, Reach, Remains, Undecoded, Version, View, qualified};
 use crate::ranges::RangeSet;
 use crate::turns::Turns;
 
@@ -24,6 +25,8 @@ pub struct Source {
     pub reach: Reach,
     /// `None` for an object that does not belong in the view.
     decode: fn(Encoded<'_>) -> Result<Option<Stored>, Unreadable>,
+    /// Likewise, for an object that `decode` could not read.
+    salvage: fn(Meta, Encoded<'_>) -> Option<Stored>,
 }
 
 impl Source {
@@ -40,10 +43,10 @@ impl Source {
                 },
             },
             reach: T::reach(),
-            decode: |encoded| {
-                let mut view: T = encoded.decode()?;
-                view.trim();
-                Ok(view.belongs().then(|| Arc::new(view) as Stored))
+            decode: |encoded| Ok(store(encoded.decode::<T>()?)),
+            salvage: |meta, encoded| match T::salvage(&meta, encoded) {
+                Some(view) => store(view),
+                None => Some(Arc::new(Undecoded(meta))),
             },
         }
     }
@@ -54,12 +57,24 @@ impl Source {
             collection: Collection { kind, field_selector: None, detail: Detail::Metadata },
             reach: Reach::usual_for(kind),
             decode: decode_metadata,
+            salvage: |meta, _| Some(Arc::new(Undecoded(meta))),
         }
     }
 
     /// Whether this source has every object that `metadata_of` its kind would have.
     pub fn is_whole(&self) -> bool {
         self.collection.field_selector.is_none() && self.reach == Reach::usual_for(self.collection.kind)
+    }
+}
+
+fn store<T: View>(mut view: T) -> Option<Stored> {
+    view.trim();
+    view.belongs().then(|| Arc::new(view) as Stored)
+}
+
+impl Remains for Encoded<'_> {
+    fn read<T: DeserializeOwned>(self) -> Option<T> {
+        self.decode().ok()
     }
 }
 
@@ -166,7 +181,7 @@ impl Feed {
                 %error,
                 "cannot decode an object"
             );
-            meta.map(|meta| Arc::new(Undecoded(meta)) as Stored)
+            (self.source.salvage)(meta?, encoded)
         })
     }
 }

@@ -15,7 +15,7 @@ pub use meta::{Meta, OwnerRef, Uid, Version, qualified};
 pub use selector::{Operator, Requirement, Selector};
 pub use shared::Shared;
 pub use time::any_time;
-pub use view::{IndexKey, Reach, View, null_as_default};
+pub use view::{IndexKey, Reach, Remains, View, null_as_default};
 pub(crate) use view::{MetaOnly, Object, Undecoded};
 
 /// A short string. Most names, label keys and label values fit without an allocation.

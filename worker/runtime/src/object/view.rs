@@ -62,6 +62,12 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     /// Drops what was decoded but need not be kept.
     fn trim(&mut self) {}
 
+    /// A stand-in for an object that the view cannot decode, for a reconciler that must know more of it than its
+    /// metadata. It counts as readable, so it must itself say that it is incomplete.
+    fn salvage(_: &Meta, _: impl Remains) -> Option<Self> {
+        None
+    }
+
     /// The selector by which [`World::selecting`](crate::World::selecting) finds this object.
     fn selector(&self) -> Option<&Selector> {
         None
@@ -71,6 +77,12 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     fn index_keys(&self) -> Vec<IndexKey> {
         Vec::new()
     }
+}
+
+/// An object that its view could not decode.
+pub trait Remains {
+    /// Reads the fields that `T` names, and skips all others.
+    fn read<T: DeserializeOwned>(self) -> Option<T>;
 }
 
 /// For `deserialize_with`: the apiserver writes some empty lists and times as `null`.

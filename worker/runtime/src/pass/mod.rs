@@ -11,6 +11,8 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+pub use planning::MOST_ROUNDS;
+
 use crate::api::ApiError;
 use crate::controller::Scope;
 use crate::core::{Core, Runner};

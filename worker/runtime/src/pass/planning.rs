@@ -23,7 +23,7 @@ use crate::ranges::RangeSet;
 use crate::world::{Context, Subject, Trail};
 
 /// How often a reconcile may come back with more questions.
-const MOST_ROUNDS: usize = 16;
+pub const MOST_ROUNDS: usize = 16;
 const READS_AT_ONCE: usize = 8;
 
 /// A table that a plan rests on, and that was not listed recently enough for that.

@@ -26,6 +26,7 @@ use crate::discovery::Discovered;
 use crate::home::Home;
 use crate::metrics::Metrics;
 use crate::object::{Kind, Meta, View};
+use crate::pass::MOST_ROUNDS;
 use crate::plan::{Halt, Target};
 use crate::queue::Hints;
 use crate::ranges::RangeSet;
@@ -129,9 +130,13 @@ impl Fixture {
         self
     }
 
-    /// Has a write to this object end without a known outcome. It may land until then.
+    /// Has a write to this object, or its creation if it is not cached, end without a known outcome. It may land
+    /// until then.
     pub fn doubt(&mut self, kind: Kind, namespace: &str, name: &str, until: Timestamp) -> &mut Self {
-        let meta = Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() };
+        let meta = match self.cache.newest(kind, namespace, name) {
+            Some(cached) => cached.metadata().clone(),
+            None => Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() },
+        };
         self.doubts.push((Target::new(kind, &meta), until));
         self
     }
@@ -174,7 +179,7 @@ impl Fixture {
         let mut context = self.context();
         context.memory = self.memories.get(key).cloned();
         context.hints = self.hints.insert(key.to_owned(), Hints::vague()).unwrap_or_else(Hints::vague);
-        loop {
+        for _ in 0..MOST_ROUNDS {
             let (outcome, trail) =
                 self.look(key, &context, |world| world.reconcile(&self.runner.controller, key));
             if trail.asked.is_empty() && trail.calls.is_empty() {
@@ -197,6 +202,7 @@ impl Fixture {
                 context.answers.insert(query, answer);
             }
         }
+        Err(Halt::Failed("the runtime would give up on so many rounds of live reads".to_owned()))
     }
 
     /// What the plan would write instead, if the apiserver refused one of its writes.
