@@ -1223,7 +1223,6 @@ rules:
   resources:
   - persistentvolumes
   verbs:
-  - delete
   - patch
 - apiGroups:
   - ""

@@ -9,6 +9,10 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(a_single_node_volume_follows_its_pods_once_it_is_unmounted).slow(),
         scenario(an_out_of_service_node_gives_up_a_mounted_volume).slow(),
+        scenario(a_strangers_claims_do_not_keep_a_volume_attached).slow(),
+        scenario(a_dead_webhook_on_one_tenants_claims_delays_no_other).slow(),
+        // A shard that moves hands its doubts on as a whole.
+        scenario(unanswered_writes_to_one_tenants_claims_delay_no_other).slow().not_in(Mode::Moving),
         scenario(a_driver_that_needs_no_attachment_gets_none),
         scenario(a_migrated_disk_is_attached_by_its_csi_driver).slow(),
         scenario(a_new_owner_detaches_nothing_in_use).exclusive().not_in(Mode::Moving),
@@ -86,6 +90,60 @@ async fn an_out_of_service_node_gives_up_a_mounted_volume(cx: &Cx) -> Result<()>
     let taint = format!("taint node {first} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute");
     eventually("the node is out of service", async || cx.kubectl(&taint).await).await?;
     wait_until_listed(cx, &second).await
+}
+
+async fn a_strangers_claims_do_not_keep_a_volume_attached(cx: &Cx) -> Result<()> {
+    let _driver = start_driver(cx);
+    let node = attached_pod(cx).await?;
+    let stranger = cx.another_namespace("stranger").await?;
+    stranger.create(claim(cx, "data").spec(json!({"volumeName": cx.unique("disk")}))).await?;
+    for (name, claim) in [("covetous", "data"), ("slashed", "shared/data")] {
+        stranger.create(user(name, claim).spec(json!({"nodeName": node}))).await?;
+    }
+
+    cx.delete::<Pod>("one").await?;
+    eventually("the attachment is gone", async || attached_to(cx, &[]).await).await?;
+    cx.create(user("two", "data").spec(json!({"nodeName": node}))).await?;
+    wait_until_listed(cx, &node).await
+}
+
+async fn a_dead_webhook_on_one_tenants_claims_delays_no_other(cx: &Cx) -> Result<()> {
+    let troubled = troubled_tenant(cx).await?;
+    drop(troubled.webhook("persistentvolumeclaims", |_| Ok(Vec::new())).await?);
+    attaches_and_detaches_beside(cx, &troubled).await
+}
+
+async fn unanswered_writes_to_one_tenants_claims_delay_no_other(cx: &Cx) -> Result<()> {
+    let troubled = troubled_tenant(cx).await?;
+    let _time_outs = troubled.inject(Calls::writes("persistentvolumeclaims"), Effect::Fail(504))?;
+    attaches_and_detaches_beside(cx, &troubled).await
+}
+
+const TROUBLED_CLAIMS: [&str; 3] = ["a", "b", "c"];
+
+/// A namespace whose claims wait for volumes.
+async fn troubled_tenant(cx: &Cx) -> Result<Cx> {
+    let troubled = cx.another_namespace("troubled").await?;
+    for name in TROUBLED_CLAIMS {
+        troubled.create(claim(&troubled, name)).await?;
+    }
+    Ok(troubled)
+}
+
+/// The other tenant's bindings fail again and again, so waiting for their outcome would outlast the scenario.
+async fn attaches_and_detaches_beside(cx: &Cx, troubled: &Cx) -> Result<()> {
+    for name in TROUBLED_CLAIMS {
+        let volume = cx.create(volume(troubled, name, "1Gi")).await?;
+        wait_for_phase::<Volume>(cx, &volume.name_any(), "Bound").await?;
+    }
+    let _driver = start_driver(cx);
+    attached_pod(cx).await?;
+    cx.delete::<Pod>("one").await?;
+    eventually("the attachment is gone", async || attached_to(cx, &[]).await).await?;
+    for claim in troubled.list::<Claim>("").await? {
+        ensure!(field(&claim, "/status/phase") == "Pending");
+    }
+    Ok(())
 }
 
 async fn a_driver_that_needs_no_attachment_gets_none(cx: &Cx) -> Result<()> {

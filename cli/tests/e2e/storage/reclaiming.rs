@@ -5,6 +5,9 @@ use super::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(a_bound_volume_is_protected_and_a_retained_one_keeps_its_claim),
+        scenario(a_pod_with_an_odd_quantity_holds_its_claim),
+        // Stock deletes that path on its own machine, and then the volume.
+        scenario(a_host_path_volume_stays_while_its_files_do).ours(),
         scenario(a_claim_whose_volume_vanishes_is_lost),
         scenario(a_recycled_volume_is_scrubbed_and_offered_again).slow(),
         scenario(a_volume_is_not_released_for_a_claim_that_is_merely_unseen).exclusive().not_in(Mode::Moving),
@@ -21,6 +24,31 @@ async fn a_bound_volume_is_protected_and_a_retained_one_keeps_its_claim(cx: &Cx)
     cx.stays("the volume exists", async || cx.get::<Volume>(&held).await.map(drop)).await?;
     cx.delete::<Claim>("second").await?;
     cx.wait_until_gone::<Volume>(&held).await
+}
+
+async fn a_pod_with_an_odd_quantity_holds_its_claim(cx: &Cx) -> Result<()> {
+    let volume = bind(cx, volume(cx, "disk", "1Gi"), claim(cx, "data")).await?;
+    let node = cx.add_node(NodeSpec::new("node")).await?;
+    let odd =
+        json!({"name": CONTAINER, "image": "app:v1", "resources": {"requests": {"cpu": "1e4294967296"}}});
+    cx.create(user("web", "data").spec(json!({"nodeName": node, "containers": [odd]}))).await?;
+    cx.ready_pods("web", 1).await?;
+
+    cx.delete::<Claim>("data").await?;
+    cx.stays("the claim exists", async || cx.get::<Claim>("data").await.map(drop)).await?;
+    cx.delete::<Pod>("web").await?;
+    wait_for_phase::<Volume>(cx, &volume, "Released").await.map(drop)
+}
+
+async fn a_host_path_volume_stays_while_its_files_do(cx: &Cx) -> Result<()> {
+    let path = format!("/tmp/{}", cx.unique("files"));
+    let files = json!({"csi": null, "hostPath": {"path": path}, "persistentVolumeReclaimPolicy": "Delete"});
+    let name = bind(cx, volume(cx, "disk", "1Gi").spec(files), claim(cx, "data")).await?;
+    cx.delete::<Claim>("data").await?;
+    let failed = wait_for_phase::<Volume>(cx, &name, "Failed").await?;
+    ensure!(field(&failed, "/status/message").as_str().is_some_and(|message| message.contains(&path)));
+    cx.delete::<Volume>(&name).await?;
+    cx.wait_until_gone::<Volume>(&name).await
 }
 
 async fn a_claim_whose_volume_vanishes_is_lost(cx: &Cx) -> Result<()> {

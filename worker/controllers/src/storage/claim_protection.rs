@@ -51,6 +51,7 @@ mod tests {
 
     use super::*;
     use crate::common::test_objects::{Edit, controlled_by, ready_pod};
+    use crate::storage::test_objects::unreadable;
 
     const PATCH: &str = "patch persistentvolumeclaims web-data";
 
@@ -112,5 +113,14 @@ mod tests {
             assert_eq!(fixture.woken_by(Pod::KIND, Some(user()), new), ["web-data"]);
         }
         assert!(fixture.woken_by(Pod::KIND, Some(user()), Some(user())).is_empty());
+    }
+
+    #[test]
+    fn an_unreadable_pod_holds_deleted_claims_and_keeps_none_from_being_protected() {
+        let planned = plan(deleted_claim(), unreadable("odd"));
+        assert!(planned.writes.is_empty());
+        assert!(planned.events[0].starts_with("Warning KeptInDoubt"), "{:?}", planned.events);
+        let unprotected = claim().with(json!({"metadata": {"finalizers": null}}));
+        assert_eq!(plan(unprotected, unreadable("odd")).actions(), [PATCH]);
     }
 }

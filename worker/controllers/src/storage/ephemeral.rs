@@ -1,5 +1,7 @@
 //! Makes the claims for pods' generic ephemeral volumes.
 
+use std::collections::BTreeMap;
+
 use bulkhead_runtime::{
     Change, Controller, Event, Keys, Kind, Meta, Name, Outcome, OwnerRef, Plan, Scope, View, World, Write,
 };
@@ -69,38 +71,35 @@ fn wake_new_pod(change: &Change<'_, Pod>, _: &World<'_>, keys: &mut Keys) {
 fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let mut plan = Plan::new();
     let Some(pod) = world.get::<Pod>(name).filter(|pod| !pod.meta.is_deleting()) else { return Ok(plan) };
+    let failure = |volume: &str, cause: &str| {
+        Event::warning(pod, "FailedBinding", format!("ephemeral volume {volume}: {cause}"))
+    };
+    let (namespace, mut missing) = (world.namespace(), BTreeMap::new());
     for volume in pod.spec.volumes.iter().filter(|volume| volume.claim.is_none()) {
         let claim_name = volume.claim_name(pod);
-        let failure = |cause: &str| {
-            Event::warning(pod, "FailedBinding", format!("ephemeral volume {}: {cause}", volume.name))
-        };
-        match world.get::<Claim>(&claim_name) {
-            Some(claim) if claim.meta.is_controlled_by(&pod.meta) => {}
+        match world.try_get::<Claim>(&claim_name).map_or_else(Some, |claim| claim.map(Claim::meta)) {
+            Some(claim) if claim.is_controlled_by(&pod.meta) => {}
             Some(_) => {
-                let namespace = world.namespace();
                 let cause = format!(
                     "PVC {namespace}/{claim_name} was not created for pod {namespace}/{name} (pod is not owner)"
                 );
-                plan.event(failure(&cause).once());
+                plan.event(failure(&volume.name, &cause).once());
             }
-            None => {
-                let live = world
-                    .live::<WithTemplates>(name)?
-                    .filter(|live| live.meta.uid == pod.meta.uid && !live.meta.is_deleting());
-                let source =
-                    live.into_iter().flat_map(|live| live.spec.volumes).find(|it| it.name == volume.name);
-                let Some(Ephemeral { volume_claim_template }) = source.and_then(|it| it.ephemeral) else {
-                    break;
-                };
-                let mut claim: Draft = volume_claim_template.read();
-                claim.metadata.name = claim_name.to_string();
-                claim.metadata.owner_references = vec![OwnerRef::controller(pod)];
-                plan.write(
-                    Write::create(Claim::KIND, world.namespace(), claim)
-                        .complain(failure(&format!("create PVC {claim_name}: "))),
-                );
-            }
+            None => _ = missing.insert(&volume.name, claim_name),
         }
+    }
+    if missing.is_empty() {
+        return Ok(plan);
+    }
+    let live = world.live::<WithTemplates>(name)?;
+    let live = live.filter(|live| live.meta.uid == pod.meta.uid && !live.meta.is_deleting());
+    for volume in live.into_iter().flat_map(|live| live.spec.volumes) {
+        let Some((claim_name, source)) = missing.get(&volume.name).zip(volume.ephemeral) else { continue };
+        let mut claim: Draft = source.volume_claim_template.read();
+        claim.metadata.name = claim_name.to_string();
+        claim.metadata.owner_references = vec![OwnerRef::controller(pod)];
+        let complaint = failure(&volume.name, &format!("create PVC {claim_name}: "));
+        plan.write(Write::create(Claim::KIND, namespace, claim).complain(complaint));
     }
     Ok(plan)
 }
@@ -112,7 +111,7 @@ mod tests {
 
     use super::*;
     use crate::common::test_objects::{Edit, controlled_by, controller_ref, ready_pod};
-    use crate::storage::test_objects::claim;
+    use crate::storage::test_objects::{claim, unreadable};
 
     #[test]
     fn a_claim_is_made_once_and_a_strangers_is_reported() {
@@ -132,5 +131,20 @@ mod tests {
             .add::<Claim>(claim("web-tmp").with(controlled_by::<Pod>("web")))
             .reconcile("web")
             .assert_does_nothing();
+    }
+
+    #[test]
+    fn an_unreadable_claim_is_not_made_again_and_holds_up_no_other() {
+        let volume = |name| json!({"name": name, "ephemeral": {"volumeClaimTemplate": {"spec": {}}}});
+        let mut fixture = Fixture::new(controller());
+        fixture.add::<Pod>(
+            ready_pod("web", "web").with(json!({"spec": {"volumes": [volume("a"), volume("b")]}})),
+        );
+        let planned =
+            fixture.add::<Claim>(unreadable("web-a").with(controlled_by::<Pod>("web"))).reconcile("web");
+        assert_eq!(
+            (planned.actions(), planned.events.len()),
+            (vec!["create persistentvolumeclaims web-b"], 0)
+        );
     }
 }

@@ -24,7 +24,7 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let Some(claim) = world.get::<Claim>(name).filter(|claim| wants_more(claim)) else {
         return Ok(Plan::new());
     };
-    let volume = world.live::<Volume>(&claim.spec.volume_name)?;
+    let volume = Volume::live(&claim.spec.volume_name, world)?;
     let Some(volume) = volume.filter(|volume| volume.is_meant_for(&claim.meta)) else {
         return Ok(Plan::new());
     };

@@ -15,7 +15,7 @@ pub mod protection;
 mod test_objects;
 pub mod views;
 
-use bulkhead_runtime::{Target, Write};
+use bulkhead_runtime::{Event, Meta, Target, View, Write, qualified};
 use serde_json::{Value, json};
 
 pub use flags::StorageFlags;
@@ -24,4 +24,23 @@ const DUTY: &str = "volumes";
 
 fn annotate(target: impl Into<Target>, annotations: Value) -> Write {
     Write::patch(target, json!({"metadata": {"annotations": annotations}}))
+}
+
+/// Whether an object could be called so. Claims and volumes point to each other by free text, and the apiserver
+/// answers a read of any other name with an error, not with "not found".
+fn is_object_name(text: &str) -> bool {
+    !matches!(text, "" | "." | "..") && !text.contains(['/', '%'])
+}
+
+/// Says why something that would otherwise be deleted, scrubbed or detached is not.
+fn kept(object: impl Into<Target>, reason: &str) -> Event {
+    Event::warning(object, "KeptInDoubt", format!("Left as it is: {reason}")).once()
+}
+
+fn may_need_it<T: View>(unreadable: &Meta) -> String {
+    let name = match T::KIND.namespaced {
+        true => qualified(&unreadable.namespace, &unreadable.name),
+        false => unreadable.name.clone(),
+    };
+    format!("{} {name} cannot be decoded, and may need it", T::KIND.name)
 }

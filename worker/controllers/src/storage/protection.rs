@@ -2,8 +2,8 @@
 
 use bulkhead_runtime::{Controller, Keys, Outcome, Plan, Scope, View, World};
 
-use super::DUTY;
 use super::views::{AnyClaim, AttributesClass, Phase, Volume};
+use super::{DUTY, kept, may_need_it};
 use crate::common::finalizers;
 
 const VOLUME_FINALIZER: &str = "kubernetes.io/pv-protection";
@@ -48,15 +48,26 @@ fn wake_deleted<'a>(classes: impl IntoIterator<Item = &'a str>, world: &World<'_
 }
 
 fn protect_class(name: &str, world: &World<'_>) -> Outcome {
+    let mut plan = Plan::new();
+    let Some(class) = world.get::<AttributesClass>(name) else { return Ok(plan) };
     let is_named = || {
+        if let Some(reason) =
+            first_unreadable::<Volume>(world).or_else(|| first_unreadable::<AnyClaim>(world))
+        {
+            plan.event(kept(class, &reason));
+            return true;
+        }
         world.insist_on_fresh_lists();
         world.all::<Volume>().iter().any(|volume| volume.spec.volume_attributes_class_name == name)
             || world.all::<AnyClaim>().iter().any(|claim| claim.attribute_classes().contains(&name))
     };
-    Ok(world
-        .get::<AttributesClass>(name)
-        .and_then(|class| finalizers::hold_while(class, CLASS_FINALIZER, is_named))
-        .into())
+    let write = finalizers::hold_while(class, CLASS_FINALIZER, is_named);
+    plan.write(write);
+    Ok(plan)
+}
+
+fn first_unreadable<T: View>(world: &World<'_>) -> Option<String> {
+    world.unreadable::<T>().into_iter().next().map(may_need_it::<T>)
 }
 
 #[cfg(test)]
@@ -66,7 +77,7 @@ mod tests {
 
     use super::*;
     use crate::common::test_objects::Edit;
-    use crate::storage::test_objects::{bound_volume, claim, volume};
+    use crate::storage::test_objects::{bound_volume, claim, unreadable, volume};
 
     fn deleted(finalizer: &str) -> Value {
         json!({"metadata": {"deletionTimestamp": NOW, "finalizers": [finalizer]}})
@@ -95,5 +106,20 @@ mod tests {
             (planned.actions(), planned.insists_on_fresh_lists),
             (vec!["patch volumeattributesclasses fast"], true)
         );
+    }
+
+    #[test]
+    fn a_class_is_held_while_an_unreadable_claim_or_volume_may_name_it() {
+        for (kind, name) in [(AnyClaim::KIND, "shop/odd"), (Volume::KIND, "odd")] {
+            let mut fixture = Fixture::new(attributes_classes());
+            fixture
+                .add::<AttributesClass>(json!({"metadata": {"name": "fast"}}).with(deleted(CLASS_FINALIZER)));
+            let planned = fixture.add_any(kind, unreadable("odd")).reconcile("fast");
+            let warning = format!(
+                "Warning KeptInDoubt Left as it is: {} {name} cannot be decoded, and may need it",
+                kind.name
+            );
+            assert_eq!((planned.writes, planned.events), (vec![], vec![warning]));
+        }
     }
 }

@@ -48,3 +48,12 @@ pub fn user(name: &str, node: &str) -> Value {
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
     ready_pod(name, "web").with(json!({"spec": {"nodeName": node, "volumes": volumes}}))
 }
+
+/// No view of any kind with a spec can decode it.
+pub fn unreadable(name: &str) -> Value {
+    json!({"metadata": {"name": name}, "spec": "unreadable"})
+}
+
+pub fn in_namespace(namespace: &str) -> Value {
+    json!({"metadata": {"namespace": namespace}})
+}

@@ -2,26 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
+use bulkhead_runtime::{Event, Name, Outcome, Plan, View, World, Write};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::needs::{Need, needs_of};
 use super::node_state::set_attached;
-use super::{Device, is_managed};
+use super::{Device, answer_for_unreadable, is_managed};
 use crate::storage::views::{Attachment, Volume, VolumeUser};
 use crate::views::Node;
 use crate::views::node::AttachedVolume;
 
 pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
+    answer_for_unreadable(world);
     let device = Device(key.into());
     let volumes = world.indexed::<Volume>(device.index_key());
     let needs = needs_by_node(&device, &volumes, world);
     let mut holders = holders(&device, &volumes, world);
     let (mut plan, mut writes) = (Plan::new(), Vec::new());
     for (&name, here) in &needs {
-        let Some(node) = world.get::<Node>(name).filter(|node| is_managed(node)) else { continue };
+        let Some(node) = world.readable::<Node>(name).filter(|node| is_managed(node)) else { continue };
         let is_there = match device.attachment_name(name) {
-            Some(attachment) => world.get::<Attachment>(&attachment).is_some(),
+            Some(attachment) => !matches!(world.try_get::<Attachment>(&attachment), Ok(None)),
             None => holders.contains(name),
         };
         let is_for_one_node = here.iter().any(Need::is_for_one_node);
@@ -31,9 +33,8 @@ pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
         } else if is_for_one_node && !others.is_empty() {
             let rivals: Vec<_> = others.iter().filter_map(|other| needs.get(other)).flatten().collect();
             here.iter().for_each(|need| plan.event(multi_attach(need, &rivals)));
-        } else if is_for_one_node && world.any_late_write_until().is_some() {
-            // An attachment to another node may still be on its way to the apiserver.
-            plan.wake_at(world.any_late_write_until());
+        } else if is_for_one_node && let Some(until) = may_land_elsewhere(&device, name, world) {
+            plan.wake_at(until);
         } else {
             holders.insert(name);
             writes.push(attach(&here[0], node));
@@ -68,7 +69,56 @@ fn holders<'a>(device: &Device, volumes: &[&Volume], world: &World<'a>) -> BTree
         indexes.flat_map(|index| world.indexed::<Attachment>(index)).map(|it| it.spec.node_name.as_str());
     let listed =
         world.indexed::<Node>(Node::with_attached(&device.0)).into_iter().map(|node| node.meta.name.as_str());
-    asked.chain(listed).collect()
+    asked.chain(listed).chain(unreadable_holders(device, world)).collect()
+}
+
+/// An attachment's name tells its device and its node, even if neither it nor its volume can be read.
+fn unreadable_holders<'a>(device: &Device, world: &World<'a>) -> Vec<&'a str> {
+    if device.driver().is_none() {
+        // A node's status is the only record of such a device.
+        return world.unreadable::<Node>().into_iter().map(|node| node.name.as_str()).collect();
+    }
+    let of_volumes = world.unreadable::<Volume>().into_iter();
+    let of_volumes =
+        of_volumes.flat_map(|volume| world.indexed::<Attachment>(Attachment::of_volume(&volume.name)));
+    let attachments = world.unreadable::<Attachment>().into_iter().chain(of_volumes.map(Attachment::meta));
+    nodes_of(device, attachments.map(|attachment| &attachment.name), world)
+}
+
+/// The nodes on which the device's attachment has one of these names.
+fn nodes_of<'a>(
+    device: &Device,
+    attachments: impl Iterator<Item = &'a Name>,
+    world: &World<'a>,
+) -> Vec<&'a str> {
+    let attachments: BTreeSet<&str> = attachments.map(Name::as_str).collect();
+    if attachments.is_empty() {
+        return Vec::new();
+    }
+    let nodes = world.all::<Node>().into_iter().map(Node::meta).chain(world.unreadable::<Node>());
+    nodes
+        .map(|node| node.name.as_str())
+        .filter(|node| device.attachment_name(node).is_some_and(|name| attachments.contains(name.as_str())))
+        .collect()
+}
+
+/// Until when a write that attaches the device to another node may still reach the apiserver.
+fn may_land_elsewhere(device: &Device, node: &str, world: &World<'_>) -> Option<Timestamp> {
+    let doubted = |kind| world.doubted(kind).into_iter().map(|target| &target.name);
+    let suspects = match device.driver() {
+        Some(_) => nodes_of(device, doubted(Attachment::KIND), world),
+        None => doubted(Node::KIND).map(Name::as_str).collect(),
+    };
+    let until = |other: &str| match device.attachment_name(other) {
+        Some(attachment) => world.late_writes_to(Attachment::KIND, "", &attachment),
+        None => world.late_writes_to(Node::KIND, "", other),
+    };
+    suspects
+        .into_iter()
+        .filter(|other| *other != node)
+        .filter_map(until)
+        .chain(world.late_writes_until())
+        .max()
 }
 
 fn attach(need: &Need<'_>, node: &Node) -> Write {

@@ -39,11 +39,11 @@ impl Device {
         Some(Self(name.into()))
     }
 
-    /// `None` if its PersistentVolume is not cached.
+    /// `None` if its PersistentVolume is not cached, or cannot be read.
     pub fn of_attachment(attachment: &Attachment, world: &World<'_>) -> Option<Self> {
         attachment
             .inline_device()
-            .or_else(|| Self::of_volume(world.get(&attachment.spec.source.persistent_volume_name)?))
+            .or_else(|| Self::of_volume(world.readable(&attachment.spec.source.persistent_volume_name)?))
     }
 
     /// The index of the volumes, pods and inline attachments that name this device.
@@ -67,7 +67,7 @@ impl Device {
     /// A driver that has not said otherwise wants its volumes attached.
     pub fn needs_attaching(&self, world: &World<'_>) -> bool {
         self.driver()
-            .and_then(|name| world.get::<Driver>(name))
+            .and_then(|name| world.readable::<Driver>(name))
             .is_none_or(|driver| driver.spec.attach_required != Some(false))
     }
 

@@ -9,6 +9,7 @@ mod device;
 mod needs;
 mod node_state;
 mod release;
+mod residents;
 #[cfg(test)]
 mod tests;
 
@@ -128,6 +129,16 @@ fn wake_for_node<K: Keyed>(change: &Change<'_, Node>, world: &World<'_>, keys: &
         wake_for_attachments::<K>(world.indexed(Attachment::on_node(name)), world, keys);
         wake_for_pods::<K>(world.indexed(VolumeUser::on_node(name)), world, keys);
     }
+}
+
+/// Lets both parts go on beside unreadable objects. Attaching allows for them among a device's holders, and
+/// detaching among a node's residents.
+fn answer_for_unreadable(world: &World<'_>) {
+    world.unreadable::<VolumeUser>();
+    world.unreadable::<AnyClaim>();
+    world.unreadable::<Volume>();
+    world.unreadable::<Attachment>();
+    world.unreadable::<Node>();
 }
 
 fn is_managed(node: &Node) -> bool {

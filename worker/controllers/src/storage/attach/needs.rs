@@ -19,7 +19,7 @@ enum Origin<'a> {
     Inline(&'a str, &'a Source),
 }
 
-/// Nothing, if the pod is unscheduled or done.
+/// Nothing, if the pod is unscheduled or done. What is left out, such as an unreadable claim, is no reason to detach.
 pub fn needs_of<'a>(pod: &'a VolumeUser, world: &World<'a>) -> Vec<Need<'a>> {
     if pod.spec.node_name.is_empty() || pod.is_done() {
         return Vec::new();
@@ -32,9 +32,9 @@ pub fn needs_of<'a>(pod: &'a VolumeUser, world: &World<'a>) -> Vec<Need<'a>> {
                 origin: Origin::Inline(&volume.name, &volume.source),
             });
         };
-        let claim = world.get::<AnyClaim>(&qualified(&pod.meta.namespace, &name))?;
+        let claim = world.readable::<AnyClaim>(&qualified(&pod.meta.namespace, &name))?;
         let is_its_own = !volume.is_ephemeral() || claim.meta.is_controlled_by(&pod.meta);
-        let bound = world.get::<Volume>(&claim.spec.volume_name).filter(|bound| {
+        let bound = world.readable::<Volume>(&claim.spec.volume_name).filter(|bound| {
             is_its_own
                 && claim.is_bound()
                 && bound.spec.claim_ref.as_ref().is_some_and(|holder| holder.uid == claim.meta.uid)

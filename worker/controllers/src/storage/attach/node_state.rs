@@ -1,15 +1,16 @@
 //! Tells one node's kubelet which devices it may mount, and detaches those that no pod there needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bulkhead_runtime::{Halt, Outcome, Plan, World, Write};
+use bulkhead_runtime::{Halt, Outcome, Plan, Target, View, World, Write};
 use bulkhead_shared::protocol::LATE_WRITES;
 use serde_json::json;
 
 use super::needs::{Need, needs_of};
 use super::release::Release;
-use super::{Device, is_managed};
+use super::{Device, answer_for_unreadable, is_managed};
 use crate::storage::views::{Attachment, VolumeUser};
+use crate::storage::{kept, may_need_it};
 use crate::views::Node;
 use crate::views::node::AttachedVolume;
 
@@ -18,47 +19,57 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>) -> Outcome {
     if node.is_some_and(|node| !is_managed(node)) {
         return Ok(Plan::new());
     }
-    let pods = world.indexed::<VolumeUser>(VolumeUser::on_node(name));
-    let needs: Vec<Need<'_>> = pods.into_iter().flat_map(|pod| needs_of(pod, world)).collect();
+    answer_for_unreadable(world);
+    let mut needs = BTreeMap::<Device, Vec<Need<'_>>>::new();
+    for need in world.indexed(VolumeUser::on_node(name)).into_iter().flat_map(|pod| needs_of(pod, world)) {
+        needs.entry(need.device.clone()).or_default().push(need);
+    }
     let before = node.map_or(&[][..], |node| &node.status.volumes_attached);
-    let mut listed = before.to_vec();
+    let was_listed: BTreeSet<_> = before.iter().map(|it| &it.name).collect();
     let (mut plan, mut release) = (Plan::new(), Release::new(name, node, may_force, world));
-    let (mut news, mut detachments) = (Vec::new(), Vec::new());
+    let (mut added, mut dropped) = (Vec::new(), BTreeSet::new());
+    let (mut news, mut detachments, mut has_asked) = (Vec::new(), Vec::new(), false);
 
-    for (device, attachment) in devices_on(name, before, &needs, world) {
-        let is_listed = before.iter().any(|it| it.name == device.0);
-        let users: Vec<_> = needs.iter().filter(|need| need.device == device).collect();
-        if users.is_empty()
-            && attachment.is_none_or(|it| !it.meta.is_deleting())
-            && release.is_due(&device, attachment, &mut plan)?
-        {
-            listed.retain(|it| it.name != device.0);
-            detachments.extend(attachment.map(Write::delete));
-            continue;
-        }
-        if !users.is_empty() {
-            plan.write(attachment.and_then(Release::call_off));
-        }
-        match attachment.filter(|attachment| attachment.is_usable()) {
-            Some(usable)
-                if !is_listed
-                    && !users.is_empty()
-                    && is_safe_from_late_deletion(usable, world, &mut plan) =>
-            {
-                listed.push(AttachedVolume { name: device.0.clone(), ..AttachedVolume::default() });
-                news.extend(users.iter().map(|need| need.attached()));
+    for (device, attachment) in devices_on(name, before, needs.keys(), world) {
+        let users = needs.get(&device).map_or(&[][..], Vec::as_slice);
+        let subject = Subject {
+            device: &device,
+            attachment,
+            is_listed: was_listed.contains(&device.0),
+            is_wanted: !users.is_empty(),
+        };
+        match subject.decide(name, &mut release, &mut plan, world) {
+            Ok(Verdict::Leave) => {}
+            Ok(Verdict::List) => {
+                added.push(AttachedVolume { name: device.0, ..AttachedVolume::default() });
+                news.extend(users.iter().map(Need::attached));
             }
-            None if is_listed && !is_attached(&device, name, world)? => {
-                listed.retain(|it| it.name != device.0)
+            Ok(Verdict::Unlist) => _ = dropped.insert(device.0),
+            Ok(Verdict::Detach) => {
+                dropped.insert(device.0);
+                detachments.extend(attachment.map(Write::delete));
             }
-            _ => {}
+            // The other devices' reads are asked for in the same round.
+            Err(Halt::Asked) => has_asked = true,
+            Err(Halt::Failed(cause)) => {
+                let reason = format!("{} may be in use: {cause}", device.0);
+                let about = node.map(Target::from).or(attachment.map(Target::from));
+                about.into_iter().for_each(|about| plan.event(kept(about, &reason)));
+                plan.fail_afterwards(reason);
+            }
         }
         if let Some(failure) = attachment.and_then(|it| it.status.attach_error.as_ref()) {
             users.iter().for_each(|need| plan.event(need.failed(&failure.message).once()));
         }
+        plan.regardless();
+    }
+    if has_asked {
+        return Err(Halt::Asked);
     }
 
     // The status goes first, under the version that did not show the devices in use.
+    let listed: Vec<_> =
+        before.iter().filter(|it| !dropped.contains(&it.name)).cloned().chain(added).collect();
     if let Some(node) = node.filter(|_| listed != before) {
         plan.write(set_attached(node, listed));
         news.into_iter().for_each(|event| plan.event(event));
@@ -68,23 +79,70 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>) -> Outcome {
     Ok(plan)
 }
 
+/// One device on the node.
+struct Subject<'a> {
+    device: &'a Device,
+    attachment: Option<&'a Attachment>,
+    is_listed: bool,
+    /// A cached pod on the node needs it.
+    is_wanted: bool,
+}
+
+enum Verdict {
+    Leave,
+    List,
+    /// Its attachment is gone, or is going.
+    Unlist,
+    Detach,
+}
+
+impl Subject<'_> {
+    /// A failure concerns this device alone, which stays as it is.
+    fn decide(
+        &self,
+        node: &str,
+        release: &mut Release<'_, '_>,
+        plan: &mut Plan,
+        world: &World<'_>,
+    ) -> Result<Verdict, Halt> {
+        let Self { device, attachment, is_listed, is_wanted } = *self;
+        if let Some(Err(unreadable)) =
+            device.attachment_name(node).map(|name| world.try_get::<Attachment>(&name))
+        {
+            return Err(Halt::Failed(may_need_it::<Attachment>(unreadable)));
+        }
+        if is_wanted {
+            plan.write(attachment.and_then(Release::call_off));
+        } else if attachment.is_none_or(|it| !it.meta.is_deleting())
+            && release.is_due(device, attachment, plan)?
+        {
+            return Ok(Verdict::Detach);
+        }
+        Ok(match attachment.filter(|attachment| attachment.is_usable()) {
+            Some(usable) if !is_listed && is_wanted && is_safe_from_late_deletion(usable, world, plan) => {
+                Verdict::List
+            }
+            None if is_listed && !is_attached(device, node, world)? => Verdict::Unlist,
+            _ => Verdict::Leave,
+        })
+    }
+}
+
 pub fn set_attached(node: &Node, volumes: Vec<AttachedVolume>) -> Write {
     Write::patch(node, json!({"status": {"volumesAttached": volumes}})).subresource("status")
 }
 
 /// What is listed on the node or has a VolumeAttachment to it. Attachments under other names are not ours.
-fn devices_on<'a>(
+fn devices_on<'a, 'n>(
     node: &str,
     listed: &[AttachedVolume],
-    needs: &[Need<'_>],
+    needed: impl Iterator<Item = &'n Device>,
     world: &World<'a>,
 ) -> BTreeMap<Device, Option<&'a Attachment>> {
-    let attachment_of = |device: &Device| world.get::<Attachment>(&device.attachment_name(node)?);
+    let attachment_of = |device: &Device| world.readable::<Attachment>(&device.attachment_name(node)?);
     let attachments = world.indexed::<Attachment>(Attachment::on_node(node));
     let asked = attachments.into_iter().filter_map(|attachment| Device::of_attachment(attachment, world));
-    let asked = asked
-        .chain(needs.iter().map(|need| need.device.clone()))
-        .filter(|device| attachment_of(device).is_some());
+    let asked = asked.chain(needed.cloned()).filter(|device| attachment_of(device).is_some());
     let listed = listed.iter().map(|it| Device(it.name.clone())).filter(Device::is_known);
     listed
         .chain(asked)
@@ -102,7 +160,12 @@ fn is_attached(device: &Device, node: &str, world: &World<'_>) -> Result<bool, H
 
 /// An attachment that was taken off the node's list may have a deletion on its way, and must not go back on it.
 fn is_safe_from_late_deletion(attachment: &Attachment, world: &World<'_>, plan: &mut Plan) -> bool {
-    let doubt = world.any_late_write_until().filter(|until| attachment.meta.created <= *until - LATE_WRITES);
+    // A create in doubt has no UID, and can do no harm by landing.
+    let is_doubted = world.doubted(Attachment::KIND).iter().any(|target| target.uid == attachment.meta.uid);
+    let doubt = match is_doubted {
+        true => world.late_writes_to(Attachment::KIND, "", &attachment.meta.name),
+        false => world.late_writes_until().filter(|until| attachment.meta.created <= *until - LATE_WRITES),
+    };
     plan.wake_at(doubt);
     doubt.is_none()
 }

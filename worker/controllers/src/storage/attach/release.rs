@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_runtime::{Halt, Name, Plan, Query, View, World, Write};
+use bulkhead_runtime::{Halt, Name, Plan, World, Write};
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::Device;
+use super::residents::Residents;
 use crate::storage::annotate;
-use crate::storage::views::{AnyClaim, Attachment, Volume, VolumeUser};
+use crate::storage::views::Attachment;
 use crate::views::Node;
 
 /// How long an unready node is given to unmount a volume.
@@ -34,6 +34,8 @@ pub struct Release<'a, 'w> {
     may_force: bool,
     world: &'a World<'w>,
     earlier: Arc<Memory>,
+    /// Read when the first device is due.
+    residents: Option<Result<Residents, Halt>>,
     unwanted_since: BTreeMap<Device, Timestamp>,
 }
 
@@ -45,6 +47,7 @@ impl<'a, 'w> Release<'a, 'w> {
             may_force,
             world,
             earlier: world.memory().unwrap_or_default(),
+            residents: None,
             unwanted_since: BTreeMap::new(),
         }
     }
@@ -117,58 +120,11 @@ impl<'a, 'w> Release<'a, 'w> {
         due <= self.world.now()
     }
 
-    /// Rests on nothing that the cache lacks. A pod whose claim or volume was deleted by force still counts.
-    fn is_needed_live(&self, device: &Device, attachment: Option<&Attachment>) -> Result<bool, Halt> {
-        #[derive(Deserialize)]
-        struct Pods {
-            items: Vec<VolumeUser>,
-        }
+    fn is_needed_live(&mut self, device: &Device, attachment: Option<&Attachment>) -> Result<bool, Halt> {
         if !device.needs_attaching(self.world) {
             return Ok(false);
         }
-        let on_node = format!("spec.nodeName={}", self.name);
-        let Pods { items } = self
-            .world
-            .ask(Query::get(VolumeUser::KIND.collection_path("")).parameter("fieldSelector", &on_node))??;
-        let running = || items.iter().filter(|pod| !pod.is_done());
-        if running()
-            .flat_map(|pod| &pod.spec.volumes)
-            .any(|it| Device::of_inline(&it.source).as_ref() == Some(device))
-        {
-            return Ok(true);
-        }
-        let volumes = self.world.indexed::<Volume>(device.index_key());
-        let holders: Vec<_> =
-            volumes.iter().flat_map(|volume| &volume.spec.claim_ref).map(|claim| claim.key()).collect();
-        let attached = attachment.map(|it| &it.spec.source.persistent_volume_name);
-        for key in running().flat_map(VolumeUser::claims) {
-            // A claim's volume never changes once it is set, so only an unbound or unknown claim is worth a read.
-            let volume = match self.world.get::<AnyClaim>(&key).filter(|claim| claim.is_bound()) {
-                Some(claim) => Some(claim.spec.volume_name.clone()),
-                None => {
-                    let (namespace, name) = key.split_once('/').unwrap_or_default();
-                    self.world
-                        .live_in::<AnyClaim>(namespace, name)?
-                        .map(|claim| claim.spec.volume_name.clone())
-                }
-            };
-            let uses_it = match volume {
-                None => holders.contains(&key),
-                Some(name) if name.is_empty() => false,
-                Some(name) if Some(&name) == attached => true,
-                Some(name) => self.device_of(&name)?.as_ref() == Some(device),
-            };
-            if uses_it {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn device_of(&self, volume: &str) -> Result<Option<Device>, Halt> {
-        match self.world.get::<Volume>(volume) {
-            Some(volume) => Ok(Device::of_volume(volume)),
-            None => Ok(self.world.live::<Volume>(volume)?.as_ref().and_then(Device::of_volume)),
-        }
+        let residents = self.residents.get_or_insert_with(|| Residents::read(self.name, self.world));
+        residents.as_ref().map_err(Halt::clone)?.need(device, attachment, self.world)
     }
 }

@@ -46,7 +46,7 @@ fn refusal(claim: &AnyClaim, volume: &Volume) -> Option<Event> {
     let name = &volume.meta.name;
     if volume.spec.claim_ref.is_some() {
         let message = format!("volume {name:?} already bound to a different claim.");
-        return (!volume.is_meant_for(&claim.meta)).then(|| Event::warning(claim, "FailedBinding", message));
+        return volume.is_anothers(&claim.meta).then(|| Event::warning(claim, "FailedBinding", message));
     }
     let message =
         format!("Cannot bind to requested volume {name:?}: {}", matching::objection(volume, claim)?);
@@ -63,7 +63,7 @@ fn keep_bound(claim: &AnyClaim, world: &World<'_>) -> Outcome {
     if claim.status.phase == "Lost" {
         return Ok(Plan::new());
     }
-    let (reason, message) = match world.live::<Volume>(name)? {
+    let (reason, message) = match Volume::live(name, world)? {
         Some(volume) if is_open(&volume) => return bind(claim, &volume, world),
         Some(_) => {
             ("ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly")

@@ -36,7 +36,7 @@ pub fn controller(flags: &StorageFlags) -> Controller {
         .watches::<StorageClass>(wake_for_class)
         .may(&["patch"], AnyClaim::KIND)
         .may_on(&["patch"], AnyClaim::KIND, "status")
-        .may(&["patch", "delete"], Volume::KIND)
+        .may(&["patch"], Volume::KIND)
         .may_on(&["patch"], Volume::KIND, "status")
         .may(&["create", "delete"], VolumeUser::KIND)
 }

@@ -40,6 +40,10 @@ fn assign_default_class(claim: &AnyClaim, world: &World<'_>) -> Option<Write> {
     if claim.spec.storage_class_name.is_some() || claim.meta.annotations.has(CLASS_ANNOTATION) {
         return None;
     }
+    // A claim's class is set for good, so none is while the true default may be a class that cannot be read.
+    if !world.unreadable::<StorageClass>().is_empty() {
+        return None;
+    }
     let defaults = world.all::<StorageClass>().into_iter().filter(|class| class.is_default());
     let newest = defaults.min_by_key(|class| (Reverse(class.meta.created), &class.meta.name))?;
     Some(Write::patch(claim, json!({"spec": {"storageClassName": newest.meta.name}})))

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::unbind;
 use super::volumes::fail;
-use crate::storage::StorageFlags;
 use crate::storage::views::{AnyClaim, ClaimRef, RECYCLES, Volume, VolumeUser};
+use crate::storage::{StorageFlags, kept, may_need_it};
 use crate::views::pod::Phase;
 
 const FAILED: &str = "VolumeFailedRecycle";
@@ -39,7 +39,9 @@ pub fn recycle(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: 
         return Ok(remove(pod).into());
     }
     let mut plan = Plan::new();
-    match (pod.status.phase, world.any_late_write_until()) {
+    match (pod.status.phase, world.late_writes_to(VolumeUser::KIND, &pod.meta.namespace, &pod.meta.name)) {
+        // One that was told to stop may exit cleanly with its work half done. Another follows it.
+        (Phase::Succeeded, _) if pod.meta.is_deleting() => {}
         // A recycler that is still on its way to the apiserver would scrub the next claim's data.
         (Phase::Succeeded, Some(until)) => plan.wake_at(until),
         (Phase::Succeeded, None) => {
@@ -51,6 +53,7 @@ pub fn recycle(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: 
             let cause = Some(pod.status.message.as_str()).filter(|message| !message.is_empty());
             let cause = cause.unwrap_or("pod failed, pod.Status.Message unknown");
             plan.write(fail(volume, FAILED, &format!("Recycle failed: failed to recycle volume: {cause}")));
+            plan.regardless();
             match pod.meta.created.checked_add(flags.pvclaimbinder_sync_period).ok() {
                 Some(retry) if retry <= world.now() => plan.write(remove(pod)),
                 retry => plan.wake_at(retry),
@@ -62,6 +65,11 @@ pub fn recycle(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: 
 }
 
 fn start(volume: &Volume, holder: &ClaimRef, manifest: Value, world: &World<'_>) -> Outcome {
+    if let Some(pod) =
+        world.unreadable::<VolumeUser>().into_iter().find(|pod| pod.namespace == holder.namespace)
+    {
+        return Ok(kept(volume, &may_need_it::<VolumeUser>(pod)).into());
+    }
     // If the name has gone to a new claim, the pods are that one's.
     let mut users = world.indexed::<VolumeUser>(VolumeUser::with_claim(&holder.key()));
     users.retain(|pod| !pod.is_done() && world.get::<AnyClaim>(&holder.key()).is_none());
@@ -75,7 +83,7 @@ fn start(volume: &Volume, holder: &ClaimRef, manifest: Value, world: &World<'_>)
         return Ok(Plan::new());
     }
     world.insist_on_fresh_lists();
-    let create = Write::create(VolumeUser::KIND, VolumeUser::RECYCLER_NAMESPACE, manifest);
+    let create = Write::create(VolumeUser::KIND, VolumeUser::RECYCLER_NAMESPACE, manifest).destructive();
     Ok(create.complain(Event::warning(volume, FAILED, "Recycle failed: ")).into())
 }
 
@@ -103,7 +111,8 @@ fn manifest(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags) -> Option<
     source["name"] = pod["spec"]["volumes"][0]["name"].take();
     pod["spec"]["volumes"][0] = source;
     let gibibytes = volume.size().millis() / GIBIBYTE_IN_MILLIS;
-    pod["spec"]["activeDeadlineSeconds"] = (gibibytes * i64::from(per_gibibyte)).max(least.into()).into();
+    let seconds = (gibibytes * i64::from(per_gibibyte)).max(least.into());
+    pod["spec"]["activeDeadlineSeconds"] = seconds.min(i32::MAX.into()).into();
     Some(pod)
 }
 

@@ -1,3 +1,4 @@
+use bulkhead_runtime::ApiError;
 use bulkhead_runtime::testing::{Fixture, NOW, ago};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -134,9 +135,12 @@ fn a_volume_whose_claim_took_another_is_freed_or_if_provisioned_released() {
 fn deletion_is_the_drivers_or_fails_for_types_without_one() {
     let plan = |source| with([released("Delete", source)], None).reconcile("disk");
     plan(json!({"csi": {"driver": "csi.example.com"}})).assert_does_nothing();
-    assert_eq!(plan(json!({"hostPath": {"path": "/tmp/a"}})).actions(), ["delete persistentvolumes disk"]);
-    for source in [json!({"hostPath": {"path": "/srv"}}), json!({"nfs": {}})] {
-        assert_eq!(plan(source).body(SET_PHASE)["status"]["phase"], "Failed");
+    for source in
+        [json!({"hostPath": {"path": "/tmp/a"}}), json!({"hostPath": {"path": "/srv"}}), json!({"nfs": {}})]
+    {
+        let planned = plan(source);
+        assert_eq!(planned.actions(), [SET_PHASE]);
+        assert_eq!(planned.body(SET_PHASE)["status"]["phase"], "Failed");
     }
 }
 
@@ -168,4 +172,107 @@ fn only_a_scrub_of_this_claims_data_frees_a_recycled_volume() {
         fixture.reconcile("disk").actions(),
         ["patch persistentvolumes disk", SET_PHASE, "delete pods recycler-for-disk"]
     );
+}
+
+fn share() -> Value {
+    released("Recycle", json!({"nfs": {"server": "s", "path": "/"}}))
+}
+
+fn recycler(phase: &str) -> Value {
+    let metadata =
+        json!({"name": "recycler-for-disk", "namespace": "default", "annotations": {RECYCLES: "data-uid"}});
+    json!({"metadata": metadata, "status": {"phase": phase}})
+}
+
+#[test]
+fn only_an_unreadable_pod_of_the_claims_namespace_holds_up_a_scrub() {
+    let mut fixture = with([share()], None);
+    let planned = fixture.add::<VolumeUser>(unreadable("odd").with(in_namespace("other"))).reconcile("disk");
+    assert_eq!(planned.actions(), ["create pods recycler-for-disk"]);
+    let planned = fixture.add::<VolumeUser>(unreadable("odd")).reconcile("disk");
+    let warning = "Warning KeptInDoubt Left as it is: Pod shop/odd cannot be decoded, and may need it";
+    assert_eq!((planned.writes, planned.events), (vec![], vec![warning.to_owned()]));
+}
+
+#[test]
+fn a_scrubbed_volume_waits_only_for_late_writes_to_its_own_recycler() {
+    let mut fixture = with([share()], None);
+    fixture.add::<VolumeUser>(recycler("Succeeded")).doubt(AnyClaim::KIND, "other", "data", ago(-30));
+    assert_eq!(fixture.reconcile("disk").actions()[0], "patch persistentvolumes disk");
+    fixture
+        .doubt(VolumeUser::KIND, "default", "recycler-for-disk", ago(-30))
+        .reconcile("disk")
+        .assert_does_nothing();
+}
+
+#[test]
+fn a_recycler_that_was_told_to_stop_proves_nothing() {
+    let stopped = recycler("Succeeded").with(json!({"metadata": {"deletionTimestamp": NOW}}));
+    with([share()], None).add::<VolumeUser>(stopped).reconcile("disk").assert_does_nothing();
+}
+
+#[test]
+fn a_spent_recycler_is_removed_even_if_the_volumes_phase_is_refused() {
+    for volume in [share(), volume("disk").with(json!({"status": {"phase": "Released"}}))] {
+        let planned = with([volume], None).add::<VolumeUser>(recycler("Failed")).reconcile("disk");
+        assert_eq!(planned.actions_despite(SET_PHASE), ["delete pods recycler-for-disk"]);
+    }
+}
+
+#[test]
+fn a_volume_is_not_released_for_a_claim_that_cannot_be_read_or_looked_up() {
+    let mut fixture = with([bound_volume("disk", "data")], unreadable("data"));
+    assert!(fixture.try_reconcile("disk").is_err());
+    for pointer in [json!({"name": ""}), json!({"name": "shop/data"}), json!({"namespace": ""})] {
+        let volume = spec(bound_volume("disk", "data"), json!({"claimRef": pointer}));
+        let planned = with([volume], bound_claim("data", "disk")).reconcile("disk");
+        assert!(
+            planned.writes.is_empty() && planned.events[0].starts_with("Warning KeptInDoubt"),
+            "{pointer}"
+        );
+    }
+}
+
+#[test]
+fn a_bound_claim_that_names_no_possible_volume_is_lost() {
+    let mut fixture = with([], bound_claim("data", "a/b"));
+    fixture.answer("/api/v1/persistentvolumes/a%2Fb", Err(ApiError::new(400, "BadRequest", "no such name")));
+    assert!(fixture.reconcile(CLAIM).events[0].starts_with("Warning ClaimLost"));
+}
+
+#[test]
+fn unreadable_objects_keep_no_other_claim_from_its_volume() {
+    let mut fixture = with([volume("disk"), unreadable("odd")], claim("data"));
+    fixture
+        .add::<AnyClaim>(unreadable("odd"))
+        .add::<VolumeUser>(unreadable("odd"))
+        .add::<StorageClass>(unreadable("odd"));
+    assert_eq!(fixture.reconcile(CLAIM).writes.len(), 4);
+    assert!(
+        fixture.remove(Volume::KIND, "disk").reconcile(CLAIM).events[0].starts_with("Normal FailedBinding")
+    );
+}
+
+#[test]
+fn the_in_tree_finalizer_stays_unless_nothing_is_left_for_it_to_guard() {
+    for (provisioner, policy, is_dropped) in [
+        (Some("kubernetes.io/aws-ebs"), "Delete", true),
+        (Some("kubernetes.io/host-path"), "Retain", true),
+        (Some("kubernetes.io/host-path"), "Delete", false),
+        (Some("csi.example.com"), "Retain", false),
+        (None, "Delete", false),
+    ] {
+        let annotations =
+            json!({PROVISIONED_BY: provisioner, MIGRATED_TO: provisioner.and_then(migration::driver_for)});
+        let volume = spec(volume("disk"), json!({"persistentVolumeReclaimPolicy": policy}))
+            .with(json!({"metadata": {"annotations": {}, "finalizers": ["kubernetes.io/pv-controller"]}}))
+            .with(json!({"metadata": {"annotations": annotations}}));
+        let bodies: Vec<_> =
+            with([volume], None).reconcile("disk").writes.into_iter().map(|it| it.body).collect();
+        assert_eq!(
+            bodies,
+            Vec::from_iter(is_dropped.then(|| json!({"metadata": {"finalizers": []}}))),
+            "{provisioner:?}"
+        );
+    }
 }

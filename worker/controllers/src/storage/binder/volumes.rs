@@ -4,20 +4,21 @@ use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
 
 use super::{mark_migration, recycling, set_phase, unbind};
 use crate::common::finalizers;
-use crate::storage::StorageFlags;
 use crate::storage::views::{AnyClaim, ClaimRef, MIGRATED_TO, PROVISIONED_BY, Phase, Policy, Volume};
+use crate::storage::{StorageFlags, kept, migration};
 
-/// Held a volume until an in-tree plugin had deleted its storage. No such plugin is left.
+/// Holds a volume until an in-tree plugin has deleted its storage.
 const IN_TREE_FINALIZER: &str = "kubernetes.io/pv-controller";
 
 pub fn reconcile(volume: &Volume, flags: &StorageFlags, world: &World<'_>) -> Outcome {
     let tidying = mark_migration(volume, |meta| meta.annotations.get(PROVISIONED_BY))
-        .or_else(|| finalizers::remove(Volume::KIND, &volume.meta, IN_TREE_FINALIZER));
+        .or_else(|| drop_in_tree_finalizer(volume));
     if let Some(write) = tidying {
         return Ok(write.into());
     }
-    let Some(holder) = volume.spec.claim_ref.as_ref().filter(|holder| !holder.is_reservation()) else {
+    let Some(holder) = volume.holder() else {
         let mut plan = Plan::from(set_phase(volume, Phase::Available, None));
+        plan.regardless();
         plan.write(recycling::clean_up(&volume.meta.name, world));
         return Ok(plan);
     };
@@ -36,6 +37,9 @@ pub fn reconcile(volume: &Volume, flags: &StorageFlags, world: &World<'_>) -> Ou
     {
         return Ok(Plan::new());
     }
+    if !holder.can_be_looked_up() {
+        return Ok(kept(volume, "its claimRef has no valid namespace and name").into());
+    }
     let is_surplus = volume.meta.annotations.has(PROVISIONED_BY) && volume.spec.policy == Policy::Delete;
     match world.live_in::<AnyClaim>(&holder.namespace, &holder.name)?.filter(is_holder) {
         Some(claim) if may_use_it(&claim) => Ok(Plan::new()),
@@ -44,6 +48,14 @@ pub fn reconcile(volume: &Volume, flags: &StorageFlags, world: &World<'_>) -> Ou
         _ if !is_released => Ok(set_phase(volume, Phase::Released, None).into()),
         _ => reclaim(volume, holder, flags, world),
     }
+}
+
+/// Only where a CSI driver now deletes the storage, or nobody is to.
+fn drop_in_tree_finalizer(volume: &Volume) -> Option<Write> {
+    let provisioner = volume.meta.annotations.get(PROVISIONED_BY)?;
+    let is_migrated = migration::driver_for(provisioner).is_some();
+    let is_to_stay = provisioner.starts_with("kubernetes.io/") && volume.spec.policy != Policy::Delete;
+    finalizers::remove(Volume::KIND, &volume.meta, IN_TREE_FINALIZER).filter(|_| is_migrated || is_to_stay)
 }
 
 fn warn_of_mismatch(volume: &Volume, claim: &AnyClaim) -> Plan {
@@ -82,11 +94,10 @@ fn reclaim(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: &Wor
         return recycling::recycle(volume, holder, flags, world);
     }
     let failure = match volume.spec.source.host_path.as_ref().and_then(|source| source["path"].as_str()) {
-        // Stock also empties that directory on its own machine, which is seldom the node that has the data.
-        Some(path) if path.split_once("/tmp/").is_some_and(|(_, rest)| !rest.is_empty()) => {
-            return Ok((!volume.meta.is_deleting()).then(|| Write::delete_if_unchanged(volume)).into());
-        }
-        Some(path) => format!("host_path deleter only supports /tmp/.+ but received provided {path}"),
+        // The object is the only record of files that the next volume with this path would be given.
+        Some(path) => format!(
+            "the files in {path} cannot be deleted from here: remove them on the node, and then delete the volume"
+        ),
         None => format!(
             "error getting deleter volume plugin for volume {:?}: no deletable volume plugin matched",
             volume.meta.name

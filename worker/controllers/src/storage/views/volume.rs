@@ -1,6 +1,6 @@
 //! PersistentVolumes.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View, Write, qualified};
+use bulkhead_runtime::{Halt, IndexKey, Kind, Meta, Name, Uid, View, World, Write, qualified};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -8,6 +8,7 @@ use super::{BOUND_BY_CONTROLLER, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONED_B
 use crate::common::quantity::Quantity;
 use crate::common::resources::ResourceList;
 use crate::storage::attach::Device;
+use crate::storage::is_object_name;
 use crate::views::claim::{CLASS_ANNOTATION, Claim};
 
 const KEPT_ANNOTATIONS: [&str; 5] =
@@ -149,6 +150,21 @@ impl Volume {
         self.spec.capacity.get("storage").unwrap_or_default()
     }
 
+    /// A claim's `volumeName` and annotations are its owner's to write, so only this side shows whose it is.
+    pub fn is_anothers(&self, claim: &Meta) -> bool {
+        self.spec.claim_ref.is_some() && !self.is_meant_for(claim)
+    }
+
+    /// The claim that it is, or was, bound to.
+    pub fn holder(&self) -> Option<&ClaimRef> {
+        self.spec.claim_ref.as_ref().filter(|holder| !holder.is_reservation())
+    }
+
+    /// The volume as it is now, by a name that a claim gives.
+    pub fn live(name: &str, world: &World<'_>) -> Result<Option<Self>, Halt> {
+        if is_object_name(name) { world.live(name) } else { Ok(None) }
+    }
+
     /// Whether it is bound to this claim, or reserved for its name.
     pub fn is_meant_for(&self, claim: &Meta) -> bool {
         self.spec.claim_ref.as_ref().is_some_and(|it| {
@@ -161,6 +177,10 @@ impl Volume {
 impl ClaimRef {
     pub fn key(&self) -> Name {
         qualified(&self.namespace, &self.name)
+    }
+
+    pub fn can_be_looked_up(&self) -> bool {
+        is_object_name(&self.namespace) && is_object_name(&self.name)
     }
 
     pub fn is_reservation(&self) -> bool {
