@@ -1,6 +1,9 @@
 //! Gives a pod its claims.
 
-use bulkhead_runtime::{Event, Halt, Kind, Meta, Outcome, OwnerRef, Plan, View, World, Write};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bulkhead_runtime::{Event, Halt, Kind, Meta, Name, NewName, Outcome, OwnerRef, Plan, View, World, Write};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -36,7 +39,7 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         return Ok(plan);
     };
     let owned = world.owned_by::<ResourceClaim>(&pod.meta.uid);
-    let mut news = Vec::new();
+    let (mut news, mut missing) = (Vec::new(), Vec::new());
     for entry in &pod.spec.resource_claims {
         let Some(template) = &entry.resource_claim_template_name else { continue };
         let recorded = pod.status.resource_claim_statuses.iter().find(|status| status.name == entry.name);
@@ -46,9 +49,11 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         }
         match owned.iter().find(|claim| claim.meta.annotations.get(ENTRY) == Some(&entry.name)) {
             Some(claim) => news.push(json!({"name": entry.name, "resourceClaimName": claim.meta.name})),
-            None => make(pod, &entry.name, template, &mut plan, world)?,
+            None => missing.push((&entry.name, template)),
         }
     }
+    make(pod, &missing, &mut plan, world)?;
+    plan.regardless();
     if !news.is_empty() {
         plan.write(
             Write::strategic_patch(pod, json!({"status": {"resourceClaimStatuses": news}}))
@@ -56,32 +61,46 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         );
     }
     if pod.node().is_some() {
-        let claims = pod.resource_claims().filter_map(|name| world.get::<ResourceClaim>(name));
-        claims.for_each(|claim| plan.write(reserve(claim, pod)));
+        let claims = pod.resource_claims().filter_map(|name| world.readable::<ResourceClaim>(name));
+        for claim in claims {
+            plan.regardless();
+            plan.write(reserve(claim, pod));
+        }
     }
     Ok(plan)
 }
 
-fn make(pod: &Pod, entry: &str, template: &str, plan: &mut Plan, world: &World<'_>) -> Result<(), Halt> {
-    let failure = |cause: String| {
-        Event::warning(pod, "FailedResourceClaimCreation", format!("PodResourceClaim {entry}: {cause}"))
-    };
-    let Some(ClaimTemplate { spec, .. }) = world.live(template)? else {
-        let cause = format!(
-            "resource claim template {template:?}: resourceclaimtemplate.resource.k8s.io {template:?} not found"
-        );
-        plan.event(failure(cause.clone()).once());
-        plan.fail_afterwards(cause);
-        return Ok(());
-    };
-    let mut claim: Draft = spec.read();
-    claim.metadata.generate_name = prefix(&pod.meta.name, entry);
-    claim.metadata.annotations.insert(ENTRY, entry);
-    claim.metadata.owner_references = vec![OwnerRef::controller(pod)];
-    plan.write(
-        Write::create(ResourceClaim::KIND, world.namespace(), claim)
-            .complain(failure("create ResourceClaim: ".to_owned())),
-    );
+/// `missing` holds each entry with the name of its template. Many entries may share one large template.
+fn make(pod: &Pod, missing: &[(&Name, &Name)], plan: &mut Plan, world: &World<'_>) -> Result<(), Halt> {
+    let names: BTreeSet<&Name> = missing.iter().map(|(_, template)| *template).collect();
+    // All are asked for before the first one halts the pass.
+    let read = |name: &Name| Ok(world.live::<ClaimTemplate>(name)?.map(Arc::new));
+    let templates: BTreeMap<_, Result<_, Halt>> = names.into_iter().map(|name| (name, read(name))).collect();
+    for &(entry, name) in missing {
+        let failure = |cause: &str| {
+            Event::warning(pod, "FailedResourceClaimCreation", format!("PodResourceClaim {entry}: {cause}"))
+        };
+        let Some(template) = templates[name].clone()? else {
+            let cause = format!(
+                "resource claim template {name:?}: resourceclaimtemplate.resource.k8s.io {name:?} not found"
+            );
+            plan.event(failure(&cause).once());
+            plan.fail_afterwards(cause);
+            continue;
+        };
+        let (prefix, entry, owner) =
+            (prefix(&pod.meta.name, entry), entry.clone(), OwnerRef::controller(pod));
+        let name = NewName::Prefixed(prefix.as_str().into());
+        let build = move || {
+            let mut claim: Draft = template.spec.read();
+            claim.metadata.generate_name = prefix.clone();
+            claim.metadata.annotations.insert(ENTRY, entry.as_str());
+            claim.metadata.owner_references = vec![owner.clone()];
+            json!(claim)
+        };
+        let create = Write::create_lazily(ResourceClaim::KIND, world.namespace(), name, build);
+        plan.write(create.complain(failure("create ResourceClaim: ")));
+    }
     Ok(())
 }
 
@@ -91,8 +110,9 @@ fn prefix(pod: &str, entry: &str) -> String {
     if whole.len() <= LONGEST_PREFIX {
         return whole;
     }
-    let [pod, entry] =
-        [pod, entry].map(|name| name[..name.len() * LONGEST_PREFIX / whole.len()].trim_end_matches('.'));
+    // A name must not start with the hyphen, so even the shortest part keeps a letter.
+    let share = |name: &str| (name.len() * LONGEST_PREFIX / whole.len()).max(1);
+    let [pod, entry] = [pod, entry].map(|name| name.get(..share(name)).unwrap_or(name).trim_end_matches('.'));
     format!("{pod}-{entry}")
 }
 

@@ -1,6 +1,6 @@
 //! Takes a claim back from the pods that are done with it, and frees its devices after the last.
 
-use bulkhead_runtime::{Halt, Outcome, Plan, Uid, View, World, Write};
+use bulkhead_runtime::{Event, Halt, Outcome, Plan, Uid, View, World, Write};
 use serde_json::{Value, json};
 
 use super::is_done;
@@ -14,12 +14,20 @@ pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let mut plan = Plan::new();
     let Some(claim) = world.get::<ResourceClaim>(name) else { return Ok(plan) };
+    let pods = claim.status.reserved_for.iter().filter(|it| it.api_group.is_empty() && it.resource == "pods");
+    // All live reads are asked for before the first one halts the pass.
+    let verdicts: Vec<_> = pods.map(|pod| (pod, has_left(&pod.name, &pod.uid, world))).collect();
     let mut leavers = Vec::new();
-    for consumer in
-        claim.status.reserved_for.iter().filter(|it| it.api_group.is_empty() && it.resource == "pods")
-    {
-        if has_left(&consumer.name, &consumer.uid, world)? {
-            leavers.push(json!({"uid": consumer.uid, "$patch": "delete"}));
+    for (pod, verdict) in verdicts {
+        match verdict {
+            Ok(true) => leavers.push(json!({"uid": pod.uid, "$patch": "delete"})),
+            Ok(false) => {}
+            Err(Halt::Asked) => return Err(Halt::Asked),
+            Err(Halt::Failed(cause)) => {
+                let message = format!("Still reserved for pod {}: {cause}", pod.name);
+                plan.event(Event::warning(claim, "KeptInDoubt", &message).once());
+                plan.fail_afterwards(message);
+            }
         }
     }
     let is_free = leavers.len() == claim.status.reserved_for.len();
@@ -37,18 +45,17 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     plan.write(finalizers::remove(ResourceClaim::KIND, &claim.meta, FINALIZER).filter(|_| deallocates));
 
     // The claims of a pod that is gone are the garbage collector's.
-    let owner = claim
-        .meta
-        .controller()
-        .and_then(|owner| world.get::<Pod>(&owner.name).filter(|pod| pod.meta.uid == owner.uid));
-    plan.write(
-        (is_free && !claim.meta.is_deleting() && owner.is_some_and(is_done)).then(|| Write::delete(claim)),
-    );
+    let owner = claim.meta.controller().filter(|owner| owner.is::<Pod>());
+    let owner =
+        owner.and_then(|owner| world.readable::<Pod>(&owner.name).filter(|pod| pod.meta.uid == owner.uid));
+    // The version makes sure that no other pod has reserved it meanwhile.
+    let is_spent = is_free && !claim.meta.is_deleting() && owner.is_some_and(is_done);
+    plan.write(is_spent.then(|| Write::delete_if_unchanged(claim)));
     Ok(plan)
 }
 
 fn has_left(name: &str, uid: &Uid, world: &World<'_>) -> Result<bool, Halt> {
-    match world.get::<Pod>(name).filter(|pod| pod.meta.uid == *uid) {
+    match world.readable::<Pod>(name).filter(|pod| pod.meta.uid == *uid) {
         Some(pod) => Ok(is_done(pod)),
         None => Ok(world.live::<Pod>(name)?.is_none_or(|pod| pod.meta.uid != *uid || is_done(&pod))),
     }

@@ -64,3 +64,63 @@ fn devices_are_freed_only_once_the_pod_is_known_to_be_done() {
         json!({"status": {"allocation": null, "reservedFor": [{"uid": "web-uid", "$patch": "delete"}]}})
     );
 }
+
+#[test]
+fn an_unreadable_pod_keeps_its_devices_and_no_other_pods() {
+    let consumers =
+        ["web", "gone"].map(|name| json!({"resource": "pods", "name": name, "uid": format!("{name}-uid")}));
+    let allocated = json!({"metadata": {"finalizers": [FINALIZER]}, "status": {"allocation": {}, "reservedFor": consumers}});
+    let mut fixture = Fixture::new(controllers().remove(1));
+    fixture
+        .add::<ResourceClaim>(claim().with(allocated))
+        .add::<Pod>(pod().with(json!({"spec": "unreadable"})));
+    let planned = fixture.reconcile("web-gpu-x");
+    assert_eq!(planned.actions(), ["patch resourceclaims/status web-gpu-x"]);
+    assert_eq!(
+        planned.writes[0].body,
+        json!({"status": {"reservedFor": [{"uid": "gone-uid", "$patch": "delete"}]}})
+    );
+    assert!(planned.events[0].starts_with("Warning KeptInDoubt Still reserved for pod web"));
+}
+
+#[test]
+fn a_claim_is_deleted_only_for_an_owner_that_is_a_pod() {
+    let mut fixture = Fixture::new(controllers().remove(1));
+    fixture.add::<Pod>(pod().with(json!({"status": {"phase": "Succeeded"}})));
+    let foreign = controller_ref::<Pod>("web").with(json!({"apiVersion": "example.com/v1"}));
+    fixture.add::<ResourceClaim>(claim().with(json!({"metadata": {"ownerReferences": [foreign]}})));
+    fixture.reconcile("web-gpu-x").assert_does_nothing();
+}
+
+#[test]
+fn any_number_of_consumers_and_templates_can_be_read() {
+    let names = || (0..40).map(|serial| format!("n{serial}"));
+    let consumers: Vec<_> =
+        names().map(|name| json!({"resource": "pods", "name": name, "uid": name})).collect();
+    let mut fixture = Fixture::new(controllers().remove(1));
+    let planned = fixture
+        .add::<ResourceClaim>(claim().with(json!({"status": {"reservedFor": consumers}})))
+        .reconcile("web-gpu-x");
+    assert_eq!(planned.writes[0].body["status"]["reservedFor"].as_array().unwrap().len(), 40);
+
+    let entries: Vec<_> =
+        names().map(|name| json!({"name": name, "resourceClaimTemplateName": name})).collect();
+    let mut fixture = Fixture::new(controllers().remove(0));
+    names().for_each(|name| {
+        _ = fixture.add::<ClaimTemplate>(json!({"metadata": {"name": name}, "spec": {"spec": {}}}))
+    });
+    let planned =
+        fixture.add::<Pod>(pod().with(json!({"spec": {"resourceClaims": entries}}))).reconcile("web");
+    assert_eq!(planned.writes.len(), 40);
+}
+
+#[test]
+fn a_short_pod_name_survives_beside_a_long_entry() {
+    let entries = json!([{"name": "e".repeat(63), "resourceClaimTemplateName": "one"}]);
+    let mut fixture = Fixture::new(controllers().remove(0));
+    fixture.add::<ClaimTemplate>(json!({"metadata": {"name": "one"}, "spec": {"spec": {}}}));
+    let planned = fixture
+        .add::<Pod>(ready_pod("a", "web").with(json!({"spec": {"resourceClaims": entries}})))
+        .reconcile("a");
+    assert!(planned.actions()[0].starts_with("create resourceclaims a-eee"));
+}
