@@ -41,7 +41,8 @@ pub(super) struct Status {
     conditions: Box<[Condition]>,
 }
 
-#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Address {
     #[serde(rename = "type")]
     pub kind: Name,

@@ -13,6 +13,7 @@ use super::node::{CloudNode, NETWORK_UNAVAILABLE, ROUTE_CREATED, network_conditi
 use super::provider::{Provider, ProviderError, Reply, ask};
 use super::retry::NextCall;
 use crate::common::conditions::Truth;
+use crate::common::ip::parse_range;
 
 const DUTY: &str = "routes";
 
@@ -34,13 +35,9 @@ fn wake(change: &Change<'_, CloudNode>, _: &World<'_>, keys: &mut Keys) {
     }
 }
 
-/// Ranges are compared as values, since IPv6 has many spellings.
-fn range(text: &str) -> Option<IpNet> {
-    text.parse().ok().map(|range: IpNet| range.trunc())
-}
-
+/// Ranges are compared as values, since they have many spellings.
 fn ranges_of(node: &CloudNode) -> impl Iterator<Item = IpNet> {
-    node.spec.pod_cidrs.iter().filter_map(|text| range(text))
+    node.spec.pod_cidrs.iter().filter_map(|text| parse_range(text))
 }
 
 struct Routes {
@@ -76,25 +73,28 @@ impl Routes {
             Ok(routes) => routes,
             Err(error) => return Ok(Err(error)),
         };
-        let deletions = self.delete(self.stale(&routes, world)?, world)?;
+        let deletions = self.delete(self.stale(&routes, plan, world)?, world)?;
         routes.retain(|route| !deletions.iter().any(|(deleted, reply)| deleted == route && reply.is_ok()));
 
+        // An unreadable node keeps the routes that it has, and gets no others.
+        world.unreadable::<CloudNode>();
         let nodes = world.all::<CloudNode>();
         let creations = self.create_missing(&routes, &nodes, world)?;
         let working = routes.into_iter().filter(|route| !route.blackhole);
-        let working = working.filter_map(|route| Some((range(&route.destination_cidr)?, route.target_node)));
+        let working =
+            working.filter_map(|route| Some((parse_range(&route.destination_cidr)?, route.target_node)));
         let created = creations.iter().filter(|(_, reply)| reply.is_ok()).map(|(path, _)| path.clone());
         let working: BTreeSet<Path> = working.chain(created).collect();
 
         let mut failed = BTreeSet::new();
         for ((destination, name), reply) in &creations {
-            if let (Err(error), Some(node)) = (reply, world.get::<CloudNode>(name)) {
+            if let (Err(error), Some(node)) = (reply, world.readable::<CloudNode>(name)) {
                 let message = format!("Could not create route {destination} for node {name}: {error}");
                 plan.event(Event::warning(node, "FailedToCreateRoute", message).once());
                 failed.insert(name.as_str());
             }
         }
-        plan.in_parallel(nodes.into_iter().filter(|node| !node.spec.pod_cidrs.is_empty()).filter_map(
+        plan.in_parallel(nodes.into_iter().filter(|node| ranges_of(node).next().is_some()).filter_map(
             |node| {
                 let (unavailable, reason, message) =
                     if ranges_of(node).all(|range| working.contains(&(range, node.meta.name.to_string()))) {
@@ -118,26 +118,38 @@ impl Routes {
             .collect())
     }
 
-    fn stale(&self, routes: &[Route], world: &World<'_>) -> Result<Vec<Route>, Halt> {
+    /// A route whose node cannot be read is kept, and is the reconcile's failure.
+    fn stale(&self, routes: &[Route], plan: &mut Plan, world: &World<'_>) -> Result<Vec<Route>, Halt> {
+        // A range that cannot be read may be this one.
         let serves = |node: Option<&CloudNode>, destination| {
-            node.is_some_and(|node| ranges_of(node).any(|range| range == destination))
+            let mut texts = node.into_iter().flat_map(|node| &node.spec.pod_cidrs);
+            texts.any(|text| parse_range(text).is_none_or(|range| range == destination))
         };
         let is_stale = |route: &Route| {
             let is_ours =
                 |destination: &IpNet| self.cluster_ranges.iter().any(|range| range.contains(destination));
-            let Some(destination) = range(&route.destination_cidr).filter(is_ours) else { return Ok(false) };
+            let Some(destination) = parse_range(&route.destination_cidr).filter(is_ours) else {
+                return Ok(false);
+            };
             let target = &route.target_node;
             Ok(route.blackhole
-                || !(serves(world.get(target), destination)
+                || !(serves(world.readable(target), destination)
                     || serves(world.live(target)?.as_ref(), destination)))
         };
         // All live reads are asked for before the first one halts the pass.
         let verdicts: Vec<Result<bool, Halt>> = routes.iter().map(is_stale).collect();
-        routes
-            .iter()
-            .zip(verdicts)
-            .filter_map(|(route, verdict)| verdict.map(|stale| stale.then(|| route.clone())).transpose())
-            .collect()
+        let mut stale = Vec::new();
+        for (route, verdict) in routes.iter().zip(verdicts) {
+            match verdict {
+                Ok(is_stale) => stale.extend(is_stale.then(|| route.clone())),
+                Err(Halt::Asked) => return Err(Halt::Asked),
+                Err(Halt::Failed(cause)) => plan.fail_afterwards(format!(
+                    "the route {} to node {} is kept: {cause}",
+                    route.destination_cidr, route.target_node
+                )),
+            }
+        }
+        Ok(stale)
     }
 
     fn delete(&self, stale: Vec<Route>, world: &World<'_>) -> Result<Vec<(Route, Reply<()>)>, Halt> {
@@ -159,7 +171,7 @@ impl Routes {
         world: &World<'_>,
     ) -> Result<Vec<(Path, Reply<()>)>, Halt> {
         let mut taken: BTreeSet<_> =
-            routes.iter().filter_map(|route| range(&route.destination_cidr)).collect();
+            routes.iter().filter_map(|route| parse_range(&route.destination_cidr)).collect();
         let wanted = nodes.iter().flat_map(|node| ranges_of(node).map(move |range| (range, node)));
         let missing: Vec<_> = wanted
             .filter(|(range, _)| taken.insert(*range))

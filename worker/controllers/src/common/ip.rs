@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use bulkhead_runtime::Name;
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +48,15 @@ pub fn parse(text: &str) -> Option<IpAddr> {
     text.parse().ok().or_else(with_leading_zeros).map(|ip: IpAddr| ip.to_canonical())
 }
 
+/// A CIDR in any spelling that [`parse`] takes, without its host bits.
+pub fn parse_range(text: &str) -> Option<IpNet> {
+    let (address, prefix) = text.split_once('/')?;
+    let (ip, prefix): (_, u8) = (parse(address)?, prefix.parse().ok()?);
+    let is_mapped = ip.is_ipv4() && address.contains(':');
+    let prefix = if is_mapped { prefix.checked_sub(96)? } else { prefix };
+    Some(IpNet::new(ip, prefix).ok()?.trunc())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -60,6 +70,16 @@ mod tests {
         }
         for text in ["", "10.0.0", "10.0.0.256", "web"] {
             assert_eq!(parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn irregular_ranges_become_canonical() {
+        for text in ["10.8.1.0/24", "010.008.1.7/024", "::ffff:10.8.1.0/120"] {
+            assert_eq!(parse_range(text).unwrap().to_string(), "10.8.1.0/24", "{text}");
+        }
+        for text in ["10.8.1.0", "10.8.1.0/33", "::ffff:10.8.1.0/24"] {
+            assert_eq!(parse_range(text), None, "{text}");
         }
     }
 }

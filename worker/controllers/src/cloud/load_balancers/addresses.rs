@@ -17,6 +17,8 @@ use crate::common::ip::{self, Family};
 pub fn reconcile(name: &str, world: &World<'_>, pools: &Pools) -> Outcome {
     let mut plan = Plan::new();
     let Some(service) = world.get::<Service>(name) else { return Ok(plan) };
+    // An unreadable claim is never released, and its address counts as taken.
+    world.unreadable::<Claim>();
     let mut surplus = world.indexed::<Claim>(Claim::held_by(service.meta.uid.as_str()));
     if service.wants_load_balancer() {
         let addresses = assign(service, &surplus, world, pools, &mut plan);
@@ -129,6 +131,6 @@ impl Chooser<'_> {
     /// A claim outlasts its pool, so workers whose configuration differs during a roll-out do not fight.
     fn may_keep(&self, ip: IpAddr) -> bool {
         self.claimed.contains(&ip)
-            || (self.pools.contains(ip) && self.world.get::<Claim>(&ip.to_string()).is_none())
+            || (self.pools.contains(ip) && matches!(self.world.try_get::<Claim>(&ip.to_string()), Ok(None)))
     }
 }

@@ -4,7 +4,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bulkhead_proto::provider::Node;
-use bulkhead_runtime::{Change, Keys, World};
+use bulkhead_runtime::{Change, Keys, Meta, World};
 
 use super::service::Service;
 use crate::cloud::node::CloudNode;
@@ -31,17 +31,23 @@ pub fn wake(_: &Change<'_, CloudNode>, world: &World<'_>, keys: &mut Keys) {
     keys.add_all(world.indexed::<Service>(Service::wanting()));
 }
 
+/// Calls `visit` for each node that gets traffic. One that cannot be read is known by its metadata alone, and is not
+/// taken out of the load balancers for that.
+fn each_backend(world: &World<'_>, visit: impl FnMut(&CloudNode)) {
+    let bare = |meta: &Meta| CloudNode { meta: meta.clone(), ..CloudNode::default() };
+    let unreadable: Vec<_> = world.unreadable::<CloudNode>().into_iter().map(bare).collect();
+    let nodes = world.all::<CloudNode>().into_iter().chain(&unreadable);
+    nodes.filter(|node| essence(node).is_some()).for_each(visit);
+}
+
 pub fn fingerprint(world: &World<'_>) -> Fingerprint {
     let mut hasher = DefaultHasher::new();
-    world.all::<CloudNode>().into_iter().filter_map(essence).for_each(|essence| essence.hash(&mut hasher));
+    each_backend(world, |node| essence(node).hash(&mut hasher));
     Fingerprint(hasher.finish())
 }
 
 pub fn described(world: &World<'_>) -> Vec<Node> {
-    world
-        .all::<CloudNode>()
-        .into_iter()
-        .filter(|node| essence(node).is_some())
-        .map(CloudNode::described)
-        .collect()
+    let mut nodes = Vec::new();
+    each_backend(world, |node| nodes.push(node.described()));
+    nodes
 }

@@ -2,7 +2,6 @@
 
 use bulkhead_proto::provider as api;
 use bulkhead_runtime::{IndexKey, Kind, Meta, View, Write};
-use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -191,10 +190,7 @@ impl Service {
         ) {
             texts.extend(list.split(','));
         }
-        let canonical = |text: &str| {
-            let (address, prefix) = text.trim().split_once('/')?;
-            Some(IpNet::new(ip::parse(address)?, prefix.parse().ok()?).ok()?.trunc().to_string())
-        };
+        let canonical = |text: &str| Some(ip::parse_range(text.trim())?.to_string());
         texts
             .into_iter()
             .map(|text| canonical(text).ok_or_else(|| format!("the source range {text:?} is not a CIDR")))

@@ -138,3 +138,10 @@ fn a_service_that_was_replaced_by_force_loses_its_old_load_balancer() {
     fixture.add::<Service>(held_service().with(json!({"metadata": {"uid": "second"}}))).reconcile("web");
     assert_eq!(fake.calls(), ["delete web-uid", "ensure [a] []"]);
 }
+
+#[test]
+fn an_unreadable_node_stays_among_the_backends() {
+    let (mut fixture, fake) = with(served());
+    fixture.add::<CloudNode>(node("odd").with(json!({"spec": "unreadable"}))).reconcile("web");
+    assert_eq!(fake.calls(), ["ensure [a,odd] []"]);
+}

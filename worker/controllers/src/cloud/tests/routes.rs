@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use bulkhead_runtime::View;
 use bulkhead_runtime::testing::{Fixture, ago};
+use bulkhead_runtime::{ApiError, View};
 
 use super::*;
 use crate::cloud::node::CloudNode;
@@ -78,4 +78,28 @@ fn a_range_gets_no_second_route_while_its_old_one_stands() {
     fake.fail("delete");
     fixture.add::<CloudNode>(routed("a", &["10.8.1.0/24"])).reconcile("routes").assert_does_nothing();
     assert_eq!(fake.calls(), ["list", "delete 10.8.1.0/24"]);
+}
+
+#[test]
+fn a_node_that_cannot_be_read_keeps_its_route_and_holds_up_no_other() {
+    let (mut fixture, fake) = with(&[
+        ("10.8.1.0/24", "odd", false),
+        ("10.8.2.0/24", "unanswered", false),
+        ("10.8.3.0/24", "gone", false),
+    ]);
+    fixture.add::<CloudNode>(node("odd").with(json!({"spec": "unreadable"})));
+    fixture.answer("/api/v1/nodes/unanswered", Err(ApiError::new(500, "InternalError", "down")));
+    let planned = fixture.add::<CloudNode>(routed("new", &["10.8.4.0/24"])).reconcile("routes");
+    assert_eq!(fake.calls(), ["list", "delete 10.8.3.0/24", "create 10.8.4.0/24 new"]);
+    assert_eq!(planned.actions(), ["patch nodes/status new"]);
+    assert_eq!(planned.failure.unwrap(), "the route 10.8.2.0/24 to node unanswered is kept: down");
+}
+
+#[test]
+fn a_range_keeps_its_route_however_it_is_spelt() {
+    for spelling in ["010.008.001.000/24", "::ffff:10.8.1.0/120", "nonsense"] {
+        let (mut fixture, fake) = with(&[("10.8.1.0/24", "a", false)]);
+        fixture.add::<CloudNode>(routed("a", &[spelling])).reconcile("routes");
+        assert_eq!(fake.calls(), ["list"], "{spelling}");
+    }
 }
