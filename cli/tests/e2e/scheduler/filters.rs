@@ -5,7 +5,16 @@ use k8s_openapi::api::core::v1::Pod;
 use super::trial::*;
 use crate::harness::*;
 
-checks![resources, node_affinity, taints_and_cordons, host_ports, pod_affinity, topology_spread, gates];
+checks![
+    resources,
+    odd_quantities,
+    node_affinity,
+    taints_and_cordons,
+    host_ports,
+    pod_affinity,
+    topology_spread,
+    gates
+];
 
 async fn resources(trial: &Trial) -> Result<()> {
     trial.nodes([("a", with_room(json!({"cpu": "4", "pods": "2", "example.com/gpu": "1"})))]).await?;
@@ -33,6 +42,14 @@ async fn resources(trial: &Trial) -> Result<()> {
     trial.remove("gpu-1").await?;
     trial.lands("gpu-2", "a").await?;
     trial.cx.wait_for_event(&trial.cx.get::<Pod>("gpu-2").await?, "Scheduled").await.map(drop)
+}
+
+async fn odd_quantities(trial: &Trial) -> Result<()> {
+    trial.nodes([("a", with_room(json!({"cpu": "2"})))]).await?;
+    // The exponent wraps round, which leaves one CPU.
+    trial.resident("odd", "a", asking(json!({"cpu": "1e4294967296"}))).await?;
+    trial.places("first", cpus(1), "a").await?;
+    trial.refuses("second", cpus(1), "1 Insufficient cpu").await.map(drop)
 }
 
 async fn node_affinity(trial: &Trial) -> Result<()> {

@@ -18,7 +18,8 @@ impl ResourceList {
     }
 
     pub fn get(&self, resource: &str) -> Option<Quantity> {
-        self.iter().find(|(name, _)| *name == resource).map(|(_, amount)| amount)
+        let at = self.0.binary_search_by(|(name, _)| name.as_str().cmp(resource)).ok()?;
+        Some(self.0[at].1)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Quantity)> {

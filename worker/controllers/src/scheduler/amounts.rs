@@ -14,6 +14,7 @@ pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 pub struct Amounts {
     cpu: i128,
     memory: i128,
+    /// Sorted, and without zeros: a pod can name any number of resources.
     others: Vec<(Name, i128)>,
 }
 
@@ -22,7 +23,7 @@ impl Amounts {
         match resource {
             CPU => self.cpu,
             MEMORY => self.memory,
-            _ => self.others.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| *amount),
+            _ => self.position(resource).map_or(0, |at| self.others[at].1),
         }
     }
 
@@ -34,17 +35,22 @@ impl Amounts {
 
     pub fn add(&mut self, other: &Self, times: i64) {
         other.iter().for_each(|(resource, amount)| self.add_to(resource, amount * i128::from(times)));
+        self.others.retain(|(_, sum)| *sum != 0);
     }
 
     fn add_to(&mut self, resource: &str, amount: i128) {
         match resource {
             CPU => self.cpu += amount,
             MEMORY => self.memory += amount,
-            _ => match self.others.iter_mut().find(|(name, _)| name == resource) {
-                Some((_, sum)) => *sum += amount,
-                None => self.others.push((resource.into(), amount)),
+            _ => match self.position(resource) {
+                Ok(at) => self.others[at].1 += amount,
+                Err(at) => self.others.insert(at, (resource.into(), amount)),
             },
         }
+    }
+
+    fn position(&self, resource: &str) -> Result<usize, usize> {
+        self.others.binary_search_by(|(name, _)| name.as_str().cmp(resource))
     }
 }
 
@@ -57,7 +63,10 @@ impl<'a> FromIterator<(&'a str, Quantity)> for Amounts {
             } else {
                 quantity.units().min(i64::MAX.into())
             };
-            amounts.add_to(resource, amount);
+            // A status is not validated, and a negative amount there must not make room.
+            if amount > 0 {
+                amounts.add_to(resource, amount);
+            }
         }
         amounts
     }

@@ -16,6 +16,8 @@ pub struct Load {
     pub pods: Vec<Arc<PodFacts>>,
     pub requests: Amounts,
     pub padded_requests: Amounts,
+    /// While any pod cannot be read, nothing is known of the room that is left.
+    pub unreadable: i64,
 }
 
 impl Load {
@@ -27,6 +29,7 @@ impl Load {
         }
         self.requests.add(&pod.requests, times);
         self.padded_requests.add(&pod.padded_requests, times);
+        self.unreadable += times * i64::from(pod.is_unreadable);
     }
 }
 

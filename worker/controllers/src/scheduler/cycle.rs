@@ -7,47 +7,66 @@ use bulkhead_runtime::{Plan, World};
 use super::config::{Config, Profile};
 use super::errands::Purpose;
 use super::filter::Attempt;
+use super::pacing::{PATIENCE, namespace_of};
 use super::placement::{Decision, Failure, decide};
+use super::plugin::Plugins;
 use super::preemption::Remedy;
 use super::state::State;
 use super::views::PodFacts;
 use super::writes;
 
-/// Enough to keep the write slots busy, and few enough that an urgent pod waits behind little.
-const MOST_ERRANDS: usize = 128;
 /// The cache cannot take in changes while a pass runs.
 const MOST_ATTEMPTS: usize = 32;
 
 impl State {
     pub fn work(&mut self, config: &Config, world: &World<'_>, plan: &mut Plan) {
+        self.errands.now = world.now();
         self.settle_errands(config, world, plan);
         self.advance_flights(world, plan);
-        if !self.passes_fence(MOST_ERRANDS, world, plan) {
+        if !self.passes_fence(world, plan) {
             return;
         }
-        self.queue.tick(world.now());
-        for _ in 0..MOST_ATTEMPTS.min(MOST_ERRANDS.saturating_sub(self.errands.count())) {
-            let Some(pod) = self.queue.pop() else { break };
+        let now = world.now();
+        self.queue.tick(now);
+        let (mut room, mut attempts) = (self.errands.room(), 0);
+        while attempts < MOST_ATTEMPTS && !room.is_full() {
+            let Some(pod) = self.queue.pop(|key| room.admits(namespace_of(key))) else { break };
+            attempts += 1;
             if let Some(profile) =
                 config.profile(&pod.wishes().scheduler).filter(|_| !self.errands.defers(&pod.key))
             {
                 self.attempt(&pod, profile, world, plan);
+                room.take(&pod.meta.namespace);
             }
         }
-        // With too many errands, the end of one wakes us.
-        let can_go_on = self.queue.has_ready() && self.errands.count() < MOST_ERRANDS;
-        plan.wake_at(can_go_on.then(|| world.now()));
+        // Without room, the end of an errand wakes us, unless they all hang.
+        let next = if attempts == MOST_ATTEMPTS { now } else { now + PATIENCE };
+        plan.wake_at(self.queue.has_ready().then_some(next));
         plan.wake_at(self.queue.next_tick());
     }
 
     fn attempt(&mut self, pod: &Arc<PodFacts>, profile: &Profile, world: &World<'_>, plan: &mut Plan) {
+        if pod.is_unreadable {
+            // Its condition cannot be read either, and would be written again at every attempt.
+            plan.event(writes::failed_scheduling(pod, "the pod cannot be decoded").once());
+            return self.queue.park(&pod.key, Plugins::default(), world.now());
+        }
+        if let Some(fence) = self.fence.as_mut().filter(|fence| fence.suspects(&pod.key)) {
+            return fence.put_off(&pod.key);
+        }
         self.attempts = self.attempts.wrapping_add(1);
-        let attempt = Attempt { pod, profile, cluster: &self.cluster, flights: &self.flights, world };
+        let suspects = &self.suspects();
+        let attempt =
+            Attempt { pod, profile, cluster: &self.cluster, flights: &self.flights, suspects, world };
         match decide(attempt, self.attempts, self.errands.interrupted.remove(&pod.key)) {
             Decision::Place { node, promises } => {
                 self.launch(pod, node, promises, world.now() + profile.volume_timeout, world, plan);
             }
-            Decision::Wait(failure) => self.keep_waiting(pod, failure, world, plan),
+            // The suspects may never come, so they are no reason to preempt or to report anything.
+            Decision::Wait(failure) => match &mut self.fence {
+                Some(fence) => fence.put_off(&pod.key),
+                None => self.keep_waiting(pod, failure, world, plan),
+            },
         }
     }
 

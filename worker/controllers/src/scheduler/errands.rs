@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bulkhead_runtime::{Fate, Name, Plan, Receipt, Uid, Version, World, Write};
+use jiff::Timestamp;
 
 use super::config::Config;
+use super::pacing::{PATIENCE, Room, namespace_of};
 use super::state::State;
 use super::views::PodFacts;
 
@@ -25,6 +27,7 @@ struct Errand {
     uid: Uid,
     /// The pod's, when the errand was planned.
     version: Version,
+    sent: Timestamp,
     /// The pod's turn came meanwhile.
     is_due: bool,
 }
@@ -32,6 +35,8 @@ struct Errand {
 #[derive(Default)]
 pub struct Errands {
     open: BTreeMap<Name, Errand>,
+    /// The time of the present pass.
+    pub now: Timestamp,
     /// The pods whose preemption stopped half way, and which must not wait for the victims that they have.
     pub interrupted: BTreeSet<Name>,
 }
@@ -41,8 +46,17 @@ impl Errands {
         self.open.len()
     }
 
+    pub fn room(&self) -> Room {
+        Room::new(self.open.iter().map(|(key, errand)| (namespace_of(key), errand.sent)), self.now)
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.open.contains_key(key)
+    }
+
+    /// The pod has an errand that has not stalled.
+    pub fn has_recent(&self, key: &str) -> bool {
+        self.open.get(key).is_some_and(|errand| self.now.duration_since(errand.sent) < PATIENCE)
     }
 
     /// If the pod has an errand, its turn is put off until that has ended.
@@ -62,7 +76,7 @@ impl Errands {
             let (uid, version) = (pod.meta.uid.clone(), pod.meta.version);
             self.open.insert(
                 pod.key.clone(),
-                Errand { purpose, receipt: plan.errand(writes), uid, version, is_due: false },
+                Errand { purpose, receipt: plan.errand(writes), uid, version, sent: self.now, is_due: false },
             );
         }
     }
@@ -72,7 +86,7 @@ impl State {
     pub fn settle_errands(&mut self, config: &Config, world: &World<'_>, plan: &mut Plan) {
         let ended: Vec<_> =
             self.errands.open.extract_if(.., |_, errand| errand.receipt.fate().is_some()).collect();
-        for (key, Errand { purpose, receipt, uid, version, is_due }) in ended {
+        for (key, Errand { purpose, receipt, uid, version, is_due, .. }) in ended {
             let Some(fate) = receipt.fate() else { continue };
             // The reply is in the cache, but its hint may not have come yet.
             self.follow_pod(&key, config, world);

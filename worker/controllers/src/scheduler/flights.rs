@@ -181,9 +181,10 @@ impl State {
 
 /// Whether the claim is bound to a volume that the node can reach. An error if it no longer will be.
 fn is_kept(promise: &Promise, node: &NodeFacts, world: &World<'_>) -> Result<bool, &'static str> {
-    let claim = world.get::<Claim>(&promise.claim).ok_or("a claim is gone")?;
+    let claim = world.readable::<Claim>(&promise.claim).ok_or("a claim is gone")?;
     if let Some(name) = claim.bound_volume() {
-        return match world.get::<Volume>(name) {
+        return match world.readable::<Volume>(name) {
+            Some(volume) if volume.is_anothers(&claim.meta) => Err("a claim names another's volume"),
             Some(volume) if !volume.is_reachable_from(node) => {
                 Err("a volume's node affinity does not match the node")
             }
@@ -191,7 +192,9 @@ fn is_kept(promise: &Promise, node: &NodeFacts, world: &World<'_>) -> Result<boo
         };
     }
     match &promise.volume {
-        Some(name) if world.get::<Volume>(name).is_some_and(|volume| volume.is_meant_for(&claim.meta)) => {
+        Some(name)
+            if world.readable::<Volume>(name).is_some_and(|volume| volume.is_meant_for(&claim.meta)) =>
+        {
             Ok(false)
         }
         Some(_) => Err("a volume is no longer reserved for its claim"),

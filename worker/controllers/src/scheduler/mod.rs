@@ -10,6 +10,7 @@ mod fence;
 mod filter;
 mod flags;
 mod flights;
+mod pacing;
 mod placement;
 mod plugin;
 mod preemption;
@@ -84,7 +85,20 @@ fn storage_changed<T: View>(_: &Change<'_, T>, _: &World<'_>, keys: &mut Keys) {
     hint(keys, STORAGE_HINT);
 }
 
+/// One key serves every pod, so no look-up may fail it, and none uses `World::get`. An unreadable node gets no pods,
+/// and a pod that needs an unreadable claim or volume waits. Unreadable pods are salvaged by their view.
+fn answer_for_unreadable(world: &World<'_>) {
+    world.unreadable::<Pod>();
+    world.unreadable::<Node>();
+    world.unreadable::<Volume>();
+    world.unreadable::<Attachment>();
+    world.unreadable::<Capacity>();
+    world.unreadable::<Budget>();
+    world.unreadable::<Service>();
+}
+
 fn reconcile(config: &Config, world: &World<'_>) -> Outcome {
+    answer_for_unreadable(world);
     let remembered = world.memory::<Memory>();
     // A panic may have left the snapshot half changed.
     let is_sound = remembered.as_ref().is_some_and(|memory| !memory.is_poisoned());

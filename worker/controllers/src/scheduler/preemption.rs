@@ -148,15 +148,17 @@ impl<'a> Preemption<'a> {
         self.filters.count(pod, node, times);
     }
 
-    /// A pod is protected if deleting it, after those before it, would overdraw a budget.
+    /// A pod is protected if deleting it, after those before it, would overdraw a budget, or may.
     fn protected_first(&self, pods: Vec<&'a Arc<PodFacts>>) -> Vec<(bool, &'a Arc<PodFacts>)> {
         let mut drawn = HashMap::new();
         let mut overdraws = |budget: &'a Budget| {
             *drawn.entry(&budget.meta.uid).and_modify(|count| *count += 1).or_insert(1)
                 > budget.status.disruptions_allowed
         };
+        let unreadable = self.attempt.world.unreadable::<Budget>();
         let mut is_protected = |pod: &PodFacts| {
             Budget::of_pod(&pod.meta, self.attempt.world).filter(|budget| overdraws(budget)).count() > 0
+                || unreadable.iter().any(|budget| budget.namespace == pod.meta.namespace)
         };
         let mut pods: Vec<_> = pods.into_iter().map(|pod| (is_protected(pod), pod)).collect();
         pods.sort_by_key(|(is_protected, _)| !is_protected);

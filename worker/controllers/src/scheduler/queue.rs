@@ -107,8 +107,9 @@ impl Queue {
         self.take(key);
     }
 
-    pub fn pop(&mut self) -> Option<Arc<PodFacts>> {
-        let (.., key) = self.ready.first()?.clone();
+    /// The first ready pod whose key `may_go`.
+    pub fn pop(&mut self, may_go: impl Fn(&str) -> bool) -> Option<Arc<PodFacts>> {
+        let (.., key) = self.ready.iter().find(|(.., key)| may_go(key))?.clone();
         self.shift(&key, Place::Out);
         self.get(&key).cloned()
     }

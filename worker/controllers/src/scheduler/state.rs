@@ -42,7 +42,7 @@ impl State {
             queue: Queue::new(config.backoff),
             flights: BTreeMap::new(),
             errands: Errands::default(),
-            fence: world.any_late_write_until().map(Fence::new),
+            fence: world.late_writes_until().map(Fence::new),
             attempts: 0,
             has_storage_news: false,
         }
@@ -75,7 +75,7 @@ impl State {
     }
 
     fn follow_node(&mut self, name: &str, world: &World<'_>) {
-        let new = world.get::<Node>(name);
+        let new = world.readable::<Node>(name);
         self.has_storage_news |= new.is_none();
         let old = self.cluster.set_node(name, new.map(|node| node.0.clone()));
         if old.zip(new).is_none_or(|(old, new)| !old.filters_like(new)) {
@@ -84,7 +84,7 @@ impl State {
     }
 
     pub fn follow_pod(&mut self, key: &str, config: &Config, world: &World<'_>) {
-        let pod = world.get::<Pod>(key).map(|pod| &pod.0);
+        let pod = world.readable::<Pod>(key).map(|pod| &pod.0);
         let is_same_and_unbound =
             |flight: &Flight| pod.is_some_and(|pod| pod.meta.uid == flight.uid && pod.node.is_empty());
         if self.flights.get(key).is_some_and(|flight| !is_same_and_unbound(flight)) {
@@ -113,7 +113,9 @@ impl State {
             (None, Some(_)) => Plugins::NEIGHBOURS,
             (Some(_), None) => Plugins::ROOM,
             (Some((old, from)), Some((new, to))) => {
-                if (&old.meta.uid, from, &old.requests) != (&new.meta.uid, to, &new.requests) {
+                if (&old.meta.uid, from, &old.requests, old.is_unreadable)
+                    != (&new.meta.uid, to, &new.requests, new.is_unreadable)
+                {
                     Plugins::ROOM
                 } else if (&old.meta.labels, old.meta.is_deleting())
                     != (&new.meta.labels, new.meta.is_deleting())
@@ -151,8 +153,8 @@ impl State {
         );
         // Nothing else that filters read can change in a pod without gates.
         let is_edited = |old: Arc<PodFacts>| {
-            (&old.meta.labels, &old.requests, &old.wishes().tolerations)
-                != (&pod.meta.labels, &pod.requests, &pod.wishes().tolerations)
+            (&old.meta.labels, &old.requests, &old.wishes().tolerations, old.is_unreadable)
+                != (&pod.meta.labels, &pod.requests, &pod.wishes().tolerations, pod.is_unreadable)
         };
         if old.is_some_and(is_edited) {
             self.queue.retry_now(key);

@@ -24,12 +24,12 @@ pub fn bind(pod: &PodFacts, node: &str) -> Write {
 
 /// Reserves a volume for a claim, or asks for one to be made. The binder or a provisioner does the rest.
 pub fn promise(promise: &Promise, node: &str, world: &World<'_>) -> Option<Write> {
-    let claim = world.get::<Claim>(&promise.claim)?;
+    let claim = world.readable::<Claim>(&promise.claim)?;
     let Some(volume) = &promise.volume else {
         let patch = json!({"metadata": {"annotations": {SELECTED_NODE: node}}});
         return (claim.selected_node() != Some(node)).then(|| Write::patch(claim, patch));
     };
-    let volume = world.get::<Volume>(volume).filter(|volume| !volume.is_meant_for(&claim.meta))?;
+    let volume = world.readable::<Volume>(volume).filter(|volume| !volume.is_meant_for(&claim.meta))?;
     Some(volume.reserve_for(&claim.meta))
 }
 
@@ -102,7 +102,7 @@ fn failure(pod: &PodFacts, reason: &str, message: &str, now: Timestamp) -> Value
     })
 }
 
-fn failed_scheduling(pod: &PodFacts, message: &str) -> Event {
+pub fn failed_scheduling(pod: &PodFacts, message: &str) -> Event {
     Event::warning(pod.target(), "FailedScheduling", message)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bulkhead_runtime::{Name, World};
+use bulkhead_runtime::{Meta, Name, World};
 
 use crate::scheduler::cluster::Load;
 use crate::scheduler::views::{
@@ -31,45 +31,57 @@ pub struct AttachLimits<'a> {
 
 impl<'a> AttachLimits<'a> {
     pub fn new(pod: &PodFacts, world: &'a World<'a>) -> Self {
-        Self { world, wanted: pod.mounts.iter().filter_map(|mount| of_mount(mount, world)).collect() }
+        Self { world, wanted: pod.mounts.iter().filter_map(|mount| of_mount(mount, world).ok()?).collect() }
     }
 
     pub fn allow(&self, node: &NodeFacts, load: &Load) -> bool {
         let world = self.world;
-        let drivers = world.get::<NodeDrivers>(&node.meta.name).into_iter().flat_map(NodeDrivers::limits);
+        let Ok(drivers) = world.try_get::<NodeDrivers>(&node.meta.name) else {
+            return self.wanted.is_empty();
+        };
+        let limits = drivers.into_iter().flat_map(NodeDrivers::limits);
         let limits: Vec<_> =
-            drivers.filter(|(driver, _)| self.wanted.iter().any(|it| it.driver == driver)).collect();
+            limits.filter(|(driver, _)| self.wanted.iter().any(|it| it.driver == driver)).collect();
         if limits.is_empty() {
             return true;
         }
-        let mounted = load.pods.iter().flat_map(|pod| &pod.mounts).filter_map(|mount| of_mount(mount, world));
+        let mounted = load.pods.iter().flat_map(|pod| &pod.mounts).map(|mount| of_mount(mount, world));
         // A volume takes its place until it is detached, which may be well after its pod has gone.
         let attachments = world.indexed::<Attachment>(Attachment::on_node(&node.meta.name)).into_iter();
-        let lingering =
-            attachments.filter_map(|it| of_volume(world.get(&it.spec.source.persistent_volume_name)?));
-        let attached: BTreeSet<_> = mounted.chain(lingering).collect();
+        let lingering = attachments
+            .map(|it| Ok(world.try_get(&it.spec.source.persistent_volume_name)?.and_then(of_volume)));
+        // What cannot be read takes a place with every driver.
+        let (mut attached, mut unreadable) = (BTreeSet::new(), BTreeSet::new());
+        for volume in mounted.chain(lingering) {
+            match volume {
+                Ok(volume) => attached.extend(volume),
+                Err(object) => _ = unreadable.insert(&object.uid),
+            }
+        }
         limits.into_iter().all(|(driver, limit)| {
             let new = self.wanted.difference(&attached).filter(|it| it.driver == driver).count();
-            new == 0 || new + attached.iter().filter(|it| it.driver == driver).count() <= limit
+            let taken = attached.iter().filter(|it| it.driver == driver).count() + unreadable.len();
+            new == 0 || new + taken <= limit
         })
     }
 }
 
-fn of_mount(mount: &Mount, world: &World<'_>) -> Option<Attachable> {
+/// Fails with the claim or volume that cannot be read.
+fn of_mount<'a>(mount: &Mount, world: &World<'a>) -> Result<Option<Attachable>, &'a Meta> {
     let key = match mount {
-        Mount::Disk(disk) => return disk.csi.as_ref().map(Into::into),
+        Mount::Disk(disk) => return Ok(disk.csi.as_ref().map(Into::into)),
         Mount::Claim { key, .. } => key,
     };
-    let claim = world.get::<Claim>(key)?;
-    if let Some(volume) = world.get::<Volume>(&claim.spec.volume_name) {
-        return of_volume(volume);
+    let Some(claim) = world.try_get::<Claim>(key)? else { return Ok(None) };
+    if let Some(volume) = world.try_get::<Volume>(&claim.spec.volume_name)? {
+        return Ok(of_volume(volume).filter(|_| !volume.is_anothers(&claim.meta)));
     }
     // The claim stands in for the volume that it will get.
-    let provisioner = &world.get::<StorageClass>(claim.storage_class()?)?.provisioner;
-    Some(Attachable {
-        driver: driver_for(provisioner).unwrap_or(provisioner).into(),
+    let class = claim.storage_class().and_then(|name| world.readable::<StorageClass>(name));
+    Ok(class.map(|class| Attachable {
+        driver: driver_for(&class.provisioner).unwrap_or(&class.provisioner).into(),
         handle: format!("claim {key}"),
-    })
+    }))
 }
 
 fn of_volume(volume: &Volume) -> Option<Attachable> {

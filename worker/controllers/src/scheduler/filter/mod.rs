@@ -11,6 +11,7 @@ mod volumes;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bulkhead_runtime::{Name, World};
 
@@ -31,6 +32,8 @@ pub struct Attempt<'a> {
     pub profile: &'a Profile,
     pub cluster: &'a Cluster,
     pub flights: &'a BTreeMap<Name, Flight>,
+    /// The pods that the last owner may have bound to any node.
+    pub suspects: &'a [Arc<PodFacts>],
     pub world: &'a World<'a>,
 }
 
@@ -92,12 +95,14 @@ impl<'a> Filters<'a> {
     }
 
     /// The pod must fit beside the pods that are nominated for the node and at least as important, and also without
-    /// them, since they may never come.
+    /// them, since they may never come. The same goes for the suspects.
     pub fn check(&mut self, node: &'a NodeFacts, load: &Load) -> Verdict {
-        let Attempt { pod, cluster, .. } = self.attempt;
+        let Attempt { pod, cluster, suspects, .. } = self.attempt;
         let nominees = cluster.nominations.on(&node.meta.name).iter();
-        let nominees: Vec<_> =
-            nominees.filter(|other| other.priority >= pod.priority && other.key != pod.key).collect();
+        let nominees: Vec<_> = nominees
+            .filter(|other| other.priority >= pod.priority && other.key != pod.key)
+            .chain(suspects)
+            .collect();
         if !nominees.is_empty() {
             let mut crowded = load.clone();
             nominees.iter().for_each(|other| crowded.count(other, 1));

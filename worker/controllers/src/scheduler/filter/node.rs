@@ -22,6 +22,9 @@ pub fn check(pod: &PodFacts, profile: &Profile, node: &NodeFacts, load: &Load) -
     lasting(Plugin::NodeAffinity, "node(s) didn't match Pod's node affinity/selector", &|| {
         pod.accepts(&node.meta)
     })?;
+    require(load.unreadable == 0, || {
+        Rejection::lasting(Plugin::NodeResourcesFit, "node(s) had a pod that cannot be decoded")
+    })?;
     require(!profile.filters.has(Plugin::NodePorts) || has_free_ports(pod, load), || {
         Rejection::about_pods(Plugin::NodePorts, "node(s) didn't have free ports for the requested pod ports")
     })?;

@@ -85,12 +85,12 @@ fn peers_of(pod: &Meta, world: &World<'_>) -> Selector {
     let controller = pod.controller().and_then(|owner| {
         let key = qualified(&pod.namespace, &owner.name);
         if owner.is::<ReplicaSet>() {
-            world.get::<ReplicaSet>(&key).map(|set| set.spec.selector.clone())
+            world.readable::<ReplicaSet>(&key).map(|set| set.spec.selector.clone())
         } else if owner.is::<StatefulSet>() {
-            world.get::<StatefulSet>(&key).map(|set| set.spec.selector.clone())
+            world.readable::<StatefulSet>(&key).map(|set| set.spec.selector.clone())
         } else {
             let set =
-                world.get::<ReplicationController>(&key).filter(|_| owner.is::<ReplicationController>());
+                world.readable::<ReplicationController>(&key).filter(|_| owner.is::<ReplicationController>());
             set.map(|set| set.spec.selector.clone().into())
         }
     });

@@ -54,7 +54,7 @@ impl<'a> Unbound<'a> {
             let promised = by_claim.get(key).copied();
             let mut reserved = world.indexed::<Volume>(SharedVolume::for_claim(key)).into_iter();
             let decided = match promised {
-                Some((Some(volume), _)) => world.get::<Volume>(volume),
+                Some((Some(volume), _)) => world.readable::<Volume>(volume),
                 _ => reserved.find(|volume| volume.is_meant_for(&claim.meta) && volume.can_hold(claim)),
             };
             let mut offers = decided.map_or_else(
@@ -65,8 +65,9 @@ impl<'a> Unbound<'a> {
                 |volume| vec![volume],
             );
             offers.sort_by_key(|volume| volume.size());
-            let reports_capacity =
-                world.get::<Driver>(&class.provisioner).is_some_and(|driver| driver.spec.reports_capacity);
+            let reports_capacity = world
+                .readable::<Driver>(&class.provisioner)
+                .is_some_and(|driver| driver.spec.reports_capacity);
             Need {
                 key,
                 claim,

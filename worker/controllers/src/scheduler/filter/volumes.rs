@@ -38,14 +38,17 @@ impl<'a> Volumes<'a> {
             if claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod") {
                 exclusive.push(key);
             }
-            let class = claim.storage_class().and_then(|name| world.get::<StorageClass>(name));
+            let class = claim.storage_class().and_then(|name| world.readable::<StorageClass>(name));
             match (
                 claim.bound_volume(),
                 class.filter(|class| class.waits_for_a_pod() && claim.spec.volume_name.is_empty()),
             ) {
-                (Some(name), _) => {
-                    bound.push(world.get(name).ok_or_else(|| format!("persistentvolume {name:?} not found"))?)
-                }
+                (Some(name), _) => match world.try_get::<Volume>(name) {
+                    Ok(Some(volume)) if volume.is_anothers(&claim.meta) => waits_for_binder = true,
+                    Ok(Some(volume)) => bound.push(volume),
+                    Ok(None) => return Err(format!("persistentvolume {name:?} not found")),
+                    Err(_) => return Err(format!("persistentvolume {name:?} cannot be decoded")),
+                },
                 _ if !profile.filters.has(Plugin::VolumeBinding) => {}
                 (None, Some(class)) => unbound.push((key, claim, class)),
                 (None, None) => waits_for_binder = true,
@@ -112,7 +115,10 @@ fn usable_claim<'a>(
     is_ephemeral: bool,
 ) -> Result<&'a Claim, String> {
     let name = key.split_once('/').map_or(key, |(_, name)| name);
-    Err(match world.get::<Claim>(key) {
+    let claim = world
+        .try_get::<Claim>(key)
+        .map_err(|_| format!("persistentvolumeclaim {name:?} cannot be decoded"))?;
+    Err(match claim {
         None if is_ephemeral => {
             format!("waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}")
         }

@@ -1,4 +1,5 @@
 mod binding;
+mod isolation;
 mod preemption;
 mod rules;
 mod volumes;

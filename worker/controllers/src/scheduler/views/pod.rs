@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bulkhead_runtime::{Labels, Meta, Name, Target, View, any_time, qualified};
+use bulkhead_runtime::{Labels, Meta, Name, Remains, Target, View, any_time, qualified};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -39,6 +39,14 @@ duty_view! {
     fn belongs(&self) -> bool {
         !self.is_finished
     }
+
+    fn salvage(meta: &Meta, remains: impl Remains) -> Option<Self> {
+        let Outline { spec: Whereabouts { node_name, scheduler_name }, status: Progress { phase } } = remains.read()?;
+        // At the highest priority, it is nobody's victim.
+        let spec = Spec { node_name, scheduler_name, priority: i32::MAX, ..Spec::default() };
+        let stored = Stored { metadata: meta.clone(), spec, status: Status { phase, ..Status::default() } };
+        Some(Self(Arc::new(PodFacts { is_unreadable: true, ..stored.into() })))
+    }
 }
 
 #[derive(Deserialize)]
@@ -61,6 +69,8 @@ pub struct PodFacts {
     /// It is terminating to make room for another.
     pub is_preempted: bool,
     is_finished: bool,
+    /// Only its node and its scheduler are known, and not what it takes there.
+    pub is_unreadable: bool,
     /// `None` once it is bound.
     pub wishes: Option<Box<Wishes>>,
 }
@@ -149,6 +159,27 @@ struct Status {
     init_container_statuses: Vec<ContainerStatus>,
 }
 
+/// What is still read of a pod that cannot be decoded as a whole.
+#[derive(Deserialize)]
+struct Outline {
+    spec: Whereabouts,
+    #[serde(default)]
+    status: Progress,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Whereabouts {
+    node_name: Name,
+    scheduler_name: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Progress {
+    phase: Phase,
+}
+
 impl From<Stored> for PodFacts {
     fn from(Stored { metadata: mut meta, spec, status }: Stored) -> Self {
         meta.annotations.retain(|_| false);
@@ -193,6 +224,7 @@ impl From<Stored> for PodFacts {
             rules,
             is_preempted: meta.is_deleting() && has_reason(DISRUPTION_TARGET, "PreemptionByScheduler"),
             is_finished: matches!(status.phase, Phase::Succeeded | Phase::Failed),
+            is_unreadable: false,
             wishes: wishes.map(Box::new),
             meta,
         }

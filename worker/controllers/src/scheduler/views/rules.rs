@@ -118,9 +118,9 @@ impl Rule {
     }
 
     pub fn covers(&self, namespace: &str, world: &World<'_>) -> bool {
-        let selects = |selector: &Selector| match world.get::<Namespace>(namespace) {
-            Some(namespace) => selector.matches(&namespace.meta.labels),
-            None => selector.matches(&Labels::default()),
+        let selects = |selector: &Selector| match world.try_get::<Namespace>(namespace) {
+            Ok(Some(Namespace { meta })) | Err(meta) => selector.matches(&meta.labels),
+            Ok(None) => selector.matches(&Labels::default()),
         };
         self.term.namespaces.iter().any(|named| named == namespace)
             || self.term.namespace_selector.as_ref().is_some_and(selects)
