@@ -12,7 +12,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_ring_goes_when_one_member_is_deleted),
         scenario(cluster_scoped_owners_wait_for_dependents_in_every_shard),
         scenario(wrong_references_cost_only_the_dependents_of_absent_owners),
-        scenario(misspelt_references_are_orphaned_but_not_collected),
+        scenario(misspelt_references_are_orphaned_but_not_collected).slow(),
         scenario(a_dependent_that_cannot_be_patched_holds_its_orphaning_owner),
         scenario(a_lagging_cache_costs_no_dependent).ours().exclusive(),
     ]

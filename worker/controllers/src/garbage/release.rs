@@ -19,6 +19,9 @@ const POLLING: Backoff = Backoff::new(Duration::from_millis(250), Duration::from
 
 /// How long an orphaning owner waits for an API that cannot be searched, before it is put on [`Record`] instead.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+/// The same, when the cache cannot tell either. It lets an aggregated server restart, since whoever deleted the owner
+/// takes its end to mean that the dependents are free.
+const PATIENCE_WITHOUT_CACHE: SignedDuration = SignedDuration::from_secs(45);
 
 struct Progress {
     /// The owners that were waiting before this pass began, so that its lists are newer than their deletion.
@@ -52,8 +55,8 @@ impl Owner<'_> {
         references.any(|reference| self.is_orphaning() || reference.block_owner_deletion == Some(true))
     }
 
-    fn is_overdue(self, world: &World<'_>) -> bool {
-        self.meta.deleted.is_some_and(|deleted| world.now().duration_since(deleted) >= PATIENCE)
+    fn has_waited(self, patience: SignedDuration, world: &World<'_>) -> bool {
+        self.meta.deleted.is_some_and(|deleted| world.now().duration_since(deleted) >= patience)
     }
 
     fn release(self) -> Option<Write> {
@@ -81,7 +84,8 @@ pub fn release_owners(world: &World<'_>) -> Outcome {
         before.owners.keys().filter(|uid| !holders.contains_key(*uid)).cloned().collect();
     let (mut was_incomplete, mut released) = (before.was_incomplete, Vec::new());
     if asked.iter().any(|uid| candidates.contains_key(uid)) {
-        let (mut record, Findings { dependents, unsearched }) = search_with_record(&asked, world)?;
+        let (mut record, Findings { dependents, unsearched, lacks_last_known_state }) =
+            search_with_record(&asked, world)?;
         for (kind, dependent) in &dependents {
             let owners = dependent.owners.iter().filter_map(|reference| candidates.get(&reference.uid));
             for owner in owners.filter(|owner| owner.is_held_by(dependent)) {
@@ -96,7 +100,8 @@ pub fn release_owners(world: &World<'_>) -> Outcome {
         plan.in_parallel(clear.iter().filter_map(|owner| owner.release()));
         plan.regardless();
 
-        in_doubt.retain(|owner| before.was_incomplete && owner.is_overdue(world));
+        let patience = if lacks_last_known_state { PATIENCE_WITHOUT_CACHE } else { PATIENCE };
+        in_doubt.retain(|owner| before.was_incomplete && owner.has_waited(patience, world));
         let recorded = put_on_record(in_doubt, &unsearched, &mut record, &mut plan);
         plan.write(record.write());
         plan.in_parallel(recorded.iter().filter_map(|owner| owner.release()));

@@ -13,6 +13,8 @@ pub struct Findings {
     pub dependents: Vec<(Kind, Meta)>,
     /// The API groups that may hold further dependents.
     pub unsearched: BTreeSet<Name>,
+    /// A kind has left discovery, and the cache cannot stand in for it: after a move, or for other shards.
+    pub lacks_last_known_state: bool,
 }
 
 pub fn for_dependents(owners: &BTreeSet<Uid>, live: &Catalog, world: &World<'_>) -> Result<Findings, Halt> {
@@ -20,7 +22,12 @@ pub fn for_dependents(owners: &BTreeSet<Uid>, live: &Catalog, world: &World<'_>)
     let lists: Vec<_> = possible_dependents(live, world).map(list).collect();
     let lists = lists.into_iter().map(|(kind, list)| Ok((kind, list?))).collect::<Result<Vec<_>, Halt>>()?;
 
-    let mut findings = Findings { dependents: Vec::new(), unsearched: undiscovered(owners, live, world) };
+    let mut silent = possible_dependents(world.catalog(), world).filter(|kind| !live.serves(*kind));
+    let mut findings = Findings {
+        dependents: Vec::new(),
+        unsearched: undiscovered(owners, live, world),
+        lacks_last_known_state: silent.any(|kind| world.glimpse(kind).is_none()),
+    };
     for (kind, list) in lists {
         match list {
             Ok(dependents) => findings.dependents.extend(dependents.into_iter().map(|meta| (kind, meta))),

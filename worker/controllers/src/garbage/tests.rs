@@ -347,6 +347,24 @@ fn a_dependent_that_is_known_holds_its_owner_through_any_outage() {
 }
 
 #[test]
+fn an_owner_waits_longer_for_a_silent_kind_that_a_move_has_left_uncached() {
+    let plan_after_patience = |is_cached| {
+        let mut fixture = waiting(Meta::ORPHAN, [(Kind::NAMESPACE, shop(None))]);
+        let served = [PODS, MAPS].map(|kind| {
+            json!({"resource": kind.plural, "responseKind": {"kind": kind.name}, "scope": "Namespaced"})
+        });
+        let core = json!({"items": [{"versions": [{"version": "v1", "resources": served}]}]});
+        silence("zoo.io", fixture.serve(CATS, &[], is_cached).answer("/api", Ok(core)));
+        (give_up_waiting(&mut fixture), fixture)
+    };
+    assert_eq!(plan_after_patience(true).0.actions(), [RECORD, RELEASE]);
+    let (planned, mut moved) = plan_after_patience(false);
+    planned.assert_does_nothing();
+    moved.now = ago(-45);
+    assert_eq!(moved.reconcile(RELEASE_KEY).actions(), [RECORD, RELEASE]);
+}
+
+#[test]
 fn a_metrics_api_that_is_down_delays_nothing() {
     let mut fixture = waiting(Meta::ORPHAN, []);
     silence("metrics.k8s.io", &mut fixture);
