@@ -229,7 +229,10 @@ fn unresolvable_references() -> impl Iterator<Item = Value> {
 fn set_and_pod(set: Value, reference: Value) -> Fixture {
     let mut fixture = fixture(in_namespaces(), [(PODS, object("p", &[reference]))]);
     fixture.serve(SETS, &[], true).add_any(SETS, object("a", &[]).with(set));
-    fixture.answer("/apis/apps/v1/replicasets?fieldSelector=metadata.name%3Da", Ok(json!({"items": []})));
+    for name in ["a", "b"] {
+        let namesakes = format!("/apis/apps/v1/replicasets?fieldSelector=metadata.name%3D{name}");
+        fixture.answer(&namesakes, Ok(json!({"items": []})));
+    }
     fixture
 }
 
@@ -341,6 +344,24 @@ fn a_dependent_that_is_known_holds_its_owner_through_any_outage() {
     let mut fixture = waiting(Meta::ORPHAN, [(Kind::NAMESPACE, shop(None))]);
     silence("zoo.io", fixture.serve(CATS, &[], true).add_any(CATS, child_of_a("tom")));
     give_up_waiting(&mut fixture).assert_does_nothing();
+}
+
+#[test]
+fn an_owner_waits_longer_for_a_silent_kind_that_a_move_has_left_uncached() {
+    let plan_after_patience = |is_cached| {
+        let mut fixture = waiting(Meta::ORPHAN, [(Kind::NAMESPACE, shop(None))]);
+        let served = [PODS, MAPS].map(|kind| {
+            json!({"resource": kind.plural, "responseKind": {"kind": kind.name}, "scope": "Namespaced"})
+        });
+        let core = json!({"items": [{"versions": [{"version": "v1", "resources": served}]}]});
+        silence("zoo.io", fixture.serve(CATS, &[], is_cached).answer("/api", Ok(core)));
+        (give_up_waiting(&mut fixture), fixture)
+    };
+    assert_eq!(plan_after_patience(true).0.actions(), [RECORD, RELEASE]);
+    let (planned, mut moved) = plan_after_patience(false);
+    planned.assert_does_nothing();
+    moved.now = ago(-45);
+    assert_eq!(moved.reconcile(RELEASE_KEY).actions(), [RECORD, RELEASE]);
 }
 
 #[test]

@@ -27,6 +27,7 @@ use crate::discovery::Discovered;
 use crate::home::Home;
 use crate::metrics::Metrics;
 use crate::object::{Kind, Meta, View};
+use crate::pass::MOST_ROUNDS;
 use crate::plan::{Halt, Target};
 use crate::queue::Hints;
 use crate::runtime::Options;
@@ -117,17 +118,25 @@ impl Fixture {
 
     /// Removes an object from the cache and from the apiserver.
     pub fn remove(&mut self, kind: Kind, name: &str) -> &mut Self {
-        let namespace = if kind.namespaced { NAMESPACE } else { "" };
+        self.remove_in(kind, if kind.namespaced { NAMESPACE } else { "" }, name)
+    }
+
+    pub fn remove_in(&mut self, kind: Kind, namespace: &str, name: &str) -> &mut Self {
         if let Some(cached) = self.cache.newest(kind, namespace, name) {
             self.cache.departures.note(kind, cached.metadata());
             self.note(self.cache.bury(kind, namespace, name, &cached.metadata().uid));
         }
-        self.remove_live(kind, name)
+        self.live.remove(&kind.object_path(namespace, name));
+        self
     }
 
-    /// Has a write to this object end without a known outcome. It may land until then.
+    /// Has a write to this object, or its creation if it is not cached, end without a known outcome. It may land
+    /// until then.
     pub fn doubt(&mut self, kind: Kind, namespace: &str, name: &str, until: Timestamp) -> &mut Self {
-        let meta = Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() };
+        let meta = match self.cache.newest(kind, namespace, name) {
+            Some(cached) => cached.metadata().clone(),
+            None => Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() },
+        };
         self.doubts.push((Target::new(kind, &meta), until));
         self
     }
@@ -170,7 +179,7 @@ impl Fixture {
         let mut context = self.context();
         context.memory = self.memories.get(key).cloned();
         context.hints = self.hints.insert(key.to_owned(), Hints::vague()).unwrap_or_else(Hints::vague);
-        loop {
+        for _ in 0..MOST_ROUNDS {
             let (outcome, trail) =
                 self.look(key, &context, |world| world.reconcile(&self.runner.controller, key));
             if trail.asked.is_empty() && trail.calls.is_empty() {
@@ -193,6 +202,7 @@ impl Fixture {
                 context.answers.insert(query, answer);
             }
         }
+        Err(Halt::Failed("the runtime would give up on so many rounds of live reads".to_owned()))
     }
 
     /// What the plan would write instead, if the apiserver refused one of its writes.
