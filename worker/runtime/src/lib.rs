@@ -35,8 +35,8 @@ pub use clock::Seen;
 pub use home::Scope;
 pub use limits::RateLimit;
 pub use object::{
-    IndexKey, Labels, Meta, Operator, OwnerRef, Reach, Requirement, Selector, Shared, Uid, View, any_time,
-    null_as_default, qualified,
+    IndexKey, Labels, Meta, Operator, OwnerRef, Reach, Remains, Requirement, Selector, Shared, Uid, View,
+    any_time, null_as_default, qualified,
 };
 pub use plan::{Event, Fate, Halt, NewName, Outcome, Plan, Receipt, Target, Write, merge_patch};
 pub use readings::{Metric, Reading};

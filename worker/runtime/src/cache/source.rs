@@ -16,6 +16,8 @@ pub struct Source {
     pub reach: Reach,
     /// `None` for an object that does not belong in the view.
     decode: fn(Encoded<'_>) -> Result<Option<Stored>, Unreadable>,
+    /// Likewise, for an object that `decode` could not read.
+    salvage: fn(Meta, Encoded<'_>) -> Option<Stored>,
 }
 
 impl Source {
@@ -29,10 +31,10 @@ impl Source {
             view: TypeId::of::<T>(),
             collection: Collection { kind: T::kind(), field_selector: T::FIELD_SELECTOR, detail },
             reach: T::reach(),
-            decode: |encoded| {
-                let mut view: T = encoded.decode()?;
-                view.trim();
-                Ok(view.belongs().then(|| Arc::new(view) as Stored))
+            decode: |encoded| Ok(store(encoded.decode::<T>()?)),
+            salvage: |meta, encoded| match T::salvage(&meta, encoded) {
+                Some(view) => store(view),
+                None => Some(Arc::new(Undecoded(meta))),
             },
         }
     }
@@ -43,6 +45,7 @@ impl Source {
             collection: Collection::metadata_of(kind),
             reach: Reach::usual_for(kind),
             decode: |encoded| Ok(Some(Arc::new(MetaOnly { meta: bare_metadata(encoded)? }))),
+            salvage: |meta, _| Some(Arc::new(Undecoded(meta))),
         }
     }
 
@@ -57,9 +60,14 @@ impl Source {
             let Header { name, namespace, version, .. } = header.clone();
             tracing::warn!(kind = %self.collection.kind, namespace = &*namespace, name = &*name, %error, "cannot decode an object");
             let identity = |_| Meta { name, namespace, version, uid: uid_of(encoded), ..Meta::default() };
-            Some(Arc::new(Undecoded(bare_metadata(encoded).unwrap_or_else(identity))))
+            (self.salvage)(bare_metadata(encoded).unwrap_or_else(identity), encoded)
         })
     }
+}
+
+fn store<T: View>(mut view: T) -> Option<Stored> {
+    view.trim();
+    view.belongs().then(|| Arc::new(view) as Stored)
 }
 
 /// Without annotations.

@@ -10,6 +10,7 @@ mod runner;
 mod setting;
 
 pub use pass::dispatch;
+pub use planning::MOST_ROUNDS;
 pub use router::Router;
 pub use runner::Runner;
 pub use setting::Dispatcher;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::LazyLock;
 
-use bulkhead_feeds::Kind;
+use bulkhead_feeds::{Encoded, Kind};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -62,6 +62,12 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     /// Drops what was decoded but need not be kept.
     fn trim(&mut self) {}
 
+    /// A stand-in for an object that the view cannot decode, for a reconciler that must know more of it than its
+    /// metadata. It counts as readable, so it must itself say that it is incomplete.
+    fn salvage(_: &Meta, _: impl Remains) -> Option<Self> {
+        None
+    }
+
     /// The selector by which [`World::selecting`](crate::World::selecting) finds this object.
     fn selector(&self) -> Option<&Selector> {
         None
@@ -70,6 +76,18 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     /// The keys by which [`World::indexed`](crate::World::indexed) finds this object.
     fn index_keys(&self) -> Vec<IndexKey> {
         Vec::new()
+    }
+}
+
+/// An object that its view could not decode.
+pub trait Remains {
+    /// Reads the fields that `T` names, and skips all others.
+    fn read<T: DeserializeOwned>(self) -> Option<T>;
+}
+
+impl Remains for Encoded<'_> {
+    fn read<T: DeserializeOwned>(self) -> Option<T> {
+        self.decode().ok()
     }
 }
 

@@ -124,11 +124,6 @@ impl<'a> World<'a> {
         self.context.doubts.iter().map(|(target, _)| target).filter(|target| target.kind == kind).collect()
     }
 
-    /// Set while any write in this namespace, node or duty may still land.
-    pub fn any_late_write_until(&self) -> Option<Timestamp> {
-        self.context.doubts.iter().map(|(_, until)| *until).chain(self.late_writes_until()).max()
-    }
-
     /// What this key's last plan [remembered](crate::Plan::remember).
     pub fn memory<M: Any + Send + Sync>(&self) -> Option<Arc<M>> {
         self.context.memory.clone()?.downcast().ok()
@@ -146,6 +141,16 @@ impl<'a> World<'a> {
             self.trail.borrow_mut().met = Some(describe::<T>(object));
         }
         object.view()
+    }
+
+    /// Like [`World::get`], but an unreadable object fails nothing: the caller gets its metadata, and answers for it.
+    pub fn try_get<T: View>(&self, name: &str) -> Result<Option<&'a T>, &'a Meta> {
+        self.table::<T>().get(name).map(|object| object.view().ok_or(object.metadata())).transpose()
+    }
+
+    /// Like [`World::get`], for where taking an unreadable object for absent is the safe side.
+    pub fn readable<T: View>(&self, name: &str) -> Option<&'a T> {
+        self.try_get(name).ok().flatten()
     }
 
     /// The objects that `T` cannot decode. From here on this pass's look-ups of `T` leave them out, except

@@ -15,7 +15,7 @@ use super::answers::Answers;
 use super::planned::Planned;
 use crate::cache::{Cache, CachedView, Changed, Delta, Discovered, Listener, Stored, Views};
 use crate::catalog::{Catalog, Resource};
-use crate::dispatcher::Runner;
+use crate::dispatcher::{MOST_ROUNDS, Runner};
 use crate::home::{Home, Scope};
 use crate::metrics::Metrics;
 use crate::object::{Meta, View};
@@ -128,9 +128,13 @@ impl Fixture {
         self
     }
 
-    /// Has a write to this object end without a known outcome. It may land until then.
+    /// Has a write to this object, or its creation if it is not cached, end without a known outcome. It may land
+    /// until then.
     pub fn doubt(&mut self, kind: Kind, namespace: &str, name: &str, until: Timestamp) -> &mut Self {
-        let meta = Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() };
+        let meta = match self.cache.newest(kind, namespace, name) {
+            Some(cached) => cached.metadata().clone(),
+            None => Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() },
+        };
         self.doubts.push((Target::new(kind, &meta), until));
         self
     }
@@ -187,7 +191,7 @@ impl Fixture {
         let mut context = self.context();
         context.memory = self.memories.get(key).cloned();
         context.hints = self.hints.insert(key.to_owned(), Hints::vague()).unwrap_or_else(Hints::vague);
-        loop {
+        for _ in 0..MOST_ROUNDS {
             let (outcome, trail) =
                 self.look(key, &context, |world| self.runner.controller.reconcile(key, &world));
             if trail.asked.is_empty() && trail.calls.is_empty() {
@@ -211,6 +215,7 @@ impl Fixture {
                 context.answers.insert(question, answer);
             }
         }
+        Err(Halt::Failed("the runtime would give up on so many rounds of live reads".to_owned()))
     }
 
     /// What the plan would write instead, if the apiserver refused one of its writes.
