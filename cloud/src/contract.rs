@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 use std::io::Write;
 
-use bulkhead_controllers::cloud::{Provider, ProviderChoice, ProviderError, ProviderFlags, Reply};
 use bulkhead_proto::provider::{Ingress, InstanceState, LoadBalancerId, LoadBalancerSpec, Node, Port, Route};
+use bulkhead_provider::{Provider, ProviderChoice, ProviderError, ProviderFlags, Reply};
 use bulkhead_runtime::Grant;
 use ipnet::IpNet;
 

@@ -9,21 +9,13 @@ mod static_provider;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use bulkhead_controllers::Settings;
-use bulkhead_controllers::cloud::{Cloud, ProviderChoice, ProviderFlags};
+use bulkhead_provider::{Cloud, ProviderChoice, ProviderFlags};
 
 pub use error::SetupError;
 use remote::RemoteProvider;
 
-/// Turns the cloud controllers on, if `--cloud-provider` asks for them. Nothing is sent yet.
-pub fn attach(settings: &mut Settings, insecure: bool) -> Result<(), SetupError> {
-    if let Some(cloud) = open(settings.provider_flags(), insecure, settings.load_balancer_concurrency())? {
-        settings.set_cloud(cloud);
-    }
-    Ok(())
-}
-
-fn open(
+/// What `--cloud-provider` asks for, if anything. Nothing is sent yet.
+pub fn open(
     flags: &ProviderFlags,
     insecure: bool,
     load_balancer_calls: Option<NonZeroUsize>,

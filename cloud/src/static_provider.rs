@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
-use bulkhead_controllers::cloud::{Cloud, Pools, Provider, ProviderError, ProviderFlags, Reply};
 use bulkhead_proto::provider::{Capabilities, InstanceMetadata, InstanceState, Node, NodeAddress};
+use bulkhead_provider::{Cloud, Pools, Provider, ProviderError, ProviderFlags, Reply};
 use bulkhead_runtime::Grant;
 use bulkhead_support::files;
 use parking_lot::Mutex;
@@ -136,13 +136,15 @@ impl Provider for Inventory {
 
 #[cfg(test)]
 mod tests {
-    use bulkhead_controllers::Settings;
+    use clap::{Args, Command, FromArgMatches};
 
     use super::*;
 
     fn open_with(flags: &[&str]) -> Result<Option<Cloud>, String> {
-        let settings = Settings::parse(flags.iter().copied()).map_err(|error| error.to_string())?;
-        crate::open(settings.provider_flags(), false, None).map_err(|error| error.to_string())
+        let command = ProviderFlags::augment_args(Command::new("").no_binary_name(true));
+        let matches = command.try_get_matches_from(flags).map_err(|error| error.to_string())?;
+        crate::open(&ProviderFlags::from_arg_matches(&matches).unwrap(), false, None)
+            .map_err(|error| error.to_string())
     }
 
     fn load(file: &Path, text: &str) -> Result<Cloud, String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bulkhead_controllers::Selection;
+use bulkhead_controllers::{BadSettings, Selection};
 use bulkhead_model::fleet::FleetName;
 use bulkhead_runtime::{Controller, Runtime, Scope};
 use bulkhead_serve::cluster::{self, ConnectError};
@@ -21,8 +21,8 @@ const HTTP_PORT: u16 = 10257;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0}")]
-    Settings(String),
+    #[error(transparent)]
+    Settings(#[from] BadSettings),
     #[error(transparent)]
     StockFlag(#[from] Unsupported),
     #[error(transparent)]
@@ -51,8 +51,11 @@ pub(crate) async fn run_with(
     shutdown: CancellationToken,
 ) -> Result<(), Error> {
     inert.check()?;
-    settings.check().map_err(Error::Settings)?;
-    bulkhead_cloud::attach(&mut settings, process.grpc.insecure)?;
+    settings.check()?;
+    let (provider, calls) = (settings.provider_flags(), settings.load_balancer_concurrency());
+    if let Some(cloud) = bulkhead_cloud::open(provider, process.grpc.insecure, calls)? {
+        settings.set_cloud(cloud);
+    }
     settings.set_own_root_ca(cluster::root_ca(process.kubeconfig.as_deref()));
     let mut selection = settings.select();
     selection.controllers.extend(own);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bulkhead_controllers::cloud::ProviderFlags;
+use bulkhead_provider::ProviderFlags;
 use bulkhead_serve::http::ServingFlags;
 use bulkhead_serve::telemetry::LogFlags;
 use bulkhead_support::flags;

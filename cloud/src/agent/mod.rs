@@ -8,10 +8,10 @@ mod own_node;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_controllers::cloud::node::CloudNode;
-use bulkhead_controllers::cloud::set_up::Rules;
-use bulkhead_controllers::cloud::{Provider, ProviderError};
 use bulkhead_proto::provider::InstanceMetadata;
+use bulkhead_provider::node::CloudNode;
+use bulkhead_provider::set_up::{Rules, SetUpError};
+use bulkhead_provider::{Provider, ProviderError};
 use bulkhead_runtime::Grant;
 use bulkhead_serve::cluster::{self, ConnectError};
 use bulkhead_serve::http::{self, ListenError};
@@ -49,8 +49,8 @@ enum Failure {
     MetadataService(#[from] azure::AzureError),
     #[error("cannot read the machine's metadata from the provider: {0}")]
     Provider(#[from] ProviderError),
-    #[error("{0}")]
-    SetUp(String),
+    #[error(transparent)]
+    SetUp(#[from] SetUpError),
     #[error("the Node changed during each of {MOST_CONFLICTS} attempts to write it")]
     Conflicts,
 }
@@ -172,7 +172,7 @@ impl Agent {
                 Some(instance) => instance,
                 unknown => unknown.insert(self.source.describe(&node).await?),
             };
-            let patches = self.rules.patches(&node, instance).map_err(Failure::SetUp)?;
+            let patches = self.rules.patches(&node, instance)?;
             if self.node.apply(&mut node, patches.status.map(Patch::Status)).await?
                 && self.node.apply(&mut node, patches.node.map(Patch::Node)).await?
             {

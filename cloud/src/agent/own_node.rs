@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use bulkhead_controllers::cloud::node::CloudNode;
+use bulkhead_provider::node::CloudNode;
 use bulkhead_runtime::{Uid, View};
 use bulkhead_support::backoff::Backoff;
 use bulkhead_support::error::one_line;

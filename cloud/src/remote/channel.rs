@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use bulkhead_controllers::cloud::ProviderFlags;
+use bulkhead_provider::ProviderFlags;
 use bulkhead_serve::tls::{Dialer, Identity};
 use http::Uri;
 use tonic::transport::Channel;

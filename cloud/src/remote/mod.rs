@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bulkhead_controllers::cloud::{Provider, ProviderError, ProviderFlags, Reply};
 use bulkhead_proto::provider::provider_client::ProviderClient;
 use bulkhead_proto::provider::{
     self as api, Capabilities, Ingress, InstanceMetadata, InstanceState, LoadBalancerId, LoadBalancerSpec,
     Node, Route,
 };
+use bulkhead_provider::{Provider, ProviderError, ProviderFlags, Reply};
 use bulkhead_runtime::Grant;
 use bulkhead_support::error::one_line;
 use bulkhead_support::files;

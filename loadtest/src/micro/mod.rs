@@ -7,10 +7,10 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_controllers::Pod;
 use bulkhead_coordinator::bench::plan_times;
 use bulkhead_runtime::bench::Intake;
 use bulkhead_testbed::Cluster;
+use bulkhead_views::Pod;
 use bytes::Bytes;
 use serde::Serialize;
 

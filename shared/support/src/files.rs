@@ -25,12 +25,6 @@ pub enum FileError {
     Yaml(String),
 }
 
-impl From<FileError> for String {
-    fn from(error: FileError) -> Self {
-        error.to_string()
-    }
-}
-
 /// Without a byte order mark.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String, FileError> {
     let mut bytes = Vec::new();

@@ -6,7 +6,8 @@ mod autoscaling;
 mod batch;
 mod bootstrap;
 mod certificates;
-pub mod cloud;
+mod choice;
+mod cloud;
 mod cluster;
 mod common;
 mod daemonset;
@@ -14,22 +15,18 @@ mod deployment;
 mod devices;
 mod disruption;
 mod endpoints;
+mod family_flags;
 mod garbage;
 mod namespaces;
 mod nodes;
 mod quota;
 mod registry;
 mod replicas;
-mod scheduler;
 mod selection;
 mod settings;
 mod statefulset;
 mod storage;
 
-mod views;
-
 pub use admission::GATES;
 pub use selection::Selection;
-pub use settings::Settings;
-#[doc(hidden)]
-pub use views::Pod;
+pub use settings::{BadSettings, Settings};

@@ -2,7 +2,7 @@
 
 use bulkhead_runtime::Controller;
 
-use crate::settings::Settings;
+use crate::family_flags::FamilyFlags;
 
 pub(crate) struct Entry {
     pub name: &'static str,
@@ -13,26 +13,26 @@ pub(crate) struct Entry {
     /// `None` if Bulkhead has no counterpart.
     pub build: Option<Build>,
     /// The flag that it cannot run without, if that was not given.
-    pub lacks: fn(&Settings) -> Option<&'static str>,
+    pub lacks: fn(&FamilyFlags) -> Option<&'static str>,
     /// What it leaves undone, for `status` to show.
     pub limit: Option<&'static str>,
     /// Whether it has any business in this cluster. If not, it is off, and is not missed.
-    pub applies: fn(&Settings) -> bool,
+    pub applies: fn(&FamilyFlags) -> bool,
     pub is_gated: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Build {
-    Whole(fn(&Settings) -> Controller),
+    Whole(fn(&FamilyFlags) -> Controller),
     /// Parts with different scopes, which share the name, its flags and its metrics.
-    InParts(fn(&Settings) -> Vec<Controller>),
+    InParts(fn(&FamilyFlags) -> Vec<Controller>),
 }
 
 impl Build {
-    pub fn parts(self, settings: &Settings) -> Vec<Controller> {
+    pub fn parts(self, flags: &FamilyFlags) -> Vec<Controller> {
         match self {
-            Self::Whole(build) => vec![build(settings)],
-            Self::InParts(build) => build(settings),
+            Self::Whole(build) => vec![build(flags)],
+            Self::InParts(build) => build(flags),
         }
     }
 }
@@ -64,7 +64,7 @@ impl Entry {
         Self { limit: Some(limit), ..self }
     }
 
-    const fn only_if(self, applies: fn(&Settings) -> bool) -> Self {
+    const fn only_if(self, applies: fn(&FamilyFlags) -> bool) -> Self {
         Self { applies, ..self }
     }
 
@@ -76,15 +76,15 @@ impl Entry {
         Self { concurrency_flag: Some(flag), ..self }
     }
 
-    const fn built(self, build: fn(&Settings) -> Controller) -> Self {
+    const fn built(self, build: fn(&FamilyFlags) -> Controller) -> Self {
         Self { build: Some(Build::Whole(build)), ..self }
     }
 
-    const fn built_in_parts(self, build: fn(&Settings) -> Vec<Controller>) -> Self {
+    const fn built_in_parts(self, build: fn(&FamilyFlags) -> Vec<Controller>) -> Self {
         Self { build: Some(Build::InParts(build)), ..self }
     }
 
-    const fn lacks(self, lacks: fn(&Settings) -> Option<&'static str>) -> Self {
+    const fn lacks(self, lacks: fn(&FamilyFlags) -> Option<&'static str>) -> Self {
         Self { lacks, ..self }
     }
 }
@@ -101,40 +101,40 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("cronjob-controller").alias("cronjob").syncs("concurrent-cron-job-syncs").built(|_| crate::batch::cron::controller()),
     on("ttl-after-finished-controller").alias("ttl-after-finished").syncs("concurrent-ttl-after-finished-syncs").built(|_| crate::batch::ttl::controller()),
     on("disruption-controller").alias("disruption").built(|_| crate::disruption::disruption_budgets()),
-    on("horizontal-pod-autoscaler-controller").alias("horizontalpodautoscaling").syncs("concurrent-horizontal-pod-autoscaler-syncs").built(|settings| crate::autoscaling::autoscalers(&settings.autoscaler)),
+    on("horizontal-pod-autoscaler-controller").alias("horizontalpodautoscaling").syncs("concurrent-horizontal-pod-autoscaler-syncs").built(|flags| crate::autoscaling::autoscalers(&flags.autoscaler)),
 
     // Services
-    on("endpoints-controller").alias("endpoint").syncs("concurrent-endpoint-syncs").built(|settings| crate::endpoints::endpoints(settings.endpoints)),
-    on("endpointslice-controller").alias("endpointslice").syncs("concurrent-service-endpoint-syncs").built(|settings| crate::endpoints::endpoint_slices(settings.endpoints)),
-    on("endpointslice-mirroring-controller").alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs").built(|settings| crate::endpoints::mirroring(settings.endpoints)),
+    on("endpoints-controller").alias("endpoint").syncs("concurrent-endpoint-syncs").built(|flags| crate::endpoints::endpoints(flags.endpoints)),
+    on("endpointslice-controller").alias("endpointslice").syncs("concurrent-service-endpoint-syncs").built(|flags| crate::endpoints::endpoint_slices(flags.endpoints)),
+    on("endpointslice-mirroring-controller").alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs").built(|flags| crate::endpoints::mirroring(flags.endpoints)),
     on("service-cidr-controller")
         .built(|_| crate::cluster::service_cidrs::controller()),
 
     // Accounts
     on("serviceaccount-controller").alias("serviceaccount").built(|_| crate::accounts::default_accounts()),
-    on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs").built(|settings| crate::accounts::tokens(&settings.accounts)).lacks(|settings| settings.accounts.missing_key()),
-    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher").built(|settings| crate::accounts::root_ca_publisher(&settings.accounts)),
+    on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs").built(|flags| crate::accounts::tokens(&flags.accounts)).lacks(|flags| flags.accounts.missing_key()),
+    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher").built(|flags| crate::accounts::root_ca_publisher(&flags.accounts)),
     on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner")
-        .built(|settings| crate::accounts::legacy_token_cleaner(&settings.accounts)),
+        .built(|flags| crate::accounts::legacy_token_cleaner(&flags.accounts)),
 
     // Life cycle
-    on("garbage-collector-controller").alias("garbagecollector").syncs("concurrent-gc-syncs").built_in_parts(|settings| crate::garbage::collectors(&settings.garbage)),
-    on("namespace-controller").alias("namespace").syncs("concurrent-namespace-syncs").built(|settings| crate::namespaces::deletion(&settings.namespaces)),
-    on("resourcequota-controller").alias("resourcequota").syncs("concurrent-resource-quota-syncs").built(|settings| crate::quota::quotas(&settings.quota)),
+    on("garbage-collector-controller").alias("garbagecollector").syncs("concurrent-gc-syncs").built_in_parts(|flags| crate::garbage::collectors(&flags.garbage)),
+    on("namespace-controller").alias("namespace").syncs("concurrent-namespace-syncs").built(|flags| crate::namespaces::deletion(&flags.namespaces)),
+    on("resourcequota-controller").alias("resourcequota").syncs("concurrent-resource-quota-syncs").built(|flags| crate::quota::quotas(&flags.quota)),
 
     // Nodes
-    on("node-lifecycle-controller").alias("nodelifecycle").built_in_parts(|settings| crate::nodes::life_cycle(settings.nodes)),
+    on("node-lifecycle-controller").alias("nodelifecycle").built_in_parts(|flags| crate::nodes::life_cycle(flags.nodes)),
     on("taint-eviction-controller").built_in_parts(|_| crate::nodes::taint_eviction()),
-    on("pod-garbage-collector-controller").alias("podgc").built_in_parts(|settings| crate::nodes::pod_collector(settings.nodes)),
-    on("node-ipam-controller").alias("nodeipam").built(|settings| crate::nodes::cidrs::controller(&settings.cidrs))
-        .lacks(|settings| (!settings.cidrs.allocate_node_cidrs).then_some("--allocate-node-cidrs")),
+    on("pod-garbage-collector-controller").alias("podgc").built_in_parts(|flags| crate::nodes::pod_collector(flags.nodes)),
+    on("node-ipam-controller").alias("nodeipam").built(|flags| crate::nodes::cidrs::controller(&flags.cidrs))
+        .lacks(|flags| (!flags.cidrs.allocate_node_cidrs).then_some("--allocate-node-cidrs")),
     on("ttl-controller").alias("ttl").built(|_| crate::nodes::ttl::controller()),
 
     // Storage and devices
     on("persistentvolume-binder-controller").alias("persistentvolume-binder")
-        .built(|settings| crate::storage::binder::controller(&settings.storage)),
+        .built(|flags| crate::storage::binder::controller(&flags.storage)),
     on("persistentvolume-attach-detach-controller").alias("attachdetach")
-        .built_in_parts(|settings| crate::storage::attach::controllers(&settings.storage)),
+        .built_in_parts(|flags| crate::storage::attach::controllers(&flags.storage)),
     on("persistentvolume-expander-controller").alias("persistentvolume-expander")
         .built(|_| crate::storage::expansion::controller()),
     on("persistentvolume-protection-controller").alias("pv-protection")
@@ -152,8 +152,8 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("certificatesigningrequest-approving-controller").alias("csrapproving")
         .built(|_| crate::certificates::approver()),
     on("certificatesigningrequest-signing-controller").alias("csrsigning")
-        .built(|settings| crate::certificates::signer(&settings.signing))
-        .lacks(|settings| settings.signing.missing_authority()),
+        .built(|flags| crate::certificates::signer(&flags.signing))
+        .lacks(|flags| flags.signing.missing_authority()),
     on("certificatesigningrequest-cleaner-controller").alias("csrcleaner")
         .built(|_| crate::certificates::cleaner()),
     on("clusterrole-aggregation-controller").alias("clusterrole-aggregation")
@@ -168,12 +168,15 @@ pub(crate) static REGISTRY: &[Entry] = &[
 
     // Stock skips these: they belong to a cloud provider, or to kube-scheduler.
     on("service-lb-controller").alias("service").syncs("concurrent-service-syncs")
-        .built_in_parts(crate::cloud::load_balancers).only_if(crate::cloud::is_on),
-    on("node-route-controller").alias("route").built(crate::cloud::routes).only_if(crate::cloud::wants_routes),
-    on("cloud-node-controller").alias("cloud-node").built(crate::cloud::node_set_up).only_if(crate::cloud::is_on),
+        .built_in_parts(|flags| crate::cloud::load_balancers(&flags.cloud)).only_if(|flags| flags.cloud.is_on()),
+    on("node-route-controller").alias("route")
+        .built(|flags| crate::cloud::routes(&flags.cloud, &flags.cidrs.cluster_cidr))
+        .only_if(|flags| flags.cloud.wants_routes() && !flags.cidrs.cluster_cidr.is_empty()),
+    on("cloud-node-controller").alias("cloud-node")
+        .built(|flags| crate::cloud::node_set_up(&flags.cloud)).only_if(|flags| flags.cloud.is_on()),
     on("cloud-node-lifecycle-controller").alias("cloud-node-lifecycle")
-        .built(crate::cloud::node_life_cycle).only_if(crate::cloud::is_on),
-    off("scheduler").built(|settings| crate::scheduler::controller(&settings.scheduler)),
+        .built(|flags| crate::cloud::node_life_cycle(&flags.cloud, flags.nodes.node_monitor_period)).only_if(|flags| flags.cloud.is_on()),
+    off("scheduler").built(|flags| bulkhead_scheduler::controller(&flags.scheduler)),
 
     // Stock runs these only behind feature gates that are off by default.
     gated("device-taint-eviction-controller"),

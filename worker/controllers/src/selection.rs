@@ -1,51 +1,10 @@
 //! Which controllers run, given `--controllers` and the other flags.
 
-use std::fmt;
-use std::str::FromStr;
-
 use bulkhead_runtime::Controller;
 
+use crate::choice::Choice;
 use crate::registry::{Entry, REGISTRY};
-use crate::settings::Settings;
-
-/// One item of `--controllers`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Choice {
-    /// The one item of an empty list, with which no controller runs.
-    Nothing,
-    Defaults,
-    On(&'static str),
-    Off(&'static str),
-}
-
-impl FromStr for Choice {
-    type Err = String;
-
-    fn from_str(item: &str) -> Result<Self, String> {
-        let known = |name: &str| {
-            let entry = REGISTRY.iter().find(|entry| entry.name == name || entry.alias == Some(name));
-            entry.map(|entry| entry.name).ok_or_else(|| format!("there is no controller called {name:?}"))
-        };
-        match item.trim() {
-            "" => Ok(Self::Nothing),
-            "*" => Ok(Self::Defaults),
-            item => item
-                .strip_prefix('-')
-                .map_or_else(|| known(item).map(Self::On), |name| known(name).map(Self::Off)),
-        }
-    }
-}
-
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Nothing => Ok(()),
-            Self::Defaults => f.write_str("*"),
-            Self::On(name) => f.write_str(name),
-            Self::Off(name) => write!(f, "-{name}"),
-        }
-    }
-}
+use crate::settings::{BadSettings, Settings};
 
 #[derive(Default)]
 pub struct Selection {
@@ -63,10 +22,10 @@ impl Settings {
             let Some(build) = entry.build else { continue };
             let concurrency = self.concurrency.0.get(entry.name);
             let by_name = self.choice_of(entry);
-            if !by_name.unwrap_or(entry.is_on_by_default) || !(entry.applies)(self) {
+            if !by_name.unwrap_or(entry.is_on_by_default) || !(entry.applies)(&self.families) {
                 continue;
             }
-            let reason = match (entry.lacks)(self) {
+            let reason = match (entry.lacks)(&self.families) {
                 _ if by_name.is_none() && !self.controllers.contains(&Choice::Defaults) => {
                     "not in --controllers".to_owned()
                 }
@@ -74,7 +33,7 @@ impl Settings {
                 None => {
                     selection.limits.extend(entry.limit.map(str::to_owned));
                     let tuned = |part| concurrency.into_iter().copied().fold(part, Controller::concurrency);
-                    selection.controllers.extend(build.parts(self).into_iter().map(tuned));
+                    selection.controllers.extend(build.parts(&self.families).into_iter().map(tuned));
                     continue;
                 }
             };
@@ -83,21 +42,21 @@ impl Settings {
         selection
     }
 
-    pub(crate) fn check_choices(&self) -> Result<(), String> {
+    pub(crate) fn check_choices(&self) -> Result<(), BadSettings> {
         match REGISTRY.iter().find(|entry| entry.build.is_none() && self.choice_of(entry) == Some(true)) {
-            Some(Entry { name, is_gated: true, .. }) => Err(format!(
-                "--controllers names {name}, which needs a feature gate that is off by default; Bulkhead does not have it"
-            )),
-            Some(Entry { name, .. }) => {
-                Err(format!("--controllers names {name}, which has no counterpart in Bulkhead"))
-            }
+            Some(Entry { name, is_gated: true, .. }) => Err(BadSettings::Gated(name)),
+            Some(Entry { name, .. }) => Err(BadSettings::NoCounterpart(name)),
             None => Ok(()),
         }
     }
 
     /// Every controller that exists, whether it is on or not.
     pub fn all_controllers(&self) -> Vec<Controller> {
-        REGISTRY.iter().filter_map(|entry| entry.build).flat_map(|build| build.parts(self)).collect()
+        REGISTRY
+            .iter()
+            .filter_map(|entry| entry.build)
+            .flat_map(|build| build.parts(&self.families))
+            .collect()
     }
 
     /// The items of `--controllers`.
@@ -154,7 +113,7 @@ mod tests {
 
     #[test]
     fn asking_for_a_controller_that_bulkhead_lacks_is_an_error_that_says_why() {
-        let check = |flag| Settings::parse([flag]).unwrap().check();
+        let check = |flag| Settings::parse([flag]).unwrap().check().map_err(|error| error.to_string());
         assert_eq!(check("--controllers=*,-svm,bootstrapsigner,tokencleaner"), Ok(()));
         assert!(check("--controllers=*,svm").unwrap_err().contains("feature gate"));
         assert!(check("--controllers=selinux-warning-controller").unwrap_err().contains("no counterpart"));
@@ -181,7 +140,7 @@ mod tests {
     fn every_controller_is_built_under_its_registered_name() {
         let settings = Settings::parse([]).unwrap();
         for entry in REGISTRY {
-            for part in entry.build.into_iter().flat_map(|build| build.parts(&settings)) {
+            for part in entry.build.into_iter().flat_map(|build| build.parts(&settings.families)) {
                 assert_eq!(part.name(), entry.name);
             }
         }

@@ -1,12 +1,14 @@
-//! The controllers' flags, under stock's names. Each family declares its own.
+//! The controllers' flags, under stock's names.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
+use bulkhead_provider::{Cloud, ProviderFlags};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
+use crate::choice::Choice;
+use crate::family_flags::FamilyFlags;
 use crate::registry::REGISTRY;
-use crate::selection::Choice;
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Controllers")]
@@ -19,52 +21,52 @@ pub struct Settings {
     pub(crate) concurrency: Concurrency,
 
     #[command(flatten)]
-    pub(crate) accounts: crate::accounts::AccountFlags,
+    pub(crate) families: FamilyFlags,
+}
 
-    #[command(flatten)]
-    pub(crate) autoscaler: crate::autoscaling::AutoscalerFlags,
-
-    #[command(flatten)]
-    pub(crate) endpoints: crate::endpoints::EndpointFlags,
-
-    #[command(flatten)]
-    pub(crate) nodes: crate::nodes::NodeFlags,
-
-    #[command(flatten)]
-    pub(crate) cidrs: crate::nodes::cidrs::CidrFlags,
-    #[command(flatten)]
-    pub(crate) cloud: crate::cloud::CloudFlags,
-
-    #[command(flatten)]
-    pub(crate) garbage: crate::garbage::GarbageFlags,
-
-    #[command(flatten)]
-    pub(crate) namespaces: crate::namespaces::NamespaceFlags,
-
-    #[command(flatten)]
-    pub(crate) quota: crate::quota::QuotaFlags,
-
-    #[command(flatten)]
-    pub(crate) storage: crate::storage::StorageFlags,
-
-    #[command(flatten)]
-    pub(crate) scheduler: crate::scheduler::SchedulerFlags,
-    #[command(flatten)]
-    pub(crate) signing: crate::certificates::SigningFlags,
+/// Flags that are valid one by one, but do not fit together.
+#[derive(Debug, thiserror::Error)]
+pub enum BadSettings {
+    #[error(
+        "--controllers names {0}, which needs a feature gate that is off by default; Bulkhead does not have it"
+    )]
+    Gated(&'static str),
+    #[error("--controllers names {0}, which has no counterpart in Bulkhead")]
+    NoCounterpart(&'static str),
+    #[error(transparent)]
+    Scheduler(#[from] bulkhead_scheduler::NoSuchProfile),
+    #[error(transparent)]
+    Signing(#[from] crate::certificates::BadSigningFlags),
+    #[error(transparent)]
+    Cidrs(#[from] crate::nodes::cidrs::BadCidrFlags),
 }
 
 impl Settings {
     /// Gives the CA bundle to publish if `--root-ca-file` names none.
     pub fn set_own_root_ca(&mut self, bundle: String) {
-        self.accounts.own_root_ca = bundle;
+        self.families.accounts.own_root_ca = bundle;
     }
 
-    /// Refuses flags that are valid one by one, but do not fit together.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn provider_flags(&self) -> &ProviderFlags {
+        &self.families.cloud.provider
+    }
+
+    /// `--concurrent-service-syncs`.
+    pub fn load_balancer_concurrency(&self) -> Option<NonZeroUsize> {
+        self.concurrency.0.get(crate::cloud::LOAD_BALANCERS).copied()
+    }
+
+    /// Turns the cloud controllers on.
+    pub fn set_cloud(&mut self, cloud: Cloud) {
+        self.families.cloud.connected = Some(cloud);
+    }
+
+    pub fn check(&self) -> Result<(), BadSettings> {
         self.check_choices()?;
-        self.scheduler.check()?;
-        self.signing.check()?;
-        self.cidrs.pools().map(drop)
+        self.families.scheduler.check()?;
+        self.families.signing.check()?;
+        self.families.cidrs.pools()?;
+        Ok(())
     }
 
     /// As if these flags, and no variables, had been given.

@@ -1,11 +1,11 @@
 //! Gives each namespace the account that pods use when they name none.
 
 use bulkhead_runtime::{Controller, Outcome, Scope, View, World, Write};
+use bulkhead_views::Namespace;
 use serde_json::json;
 
 use super::is_open;
 use super::views::ServiceAccount;
-use crate::views::Namespace;
 
 const DEFAULT: &str = "default";
 

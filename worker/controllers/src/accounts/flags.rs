@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_support::files::read_pem;
+use bulkhead_support::files::{FileError, read_pem};
 use bulkhead_support::flags;
 
 use super::signing_key::SigningKey;
@@ -36,19 +36,32 @@ impl AccountFlags {
     }
 }
 
-fn certificates(path: &str) -> Result<String, String> {
+#[derive(Debug, thiserror::Error)]
+enum BadPem {
+    #[error(transparent)]
+    Read(#[from] FileError),
+    #[error("it holds no PEM certificate")]
+    NoCertificate,
+    #[error("it holds a private key, which would be published in every namespace")]
+    HasKey,
+    #[error(
+        "it holds no unencrypted PEM private key: RSA of 2048 to 8192 bits, or ECDSA on P-256, P-384 or P-521"
+    )]
+    NoKey,
+}
+
+fn certificates(path: &str) -> Result<String, BadPem> {
     let (text, blocks) = read_pem(path)?;
     if !blocks.iter().any(|block| block.tag() == "CERTIFICATE") {
-        return Err("it holds no PEM certificate".to_owned());
+        return Err(BadPem::NoCertificate);
     }
     if blocks.iter().any(|block| block.tag().ends_with("PRIVATE KEY")) {
-        return Err("it holds a private key, which would be published in every namespace".to_owned());
+        return Err(BadPem::HasKey);
     }
     Ok(text)
 }
 
-fn signing_key(path: &str) -> Result<Arc<SigningKey>, String> {
+fn signing_key(path: &str) -> Result<Arc<SigningKey>, BadPem> {
     let key = read_pem(path)?.1.iter().find_map(SigningKey::from_pem).map(Arc::new);
-    let expected = "it holds no unencrypted PEM private key: RSA of 2048 to 8192 bits, or ECDSA on P-256, P-384 or P-521";
-    key.ok_or_else(|| expected.to_owned())
+    key.ok_or(BadPem::NoKey)
 }

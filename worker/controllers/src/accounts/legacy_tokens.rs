@@ -3,6 +3,7 @@
 use bulkhead_runtime::{
     Controller, Halt, Kind, Labels, Meta, Outcome, Plan, Query, Scope, View, World, Write,
 };
+use bulkhead_views::Pod;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -11,7 +12,6 @@ use serde_json::{Value, json};
 
 use super::AccountFlags;
 use super::views::{RootCaMap, ServiceAccount, TokenSecret};
-use crate::views::Pod;
 
 const LAST_USED: &str = "kubernetes.io/legacy-token-last-used";
 const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
@@ -108,7 +108,7 @@ mod tests {
     use crate::Settings;
 
     fn plan(labels: Value, pod: Value, tracked_since: &str) -> Planned {
-        let mut fixture = Fixture::new(legacy_token_cleaner(&Settings::parse([]).unwrap().accounts));
+        let mut fixture = Fixture::new(legacy_token_cleaner(&Settings::parse([]).unwrap().families.accounts));
         let tracking = Tracking::KIND.object_path("kube-system", Tracking::NAME);
         fixture.answer(&tracking, Ok(json!({"metadata": {}, "data": {"since": tracked_since}})));
         fixture.answer("/api/v1/namespaces/shop/pods", Ok(json!({"items": [pod]})));

@@ -11,14 +11,13 @@ mod tokens;
 mod views;
 
 use bulkhead_runtime::World;
+use bulkhead_views::Namespace;
 
 pub use default_account::default_accounts;
 pub use flags::AccountFlags;
 pub use legacy_tokens::legacy_token_cleaner;
 pub use root_ca::root_ca_publisher;
 pub use tokens::tokens;
-
-use crate::views::Namespace;
 
 /// Whether the namespace takes new objects.
 fn is_open(world: &World<'_>) -> bool {

@@ -1,11 +1,11 @@
 //! Keeps the cluster's CA bundle in a ConfigMap in each namespace, from where pods mount it.
 
 use bulkhead_runtime::{Controller, Labels, Plan, Scope, View, World, Write, merge_patch};
+use bulkhead_views::Namespace;
 use serde_json::json;
 
 use super::views::RootCaMap;
 use super::{AccountFlags, is_open};
-use crate::views::Namespace;
 
 const DESCRIPTION_KEY: &str = "kubernetes.io/description";
 

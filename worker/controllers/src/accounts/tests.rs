@@ -7,13 +7,13 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use bulkhead_runtime::View;
 use bulkhead_runtime::testing::{Fixture, NOW};
+use bulkhead_views::testing::Edit;
 use pem::Pem;
 use serde_json::{Value, json};
 
 use super::signing_key::SigningKey;
 use super::views::{ACCOUNT_NAME, ACCOUNT_UID, RootCaMap, ServiceAccount, TokenSecret};
 use super::*;
-use crate::common::test_objects::Edit;
 use crate::settings::Settings;
 
 fn named(name: &str) -> Value {
@@ -169,9 +169,17 @@ fn files_are_checked_when_the_flags_are_read() {
     let [key, certificate] = [key_block(), Pem::new("CERTIFICATE", [48, 0])].map(|block| pem::encode(&block));
     let (key_flag, ca_flag) = ("--service-account-private-key-file", "--root-ca-file");
     assert!(
-        parse(key_flag, &format!("\u{feff}{certificate}{key}")).unwrap().accounts.missing_key().is_none()
+        parse(key_flag, &format!("\u{feff}{certificate}{key}"))
+            .unwrap()
+            .families
+            .accounts
+            .missing_key()
+            .is_none()
     );
-    assert_eq!(parse(ca_flag, &format!("\u{feff}{certificate}")).unwrap().accounts.root_ca(), certificate);
+    assert_eq!(
+        parse(ca_flag, &format!("\u{feff}{certificate}")).unwrap().families.accounts.root_ca(),
+        certificate
+    );
     for (flag, text, cause) in [
         (key_flag, certificate.clone(), "no unencrypted PEM private key"),
         (ca_flag, String::new(), "no PEM certificate"),

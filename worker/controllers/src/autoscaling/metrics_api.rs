@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use bulkhead_runtime::{ApiError, Halt, Meta, Name, Query, World, null_as_default};
 use bulkhead_support::flags;
+use bulkhead_views::quantity::Quantity;
+use bulkhead_views::resources::ResourceList;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::views::{Reference, Series};
-use crate::common::quantity::Quantity;
-use crate::common::resources::ResourceList;
 use crate::common::selector_text;
 
 const CUSTOM: &str = "custom.metrics.k8s.io";
@@ -181,7 +181,7 @@ fn narrowed(query: Query, parameter: &str, series: &Series) -> Reading<Query> {
     let Some(selector) = series.selector.as_ref().filter(|selector| !selector.is_empty()) else {
         return Ok(query);
     };
-    selector_text::check(selector).map_err(Halt::Failed)?;
+    selector_text::check(selector).map_err(|error| Halt::Failed(error.to_string()))?;
     Ok(query.parameter(parameter, &selector.to_string()))
 }
 

@@ -1,5 +1,7 @@
 //! Resizes any scalable object to follow its metrics.
 
+mod conditions;
+mod evaluation;
 mod flags;
 mod history;
 mod limits;
@@ -17,26 +19,21 @@ mod views;
 use std::cmp::Ordering;
 
 use bulkhead_runtime::{Controller, Event, Halt, Kind, Outcome, Plan, Scope, Target, View, World, Write};
+use bulkhead_views::Pod;
+use bulkhead_views::conditions::Condition;
 use serde_json::json;
 
-pub use flags::AutoscalerFlags;
-
+use self::conditions::{ABLE_TO_SCALE, RESCALED, SCALING_ACTIVE, SCALING_LIMITED};
 use self::history::History;
 use self::recall::{Memory, Recall};
 use self::recommendation::recommend;
 use self::report::{Report, set_condition};
 use self::views::Autoscaler;
-use crate::common::conditions::Condition;
 use crate::common::scale::Scale;
 use crate::deployment::Deployment;
 use crate::replicas::{ReplicaSet, ReplicationController};
 use crate::statefulset::StatefulSet;
-use crate::views::Pod;
-
-const ABLE_TO_SCALE: &str = "AbleToScale";
-const SCALING_ACTIVE: &str = "ScalingActive";
-const SCALING_LIMITED: &str = "ScalingLimited";
-const RESCALED: &str = "SucceededRescale";
+pub use flags::AutoscalerFlags;
 
 pub fn autoscalers(flags: &AutoscalerFlags) -> Controller {
     let flags = flags.clone();

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use bulkhead_views::Pod;
+use bulkhead_views::conditions::Truth;
+use bulkhead_views::pod::Phase;
+use bulkhead_views::quantity::Quantity;
 use jiff::Timestamp;
 
+use super::evaluation::Evaluation;
 use super::metrics_api::{Reading, Sample, Samples, failure, total};
-use super::proposal::Evaluation;
-use crate::common::conditions::Truth;
-use crate::common::quantity::Quantity;
-use crate::views::Pod;
-use crate::views::pod::Phase;
 
 /// What each pod should use.
 #[derive(Clone, Copy)]

@@ -1,24 +1,15 @@
 //! The replica count that each metric asks for, before any limit.
 
-use bulkhead_runtime::{Halt, World};
+use bulkhead_runtime::Halt;
+use bulkhead_views::Pod;
+use bulkhead_views::pod::Phase;
+use bulkhead_views::quantity::Quantity;
 
-use super::AutoscalerFlags;
+use super::evaluation::Evaluation;
 use super::metrics_api::{self, Explain, Reading, failure};
 use super::per_pod::Goal;
 use super::views::{Amount, Metric, Series, Source, TargetType};
-use crate::common::quantity::Quantity;
-use crate::common::scale::Scale;
 use crate::common::selector_text::quote;
-use crate::views::Pod;
-use crate::views::pod::Phase;
-
-/// What one autoscaler's metrics are judged against.
-pub struct Evaluation<'a> {
-    pub world: &'a World<'a>,
-    pub flags: &'a AutoscalerFlags,
-    pub scale: &'a Scale,
-    pub pods: &'a [&'a Pod],
-}
 
 pub struct Proposal {
     pub replicas: i32,

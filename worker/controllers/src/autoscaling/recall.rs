@@ -5,9 +5,10 @@ use std::time::Duration;
 use bulkhead_runtime::{Uid, World};
 use jiff::Timestamp;
 
+use super::conditions::{ABLE_TO_SCALE, RESCALED, SCALING_LIMITED};
 use super::history::{ANNOTATION, History, Horizon};
 use super::views::Autoscaler;
-use super::{ABLE_TO_SCALE, AutoscalerFlags, RESCALED, SCALING_LIMITED, limits};
+use super::{AutoscalerFlags, limits};
 
 /// Beyond two sync periods, how long after its lapse an annotation is still believed.
 const GRACE: Duration = Duration::from_secs(60);

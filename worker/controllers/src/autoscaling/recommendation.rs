@@ -1,14 +1,16 @@
 //! What an autoscaler's metrics ask for together.
 
 use bulkhead_runtime::{Halt, World};
+use bulkhead_views::Pod;
 
-use super::proposal::{Evaluation, Proposal, Unreadable};
+use super::conditions::SCALING_ACTIVE;
+use super::evaluation::Evaluation;
+use super::proposal::{Proposal, Unreadable};
 use super::report::Report;
 use super::views::Metric;
-use super::{AutoscalerFlags, SCALING_ACTIVE, rivals};
+use super::{AutoscalerFlags, rivals};
 use crate::common::scale::Scale;
 use crate::common::selector_text;
-use crate::views::Pod;
 
 /// The largest proposal, and the metric that made it. If there is none to act on, the report says why.
 pub fn recommend(

@@ -1,12 +1,12 @@
 //! An autoscaler's status as one pass builds it up, and the writes that follow from it.
 
 use bulkhead_runtime::{Event, Plan, Target, Write, merge_patch};
+use bulkhead_views::conditions::Condition;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::history::{ANNOTATION, History};
 use super::views::{Autoscaler, Status};
-use crate::common::conditions::Condition;
 
 pub struct Report<'a> {
     pub autoscaler: &'a Autoscaler,

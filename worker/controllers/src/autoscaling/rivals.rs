@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use bulkhead_runtime::{IndexKey, Labels, View, World};
+use bulkhead_views::Pod;
 
-use super::SCALING_ACTIVE;
+use super::conditions::SCALING_ACTIVE;
 use super::views::Autoscaler;
 use crate::deployment::Deployment;
 use crate::replicas::{ReplicaSet, ReplicationController};
 use crate::statefulset::StatefulSet;
-use crate::views::Pod;
 
 /// The names of `autoscaler` and of all others that govern one of its pods. A custom kind's selector is not
 /// cached, so its autoscalers are found only if it is the same target or the pod's controller.

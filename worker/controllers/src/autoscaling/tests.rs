@@ -1,9 +1,9 @@
 use bulkhead_runtime::ApiError;
 use bulkhead_runtime::testing::{Fixture, Planned, ago};
+use bulkhead_views::testing::{Edit, readiness, ready_pod};
 use serde_json::Value;
 
 use super::*;
-use crate::common::test_objects::{Edit, readiness, ready_pod};
 use crate::settings::Settings;
 
 const SCALE: &str = "/apis/apps/v1/namespaces/shop/deployments/web/scale";
@@ -41,7 +41,7 @@ impl Rig {
 
     fn plan(&mut self) -> Planned {
         let fixture = self.fixture.get_or_insert_with(|| {
-            let mut fixture = Fixture::new(autoscalers(&Settings::parse([]).unwrap().autoscaler));
+            let mut fixture = Fixture::new(autoscalers(&Settings::parse([]).unwrap().families.autoscaler));
             fixture.serve(Deployment::KIND, &["scale"], true);
             fixture
         });

@@ -1,12 +1,12 @@
 //! HorizontalPodAutoscalers.
 
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Selector, View, null_as_default};
+use bulkhead_views::conditions::Conditions;
+use bulkhead_views::quantity::Quantity;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::history;
-use crate::common::conditions::Conditions;
-use crate::common::quantity::Quantity;
 
 #[derive(Debug, Deserialize)]
 pub struct Autoscaler {

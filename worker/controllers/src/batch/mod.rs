@@ -1,7 +1,9 @@
 //! Work that ends: Jobs, their expiry, and the CronJobs that start them.
 
 pub mod cron;
+mod indexes;
 pub mod job;
+mod policy;
 pub mod ttl;
 mod view;
 

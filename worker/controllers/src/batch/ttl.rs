@@ -35,10 +35,10 @@ fn expiry(job: &Job) -> Option<Timestamp> {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW, ago};
+    use bulkhead_views::testing::Edit;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::common::test_objects::Edit;
 
     /// Has had the condition for a minute.
     fn job(condition: &str, ttl: Option<i32>) -> Value {

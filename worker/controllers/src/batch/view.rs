@@ -1,11 +1,11 @@
 //! Jobs, as all three controllers read them.
 
 use bulkhead_runtime::{Kind, Meta, Name, Selector, Uid, View, any_time, null_as_default};
+use bulkhead_views::conditions::{Condition, Conditions};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::job::policy::{FailurePolicy, SuccessPolicy};
-use crate::common::conditions::{Condition, Conditions};
+use super::policy::{FailurePolicy, SuccessPolicy};
 use crate::common::template::Template;
 
 pub const COMPLETE: &str = "Complete";

@@ -1,6 +1,7 @@
 //! Approves kubelets' client certificates, if whoever asked has the right to one.
 
 use bulkhead_runtime::{Controller, Halt, Outcome, Plan, Query, Scope, View, World};
+use bulkhead_views::conditions::Condition;
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::json;
@@ -9,7 +10,6 @@ use super::request::Request;
 use super::rules::Signer;
 use super::view::{Csr, Spec};
 use super::{ACCOUNT, DUTY, SIGNERS};
-use crate::common::conditions::Condition;
 
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_millis(500);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);

@@ -1,9 +1,9 @@
 //! A certificate authority's files, and the certificates that it issues.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bulkhead_runtime::Name;
-use bulkhead_support::files::read_pem;
+use bulkhead_support::files::{FileError, read_pem};
 use der::asn1::{BitString, ObjectIdentifier};
 use der::flagset::FlagSet;
 use der::oid::db::{rfc5280, rfc5912, rfc8410};
@@ -54,16 +54,39 @@ pub fn expiry(certificate: &Certificate) -> Timestamp {
     certificate.tbs_certificate().validity().not_after.to_system_time().try_into().unwrap_or(Timestamp::MAX)
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadAuthority {
+    #[error("cannot use {path}: {source}")]
+    File { path: PathBuf, source: BadFile },
+    #[error("{key} is not the key of {certificate}")]
+    Mismatch { key: PathBuf, certificate: PathBuf },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadFile {
+    #[error(transparent)]
+    Read(#[from] FileError),
+    #[error("it must hold one certificate, and holds {0}")]
+    NotOneCertificate(usize),
+    #[error(transparent)]
+    Malformed(#[from] der::Error),
+    #[error("it holds no unencrypted RSA, ECDSA or Ed25519 private key")]
+    NoKey,
+}
+
 impl Authority {
-    pub fn read(certificate_file: &Path, key_file: &Path) -> Result<Self, String> {
-        let certificate = read_certificate(certificate_file)
-            .map_err(|cause| format!("cannot use {}: {cause}", certificate_file.display()))?;
-        let key =
-            read_key(key_file).map_err(|cause| format!("cannot use {}: {cause}", key_file.display()))?;
+    pub fn read(certificate_file: &Path, key_file: &Path) -> Result<Self, BadAuthority> {
+        let unusable = |path: &Path, source| BadAuthority::File { path: path.to_owned(), source };
+        let certificate =
+            read_certificate(certificate_file).map_err(|cause| unusable(certificate_file, cause))?;
+        let key = read_key(key_file).map_err(|cause| unusable(key_file, cause))?;
         if certificate.tbs_certificate().subject_public_key_info().subject_public_key.raw_bytes()
             != key.der_bytes()
         {
-            return Err(format!("{} is not the key of {}", key_file.display(), certificate_file.display()));
+            return Err(BadAuthority::Mismatch {
+                key: key_file.into(),
+                certificate: certificate_file.into(),
+            });
         }
         Ok(Self { certificate, key })
     }
@@ -148,22 +171,22 @@ impl Authority {
     }
 }
 
-fn read_certificate(path: &Path) -> Result<Certificate, String> {
+fn read_certificate(path: &Path) -> Result<Certificate, BadFile> {
     let (_, mut blocks) = read_pem(path)?;
     blocks.retain(|block| block.tag() == "CERTIFICATE");
     let [block] = &blocks[..] else {
-        return Err(format!("it must hold one certificate, and holds {}", blocks.len()));
+        return Err(BadFile::NotOneCertificate(blocks.len()));
     };
-    Certificate::from_der(block.contents()).map_err(|error| error.to_string())
+    Ok(Certificate::from_der(block.contents())?)
 }
 
-fn read_key(path: &Path) -> Result<KeyPair, String> {
+fn read_key(path: &Path) -> Result<KeyPair, BadFile> {
     let (_, blocks) = read_pem(path)?;
     let key = blocks
         .iter()
         .filter(|block| block.tag().ends_with("PRIVATE KEY"))
         .find_map(|block| block.contents().try_into().ok());
-    key.ok_or_else(|| "it holds no unencrypted RSA, ECDSA or Ed25519 private key".to_owned())
+    key.ok_or(BadFile::NoKey)
 }
 
 fn key_usage(usage: &str) -> Option<KeyUsages> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bulkhead_support::flags;
 
-use super::authority::Authority;
+use super::authority::{Authority, BadAuthority};
 use super::rules::Signer;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -46,9 +46,19 @@ pub struct SigningFlags {
     pub(super) cluster_signing_duration: Duration,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadSigningFlags {
+    #[error("each --cluster-signing-*cert-file needs its --cluster-signing-*key-file, and the reverse")]
+    Unpaired,
+    #[error("--cluster-signing-cert-file is for every signer, and excludes the files of a single one")]
+    CommonAndOwn,
+    #[error(transparent)]
+    Authority(#[from] BadAuthority),
+}
+
 impl SigningFlags {
     /// The files are read for each certificate, so that a new CA is used without a restart.
-    pub(super) fn authority(&self, signer: Signer) -> Option<Result<Authority, String>> {
+    pub(super) fn authority(&self, signer: Signer) -> Option<Result<Authority, BadAuthority>> {
         self.files(signer).map(|(certificate, key)| Authority::read(certificate, key))
     }
 
@@ -72,24 +82,18 @@ impl SigningFlags {
         common.or(own[signer as usize])
     }
 
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), BadSigningFlags> {
         let [common, own @ ..] = self.pairs();
         if self.pairs().iter().any(|[certificate, key]| certificate.is_some() != key.is_some()) {
-            return Err(
-                "each --cluster-signing-*cert-file needs its --cluster-signing-*key-file, and the reverse"
-                    .to_owned(),
-            );
+            return Err(BadSigningFlags::Unpaired);
         }
         if common[0].is_some() && own.iter().any(|[certificate, _]| certificate.is_some()) {
-            return Err(
-                "--cluster-signing-cert-file is for every signer, and excludes the files of a single one"
-                    .to_owned(),
-            );
+            return Err(BadSigningFlags::CommonAndOwn);
         }
         Signer::ALL
             .into_iter()
             .filter_map(|signer| self.authority(signer))
-            .try_for_each(|authority| authority.map(drop))
+            .try_for_each(|authority| Ok(authority.map(drop)?))
     }
 
     pub fn missing_authority(&self) -> Option<&'static str> {

@@ -15,7 +15,7 @@ use bulkhead_runtime::Kind;
 
 pub use approval::approver;
 pub use cleaning::cleaner;
-pub use flags::SigningFlags;
+pub use flags::{BadSigningFlags, SigningFlags};
 pub use signing::signer;
 
 pub const DUTY: &str = "certificates";

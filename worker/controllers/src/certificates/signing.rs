@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bulkhead_runtime::{Controller, Halt, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::conditions::Condition;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -10,7 +11,6 @@ use super::request::Request;
 use super::rules::Signer;
 use super::view::Csr;
 use super::{ACCOUNT, DUTY, SIGNERS, SigningFlags};
-use crate::common::conditions::Condition;
 
 /// Allows for clocks that are behind ours.
 const BACKDATING: SignedDuration = SignedDuration::from_mins(5);
@@ -50,7 +50,7 @@ fn reconcile(name: &str, flags: &SigningFlags, world: &World<'_>) -> Outcome {
             return Ok(csr.add_condition("status", failure).into());
         }
     };
-    let authority = authority.map_err(Halt::Failed)?;
+    let authority = authority.map_err(|error| Halt::Failed(error.to_string()))?;
     if authority.expiry() <= world.now() {
         return Err(Halt::Failed(format!("the CA of {} expired at {}", signer.name(), authority.expiry())));
     }

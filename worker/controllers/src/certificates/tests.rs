@@ -1,6 +1,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_views::testing::Edit;
 use der::Decode;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -15,7 +16,6 @@ use super::rules::Signer;
 use super::view::Csr;
 use super::*;
 use crate::Settings;
-use crate::common::test_objects::Edit;
 
 const STATUS: &str = "patch certificatesigningrequests/status csr";
 const NODE: &str = "system:node:a";
@@ -63,7 +63,7 @@ fn settings(flags: &[String]) -> Settings {
 }
 
 fn sign(flags: &[String], csr: Value) -> Planned {
-    Fixture::new(signer(&settings(flags).signing))
+    Fixture::new(signer(&settings(flags).families.signing))
         .add::<Csr>(with_condition("Approved", 0).with(csr))
         .reconcile("csr")
 }
@@ -167,9 +167,13 @@ fn a_request_that_is_unapproved_closed_or_another_signers_is_left_alone() {
 #[test]
 fn a_key_of_another_authority_is_refused_at_start() {
     let ((_one, first), (_other, second)) = (authority(2040, ""), authority(2040, ""));
-    assert_eq!(settings(&first).check(), Ok(()));
+    settings(&first).check().unwrap();
     assert!(
-        settings(&[first[0].clone(), second[1].clone()]).check().unwrap_err().contains("is not the key of")
+        settings(&[first[0].clone(), second[1].clone()])
+            .check()
+            .unwrap_err()
+            .to_string()
+            .contains("is not the key of")
     );
 }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Kind, Meta, Name, Reach, View, Write};
+use bulkhead_views::conditions::{Condition, Conditions};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::DUTY;
-use crate::common::conditions::{Condition, Conditions};
 
 #[derive(Debug, Deserialize)]
 pub struct Csr {

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_proto::provider::InstanceState;
+use bulkhead_provider::node::CloudNode;
+use bulkhead_provider::set_up::Rules;
+use bulkhead_provider::{Provider, ProviderError};
 use bulkhead_runtime::{Controller, Event, Outcome, Plan, Scope, Uid, View, World, Write};
+use bulkhead_views::taints::{NO_SCHEDULE, Taint};
 use serde_json::json;
 
-use super::node::CloudNode;
-use super::provider::{Provider, ProviderError, ask};
+use super::provider::ask;
 use super::retry::NextCall;
-use super::set_up::Rules;
-use crate::common::taints::{NO_SCHEDULE, Taint};
 
 pub const SHUT_DOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 const RULES: Rules = Rules { sets_beta_labels: true, prefers_provided_ips: true };
@@ -60,7 +61,7 @@ fn refresh(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>, period: 
         provider.instance_metadata(&grant, described).await
     })?;
     let patches = match instance {
-        Ok(instance) => RULES.patches(node, &instance),
+        Ok(instance) => RULES.patches(node, &instance).map_err(|error| error.to_string()),
         // Left to a node agent.
         Err(ProviderError::Unsupported) => return Ok(until(in_turn, node)),
         // A cluster may have nodes from elsewhere.

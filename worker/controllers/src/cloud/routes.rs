@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_proto::provider::Route;
+use bulkhead_provider::node::{CloudNode, NETWORK_UNAVAILABLE, ROUTE_CREATED, network_condition};
+use bulkhead_provider::{Provider, ProviderError, Reply};
 use bulkhead_runtime::{Change, Controller, Event, Halt, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::conditions::Truth;
+use bulkhead_views::ip::parse_range;
 use futures::future::join_all;
 use ipnet::IpNet;
 
-use super::node::{CloudNode, NETWORK_UNAVAILABLE, ROUTE_CREATED, network_condition};
-use super::provider::{Provider, ProviderError, Reply, ask};
+use super::provider::ask;
 use super::retry::NextCall;
-use crate::common::conditions::Truth;
-use crate::common::ip::parse_range;
 
 const DUTY: &str = "routes";
 

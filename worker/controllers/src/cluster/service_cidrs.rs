@@ -3,14 +3,15 @@
 use std::net::IpAddr;
 
 use bulkhead_runtime::{Controller, Keys, Kind, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write};
+use bulkhead_views::conditions::{Condition, Conditions};
+use bulkhead_views::ip;
 use ipnet::IpNet;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::DUTY;
-use crate::common::conditions::{Condition, Conditions};
 use crate::common::expiry::when_due;
-use crate::common::{finalizers, ip};
+use crate::common::finalizers;
 
 const FINALIZER: &str = "networking.k8s.io/service-cidr-finalizer";
 /// Apiservers that have not heard of the deletion may still allocate from the range.
@@ -137,10 +138,10 @@ fn can_give(network: &IpNet, address: IpAddr) -> bool {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, ago};
+    use bulkhead_views::testing::Edit;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::common::test_objects::Edit;
 
     fn range(name: &str, cidr: &str) -> Value {
         json!({"metadata": {"name": name}, "spec": {"cidrs": [cidr]}})

@@ -1,9 +1,9 @@
 //! Creating and deleting a workload's pods, with the Events that users know from `kubectl describe`.
 
 use bulkhead_runtime::{Event, NewName, View, Write};
+use bulkhead_views::Pod;
 
 use super::template::{Draft, Template};
-use crate::views::Pod;
 
 /// More wait for the next pass, which starts from what is stored by then.
 pub const MOST_PER_PASS: usize = 500;

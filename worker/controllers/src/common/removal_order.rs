@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use bulkhead_views::Pod;
+use bulkhead_views::pod::{DELETION_COST, Phase};
 use jiff::Timestamp;
-
-use crate::views::Pod;
-use crate::views::pod::{DELETION_COST, Phase};
 
 /// Sorts the least valuable pods to the front. Those that share a node with many `relatives` go sooner, which
 /// keeps the rest spread out.

@@ -2,8 +2,24 @@
 
 use bulkhead_runtime::{Name, Operator, Requirement, Selector};
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadSelector {
+    #[error("unable to parse requirement {0:?}")]
+    Requirement(String),
+    #[error("{0:?} is not a valid label selector operator")]
+    Operator(String),
+    #[error("the values for {0:?} must not be empty")]
+    NoValues(String),
+    #[error("the values for {0:?} must be empty")]
+    HasValues(String),
+    #[error("{0:?} is not a valid label key")]
+    Key(String),
+    #[error("{0:?} is not a valid label value")]
+    Value(String),
+}
+
 /// Reads the syntax of the `labelSelector` parameter.
-pub fn parse(text: &str) -> Result<Selector, String> {
+pub fn parse(text: &str) -> Result<Selector, BadSelector> {
     let mut selector = Selector::default();
     let mut is_in_list = false;
     let ends_term = |c| {
@@ -11,7 +27,7 @@ pub fn parse(text: &str) -> Result<Selector, String> {
         c == ',' && !is_in_list
     };
     for term in text.split(ends_term).map(str::trim) {
-        let required = requirement(term).ok_or_else(|| format!("unable to parse requirement {term:?}"))?;
+        let required = requirement(term).ok_or_else(|| BadSelector::Requirement(term.into()))?;
         match (&required.operator, &required.values[..]) {
             // Only these can use the index of labels.
             (Operator::In, [value]) if !selector.match_labels.has(&required.key) => {
@@ -45,17 +61,17 @@ fn requirement(term: &str) -> Option<Requirement> {
 }
 
 /// A selector that passes prints as a query that means the same.
-pub fn check(selector: &Selector) -> Result<(), String> {
+pub fn check(selector: &Selector) -> Result<(), BadSelector> {
     for Requirement { key, operator, values } in &selector.match_expressions {
         match (operator, values.is_empty()) {
             (Operator::Other(name), _) => {
-                return Err(format!("{name:?} is not a valid label selector operator"));
+                return Err(BadSelector::Operator(name.to_string()));
             }
             (Operator::In | Operator::NotIn, true) => {
-                return Err(format!("the values for {key:?} must not be empty"));
+                return Err(BadSelector::NoValues(key.to_string()));
             }
             (Operator::Exists | Operator::DoesNotExist, false) => {
-                return Err(format!("the values for {key:?} must be empty"));
+                return Err(BadSelector::HasValues(key.to_string()));
             }
             _ => check_label(key, values.iter().map(Name::as_str))?,
         }
@@ -63,7 +79,7 @@ pub fn check(selector: &Selector) -> Result<(), String> {
     selector.match_labels.iter().try_for_each(|(key, value)| check_label(key, [value]))
 }
 
-fn check_label<'a>(key: &str, values: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
+fn check_label<'a>(key: &str, values: impl IntoIterator<Item = &'a str>) -> Result<(), BadSelector> {
     let is_word = |word: &str, longest| {
         let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
         word.len() <= longest
@@ -75,10 +91,10 @@ fn check_label<'a>(key: &str, values: impl IntoIterator<Item = &'a str>) -> Resu
         .split_once('/')
         .map_or(is_word(key, 63), |(domain, name)| is_word(domain, 253) && is_word(name, 63))
     {
-        return Err(format!("{key:?} is not a valid label key"));
+        return Err(BadSelector::Key(key.into()));
     }
     match values.into_iter().find(|value| !value.is_empty() && !is_word(value, 63)) {
-        Some(value) => Err(format!("{value:?} is not a valid label value")),
+        Some(value) => Err(BadSelector::Value(value.into())),
         None => Ok(()),
     }
 }

@@ -148,7 +148,7 @@ pub struct DraftMeta {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::common::test_objects::{Edit, pod_template};
+    use bulkhead_views::testing::{Edit, pod_template};
 
     /// The text of `object`, with its string `"ODD"` replaced by each kind of managed fields that no [`Value`] holds.
     pub fn with_odd_fields(object: &Value) -> impl Iterator<Item = String> {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use bulkhead_runtime::{Name, Uid, World};
+use bulkhead_views::pod::Phase;
+use bulkhead_views::{Node, Pod};
 use jiff::{SignedDuration, Timestamp};
 
 use super::daemon::{Daemon, Fit};
-use crate::views::pod::Phase;
-use crate::views::{Node, Pod};
 
 const FIRST: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST: SignedDuration = SignedDuration::from_mins(15);

@@ -1,16 +1,16 @@
 //! The pod that a DaemonSet wants: what it looks like, and which nodes it suits.
 
 use bulkhead_runtime::{Labels, Name, World, Write};
+use bulkhead_views::node_affinity::{NodeChoice, pin};
+use bulkhead_views::taints::{NO_EXECUTE, NO_SCHEDULE, Toleration, are_tolerated};
+use bulkhead_views::{Node, Pod};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::view::DaemonSet;
-use crate::common::node_affinity::{NodeChoice, pin};
 use crate::common::pod_writes;
 use crate::common::revisions::{History, REVISION_LABEL, Revision, as_label};
-use crate::common::taints::{NO_EXECUTE, NO_SCHEDULE, Toleration, are_tolerated};
-use crate::views::{Node, Pod};
 
 const GENERATION_LABEL: &str = "pod-template-generation";
 

@@ -1,6 +1,7 @@
 //! Tidies a DaemonSet's revisions.
 
 use bulkhead_runtime::{Labels, Plan, Target, World, Write};
+use bulkhead_views::Pod;
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -8,7 +9,6 @@ use super::daemon::hash_of;
 use super::ledger::{Fact, Ledger};
 use super::view::DaemonSet;
 use crate::common::revisions::{History, REVISION_LABEL, Revision, prune};
-use crate::views::Pod;
 
 /// Stock notices a copy of the latest revision only when something else wakes it, and those who make one by hand,
 /// as the conformance tests do, count on finding both for a moment.

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use bulkhead_runtime::{Name, Uid, World};
+use bulkhead_views::{Node, Pod};
 
 use super::backoff::Backoff;
 use super::daemon::{Daemon, Fit};
 use super::ledger::{Fact, Ledger};
 use super::site::Site;
-use crate::views::{Node, Pod};
 
 /// A pass takes up no more nodes than this for one purpose, which bounds the cost of one that keeps failing.
 const MOST_NODES: usize = 250;

@@ -18,6 +18,7 @@ use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::{Node, Pod};
 
 use self::daemon::Daemon;
 use self::ledger::{Fact, Ledger};
@@ -26,7 +27,6 @@ use self::steps::Steps;
 use self::view::{DaemonSet, Status};
 use crate::common::adoption::{Claim, controller_of, wake_claimants};
 use crate::common::revisions::{History, with_history};
-use crate::views::{Node, Pod};
 
 pub fn controller() -> Controller {
     with_history::<DaemonSet>(Controller::new("daemonset-controller", Scope::Namespace, reconcile))

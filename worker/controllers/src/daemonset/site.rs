@@ -1,14 +1,14 @@
 //! One DaemonSet on one node: what is there, and what is to be done about it.
 
 use bulkhead_runtime::{Name, World};
+use bulkhead_views::Pod;
+use bulkhead_views::pod::{Phase, next_available};
 use jiff::Timestamp;
 
 use super::backoff::Backoff;
 use super::daemon::{Daemon, Fit};
 use super::ledger::Fact;
 use crate::common::revisions::REVISION_LABEL;
-use crate::views::Pod;
-use crate::views::pod::{Phase, next_available};
 
 pub struct Site<'a> {
     pub node: Name,

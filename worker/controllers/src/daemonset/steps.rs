@@ -1,14 +1,14 @@
 //! Chooses the pods to create and delete: first each node's own chores, and when there are none, the rollout.
 
 use bulkhead_runtime::{Event, Halt, World, Write};
+use bulkhead_views::pod::Phase;
+use bulkhead_views::{Node, Pod};
 
 use super::daemon::{Daemon, Fit};
 use super::ledger::Fact;
 use super::memory::Memory;
 use super::site::Site;
 use crate::common::pod_writes;
-use crate::views::pod::Phase;
-use crate::views::{Node, Pod};
 
 #[derive(Default)]
 pub struct Steps {

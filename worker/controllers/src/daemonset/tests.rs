@@ -2,15 +2,15 @@ use std::collections::BTreeMap;
 
 use bulkhead_runtime::Kind;
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_views::node_affinity::pin;
+use bulkhead_views::testing::{Edit, controlled_by, pod_template, readiness, ready_pod};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::node_affinity::pin;
 use crate::common::revisions::tests::{earlier_template, revision};
 use crate::common::revisions::{REVISION_LABEL, Revision};
-use crate::common::test_objects::{Edit, controlled_by, pod_template, readiness, ready_pod};
 
 const STATUS: &str = "patch daemonsets/status web";
 const CREATE: &str = "create pods web-*";

@@ -1,12 +1,12 @@
 //! A Deployment's conditions. Progressing also stores when progress was last made, for the deadline.
 
+use bulkhead_views::conditions::{Condition, Conditions, Truth};
 use jiff::{SignedDuration, Timestamp};
 
 use super::annotations::{self, REVISION_HISTORY};
 use super::sets::Sets;
 use super::view::Status;
 use super::{Deployment, fingerprint};
-use crate::common::conditions::{Condition, Conditions, Truth};
 use crate::replicas::REPLICA_FAILURE;
 
 const AVAILABLE: &str = "Available";

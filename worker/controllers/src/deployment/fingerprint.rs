@@ -2,12 +2,12 @@
 
 use std::hash::Hasher;
 
+use bulkhead_views::quantity::Quantity;
 use fnv::FnvHasher;
 use serde_json::Value;
 
 use super::Deployment;
 use crate::common::names::LONGEST_NAME;
-use crate::common::quantity::Quantity;
 use crate::common::template::{Template, drop_managed_fields};
 use crate::replicas::ReplicaSet;
 

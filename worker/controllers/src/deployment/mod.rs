@@ -12,26 +12,19 @@ mod rolling;
 mod scaling;
 mod sets;
 mod status;
+mod step;
 #[cfg(test)]
 mod tests;
 mod view;
 
-use bulkhead_runtime::{Controller, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Controller, Outcome, Plan, Scope, View, World};
+use bulkhead_views::Pod;
 
-use sets::Sets;
-pub use view::Deployment;
-
+use self::step::Step;
 use crate::common::adoption::{Claim, wake_claimants};
 use crate::replicas::ReplicaSet;
-use crate::views::Pod;
-
-/// What a strategy does next.
-enum Step {
-    /// Make the new set, with so many pods.
-    Create(i32),
-    /// Resize sets, in this order. Empty if it is done or must wait.
-    Scale(Vec<Write>),
-}
+use sets::Sets;
+pub use view::Deployment;
 
 pub fn controller() -> Controller {
     Controller::new("deployment-controller", Scope::Namespace, reconcile)

@@ -1,11 +1,12 @@
 //! The Recreate strategy: no new pod starts until every old one has stopped.
 
 use bulkhead_runtime::{Change, Keys, World};
+use bulkhead_views::Pod;
 
+use super::Deployment;
 use super::sets::{Sets, is_drained};
-use super::{Deployment, Step};
+use super::step::Step;
 use crate::replicas::ReplicaSet;
-use crate::views::Pod;
 
 pub fn next_step(sets: &Sets<'_>, world: &World<'_>) -> Step {
     let stops: Vec<_> = sets.old.iter().filter_map(|set| sets.resize(set, 0)).collect();

@@ -2,8 +2,8 @@
 
 use bulkhead_runtime::Write;
 
-use super::Step;
 use super::sets::Sets;
+use super::step::Step;
 use crate::replicas::ReplicaSet;
 
 pub fn next_step(sets: &Sets<'_>) -> Step {

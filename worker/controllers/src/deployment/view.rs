@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use bulkhead_runtime::{Kind, Meta, Selector, View};
+use bulkhead_views::conditions::Conditions;
 use serde::{Deserialize, Serialize};
 
-use crate::common::conditions::Conditions;
 use crate::common::int_or_percent::IntOrPercent;
 use crate::common::template::Template;
 

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bulkhead_runtime::{Event, Halt, Kind, Meta, Name, NewName, Outcome, OwnerRef, Plan, View, World, Write};
+use bulkhead_views::Pod;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::is_done;
-use super::view::{ENTRY, ResourceClaim};
+use super::view::{ENTRY, ResourceClaim, is_done};
 use crate::common::template::{Draft, Template};
-use crate::views::Pod;
 
 /// The most consumers that the API lets a claim have.
 const MOST_CONSUMERS: usize = 256;

@@ -7,10 +7,9 @@ mod tests;
 mod view;
 
 use bulkhead_runtime::{Change, Controller, Keys, Scope, View, World};
+use bulkhead_views::Pod;
 
 use self::view::ResourceClaim;
-use crate::views::Pod;
-
 pub use view::RESOURCE_CLAIMS;
 
 const NAME: &str = "resourceclaim-controller";
@@ -53,9 +52,4 @@ fn wake_claims(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
         pod.resource_claims().for_each(|claim| keys.add(claim));
         keys.add_all(world.owned_by::<ResourceClaim>(&pod.meta.uid));
     }
-}
-
-/// It will not use its devices, or not any more.
-fn is_done(pod: &Pod) -> bool {
-    pod.is_finished() || (pod.meta.is_deleting() && pod.node().is_none())
 }

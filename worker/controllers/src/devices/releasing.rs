@@ -1,12 +1,11 @@
 //! Takes a claim back from the pods that are done with it, and frees its devices after the last.
 
 use bulkhead_runtime::{Event, Halt, Outcome, Plan, Uid, View, World, Write};
+use bulkhead_views::Pod;
 use serde_json::{Value, json};
 
-use super::is_done;
-use super::view::ResourceClaim;
+use super::view::{ResourceClaim, is_done};
 use crate::common::finalizers;
-use crate::views::Pod;
 
 /// The scheduler sets it when it allocates the claim.
 pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";

@@ -1,11 +1,11 @@
 use bulkhead_runtime::testing::Fixture;
+use bulkhead_views::testing::{Edit, controlled_by, controller_ref, ready_pod};
 use serde_json::{Value, json};
 
 use super::making::ClaimTemplate;
 use super::releasing::FINALIZER;
 use super::view::ENTRY;
 use super::*;
-use crate::common::test_objects::{Edit, controlled_by, controller_ref, ready_pod};
 
 fn pod() -> Value {
     ready_pod("web", "web")

@@ -1,6 +1,7 @@
 //! ResourceClaims.
 
 use bulkhead_runtime::{Kind, Meta, Name, Uid, View, Write};
+use bulkhead_views::Pod;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -51,4 +52,9 @@ impl ResourceClaim {
     pub fn patch_status(&self, status: Value) -> Write {
         Write::strategic_patch(self, json!({"status": status})).subresource("status")
     }
+}
+
+/// It will not use its devices, or not any more.
+pub(super) fn is_done(pod: &Pod) -> bool {
+    pod.is_finished() || (pod.meta.is_deleting() && pod.node().is_none())
 }

@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Event, Halt, Name, Outcome, Plan, Target, World, Write};
+use bulkhead_views::Pod;
+use bulkhead_views::conditions::Condition;
 use jiff::{SignedDuration, Timestamp};
 
 use super::owners::{Failure, expected_pods};
 use super::views::{Budget, Status};
-use crate::common::conditions::Condition;
 use crate::common::int_or_percent::IntOrPercent;
 use crate::common::{count, selector_text};
-use crate::views::Pod;
 
 const DISRUPTION_ALLOWED: &str = "DisruptionAllowed";
 
@@ -29,7 +29,9 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let (selector, now) = (budget.spec.selector.as_ref(), world.now());
     if let Some(Err(cause)) = selector.map(selector_text::check) {
         let event = Event::warning(budget, "NoPods", format!("Failed to get pods: {cause}"));
-        return Ok(fail_safe(budget, &budget.status, &cause, now).map(|write| write.announce(event)).into());
+        return Ok(fail_safe(budget, &budget.status, &cause.to_string(), now)
+            .map(|write| write.announce(event))
+            .into());
     }
     let pods: Vec<&Pod> = selector.map(|selector| world.selected(selector)).unwrap_or_default();
     let uncounted = |cause: &str| {

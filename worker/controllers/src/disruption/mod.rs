@@ -8,13 +8,13 @@ mod tests;
 mod views;
 
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Scope, View, World};
+use bulkhead_views::Pod;
 
 use self::owners::Workload;
 use self::views::Budget;
 use crate::deployment::Deployment;
 use crate::replicas::{ReplicaSet, ReplicationController};
 use crate::statefulset::StatefulSet;
-use crate::views::Pod;
 
 /// Keys are budgets' names, or pods' names behind one of these.
 const TARGETED: &str = "targeted/";

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Halt, OwnerRef, Uid, View, World};
+use bulkhead_views::Pod;
 
 use crate::common::scale::Scale;
 use crate::deployment::Deployment;
 use crate::replicas::{ReplicaSet, ReplicationController};
 use crate::statefulset::StatefulSet;
-use crate::views::Pod;
 
 pub enum Failure {
     /// It lasts until something that wakes the budget changes.

@@ -1,13 +1,12 @@
 //! What this controller does to single pods.
 
 use bulkhead_runtime::{Event, Outcome, Plan, World, Write};
+use bulkhead_views::Pod;
+use bulkhead_views::conditions::{DISRUPTION_TARGET, Truth};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::views::Budget;
-use crate::common::conditions::DISRUPTION_TARGET;
-use crate::common::conditions::Truth;
-use crate::views::Pod;
 
 const TARGET_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 

@@ -1,9 +1,9 @@
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
 use bulkhead_runtime::{ApiError, Kind};
+use bulkhead_views::testing::{Edit, controlled_by, pod_template, readiness, ready_pod};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::test_objects::{Edit, controlled_by, pod_template, readiness, ready_pod};
 
 const STATUS: &str = "patch poddisruptionbudgets/status web";
 const FLOCKS: Kind = Kind::namespaced("zoo.io", "v1", "Flock", "flocks");

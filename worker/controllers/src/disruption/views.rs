@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Kind, Meta, Name, Selector, View};
+use bulkhead_views::conditions::Conditions;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::common::conditions::Conditions;
 use crate::common::int_or_percent::IntOrPercent;
 
 #[derive(Debug, Deserialize)]

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Change, Keys, Name, View, World};
+use bulkhead_views::ip::Family;
+use bulkhead_views::service::{ServicePort, TargetPort};
+use bulkhead_views::{Pod, Service};
 use compact_str::ToCompactString;
 
 use super::views::{Address, Port, Reference};
-use crate::common::ip::Family;
-use crate::views::service::{ServicePort, TargetPort};
-use crate::views::{Pod, Service};
 
 /// Whether the pod has an address to list. A finished pod's may be another's by now.
 pub fn is_listable(pod: &Pod) -> bool {

@@ -1,13 +1,13 @@
 //! Hints, which tell each node's proxy which endpoints to prefer.
 
 use bulkhead_runtime::{Event, World};
+use bulkhead_views::ip::Family;
+use bulkhead_views::service::TrafficDistribution;
+use bulkhead_views::{Node, Service};
 
 use super::packing::Draft;
 use super::views::{Endpoint, Hints};
 use super::zones::{self, Obstacle};
-use crate::common::ip::Family;
-use crate::views::service::TrafficDistribution;
-use crate::views::{Node, Service};
 
 /// What there is to tell about `topology-mode: Auto`.
 #[derive(Debug, PartialEq)]

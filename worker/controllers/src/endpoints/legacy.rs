@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 
 use bulkhead_runtime::{Controller, Event, Meta, Outcome, Plan, Scope, Target, View, World, Write};
+use bulkhead_views::ip::Family;
+use bulkhead_views::{Pod, Service};
 use serde_json::json;
 
+use super::flags::EndpointFlags;
+use super::metadata::{inherited_labels, metadata_changes, set, stamped};
 use super::pacing::{Batch, Entry, Revision};
 use super::views::{Endpoints, Subset};
-use super::{EndpointFlags, backends, inherited_labels, metadata_changes, set, stamped, subsets};
-use crate::common::ip::Family;
-use crate::views::{Pod, Service};
+use super::{backends, subsets};
 
 const MANAGER: &str = "endpoints.kubernetes.io/managed-by";
 const CONTROLLER: &str = "endpoint-controller";

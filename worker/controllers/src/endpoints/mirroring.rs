@@ -1,15 +1,17 @@
 //! Copies the hand-made Endpoints of a Service without a selector into EndpointSlices, which is what proxies read.
 
 use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::Service;
+use bulkhead_views::ip::{self, Family};
 use compact_str::ToCompactString;
 
+use super::flags::EndpointFlags;
+use super::metadata::TRIGGER_TIME;
 use super::pacing::Batch;
 use super::packing::{self, Groups};
 use super::slice_writes::{self, SliceWrites};
+use super::subsets;
 use super::views::{Address, Conditions, Endpoint, EndpointSlice, Endpoints, Subset};
-use super::{EndpointFlags, TRIGGER_TIME, subsets};
-use crate::common::ip::{self, Family};
-use crate::views::Service;
 
 const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 const SKIP: &str = "endpointslice.kubernetes.io/skip-mirror";

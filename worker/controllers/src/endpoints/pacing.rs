@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use bulkhead_runtime::{Meta, Plan, Version, World};
+use bulkhead_views::{Pod, Service};
 use jiff::Timestamp;
 
 use super::views::Port;
-use crate::views::{Pod, Service};
 
 /// One address in Endpoints or in a slice.
 #[derive(PartialEq, Eq, Hash)]

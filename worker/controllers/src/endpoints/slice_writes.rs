@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use bulkhead_runtime::{Change, Event, Halt, Keys, Labels, Name, OwnerRef, Plan, View, World, Write};
+use bulkhead_views::ip::Family;
 use serde_json::json;
 
-use super::metadata_changes;
+use super::metadata::metadata_changes;
 use super::packing::Draft;
 use super::views::{EndpointSlice, SERVICE_NAME, SLICE_MANAGER};
-use crate::common::ip::Family;
 
 /// Those that are being deleted count as gone.
 pub fn managed<'a>(manager: &str, name: &str, world: &World<'a>) -> Vec<&'a EndpointSlice> {

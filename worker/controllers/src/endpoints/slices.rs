@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use bulkhead_runtime::{Change, Controller, Event, Halt, Keys, Name, Outcome, Plan, Scope, View, World};
+use bulkhead_views::ip::Family;
+use bulkhead_views::{Node, Pod, Service};
 
+use super::flags::EndpointFlags;
+use super::metadata::{inherited_labels, stamped};
 use super::pacing::{Batch, Entry, Revision};
 use super::packing::{self, Draft, Groups};
 use super::slice_writes::{self, SliceWrites};
 use super::views::{Conditions, Endpoint, EndpointSlice, Port};
-use super::{EndpointFlags, backends, hints, inherited_labels, stamped, zones};
-use crate::common::ip::Family;
-use crate::views::{Node, Pod, Service};
+use super::{backends, hints, zones};
 
 const MANAGER: &str = "endpointslice-controller.k8s.io";
 

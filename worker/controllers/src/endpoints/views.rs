@@ -1,9 +1,8 @@
 //! Endpoints and EndpointSlices. Their lists are written back whole, in these same types.
 
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, View, null_as_default};
+use bulkhead_views::ip::Family;
 use serde::{Deserialize, Serialize};
-
-use crate::common::ip::Family;
 
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";

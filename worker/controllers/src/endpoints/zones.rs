@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::Name;
+use bulkhead_views::Node;
 
 use super::packing::Draft;
 use super::views::{Endpoint, Hints, Named};
-use crate::views::Node;
 
 /// No endpoint is to get more than this many times its even part of the traffic.
 const MOST_LOAD: f64 = 1.2;

@@ -5,8 +5,9 @@
 
 use bulkhead_runtime::{Event, Halt, Kind, Meta, Outcome, OwnerRef, Plan, Target, Uid, World, Write};
 
+use super::orphaned;
 use super::owners::{Owners, Standing, waiting_standing};
-use super::{is_in_scope, orphaned};
+use super::scope::is_in_scope;
 use crate::common::adoption::set_owners;
 
 enum Fate {

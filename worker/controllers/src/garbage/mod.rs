@@ -8,6 +8,7 @@ mod dependents;
 mod orphaned;
 mod owners;
 mod release;
+mod scope;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use bulkhead_runtime::{Change, Controller, Keys, Kind, Meta, Outcome, Plan, Scop
 use bulkhead_support::flags;
 use jiff::{SignedDuration, Timestamp};
 
+use self::scope::is_in_scope;
 use owners::Standing;
 
 const DUTY: &str = "garbage-collection";
@@ -90,11 +92,6 @@ fn concerns_dependents(change: &Change<'_, Meta>) -> bool {
 fn concerns_owners(change: &Change<'_, Meta>) -> bool {
     change.sides().any(|meta| !meta.owners.is_empty())
         && change.alters(|meta| (&meta.uid, &meta.owners, meta.is_deleting()))
-}
-
-/// Whether objects of this kind are collected in this world.
-fn is_in_scope(kind: Kind, world: &World<'_>) -> bool {
-    kind.namespaced != world.namespace().is_empty()
 }
 
 fn wake(kind: Kind, change: &Change<'_, Meta>, world: &World<'_>, keys: &mut Keys) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bulkhead_runtime::{Catalog, Halt, Kind, Meta, Name, Resource, Sieve, Uid, World};
 
-use super::is_in_scope;
+use super::scope::is_in_scope;
 
 /// By their definition these store no objects, and their servers are often down.
 const METRICS_GROUPS: [&str; 3] = ["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"];

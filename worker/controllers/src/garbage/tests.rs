@@ -1,11 +1,11 @@
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
 use bulkhead_runtime::{ApiError, View};
+use bulkhead_views::Pod;
+use bulkhead_views::testing::Edit;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::test_objects::Edit;
 use crate::settings::Settings;
-use crate::views::Pod;
 
 const PODS: Kind = Pod::KIND;
 const MAPS: Kind = Kind::namespaced("", "v1", "ConfigMap", "configmaps");
@@ -419,6 +419,6 @@ fn a_recorded_owner_is_forgotten_once_its_apis_are_back_and_nothing_names_it() {
 
 #[test]
 fn the_flag_turns_both_parts_off() {
-    let parts = |flag| collectors(&Settings::parse([flag]).unwrap().garbage).len();
+    let parts = |flag| collectors(&Settings::parse([flag]).unwrap().families.garbage).len();
     assert_eq!((parts("--enable-garbage-collector"), parts("--enable-garbage-collector=false")), (2, 0));
 }

@@ -15,12 +15,12 @@ use bulkhead_runtime::{
 };
 use bulkhead_support::backoff::Backoff;
 use bulkhead_support::flags;
+use bulkhead_views::{Namespace, Pod};
 use jiff::SignedDuration;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::views::{Namespace, Pod};
 use report::Report;
 
 const FINALIZER: &str = "kubernetes";

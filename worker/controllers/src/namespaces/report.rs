@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{ApiError, Catalog, Kind, Meta, Name, Plan, Target, Write};
+use bulkhead_views::Namespace;
+use bulkhead_views::conditions::Condition;
+use bulkhead_views::namespace::Status;
 use jiff::Timestamp;
-
-use crate::common::conditions::Condition;
-use crate::views::Namespace;
-use crate::views::namespace::Status;
 
 #[derive(Clone, Default)]
 pub struct Report {

@@ -1,7 +1,7 @@
 use bulkhead_runtime::testing::{Fixture, NAMESPACE, NOW, Planned, ago};
+use bulkhead_views::testing::Edit;
 
 use super::*;
-use crate::common::test_objects::Edit;
 use crate::settings::Settings;
 
 const MAPS: Kind = Kind::namespaced("", "v1", "ConfigMap", "configmaps");
@@ -26,7 +26,7 @@ fn held(name: &str) -> Value {
 }
 
 fn fixture(namespace: Value) -> Fixture {
-    let mut fixture = Fixture::new(deletion(&Settings::parse([]).unwrap().namespaces));
+    let mut fixture = Fixture::new(deletion(&Settings::parse([]).unwrap().families.namespaces));
     fixture
         .serve(Pod::KIND, &[], true)
         .serve(MAPS, &[], true)

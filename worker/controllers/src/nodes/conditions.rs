@@ -1,16 +1,14 @@
 //! The NoSchedule taints and the legacy labels that follow from a Node's own state.
 
 use bulkhead_runtime::Write;
+use bulkhead_views::Node;
+use bulkhead_views::conditions::Truth;
+use bulkhead_views::taints::{NO_SCHEDULE, Taint};
 use jiff::Timestamp;
 use serde_json::{Map, json};
 
-use super::taint_times;
-use crate::common::conditions::Truth;
-use crate::common::taints::{NO_SCHEDULE, Taint};
-use crate::views::Node;
+use super::taint_times::{self, NOT_READY, UNREACHABLE};
 
-pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
-pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 
 const TAINTED_CONDITIONS: [(&str, Truth, &str); 6] = [

@@ -6,15 +6,15 @@
 use std::time::Duration;
 
 use bulkhead_runtime::Write;
+use bulkhead_views::Pod;
+use bulkhead_views::pod::EVICTION_COUNTDOWN;
+use bulkhead_views::taints::{NO_EXECUTE, Taint, Toleration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::after;
+use super::flags::after;
 use super::taint_times::{self, Record};
-use crate::common::taints::{NO_EXECUTE, Taint, Toleration};
-use crate::views::Pod;
-use crate::views::pod::EVICTION_COUNTDOWN;
 
 /// The limit that first applied, and since when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

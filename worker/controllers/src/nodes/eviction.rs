@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use bulkhead_runtime::{
     Change, Controller, Event, Keys, Outcome, Plan, Scope, Target, Uid, View, World, Write,
 };
+use bulkhead_views::conditions::{DISRUPTION_TARGET, Truth, disruption_target};
+use bulkhead_views::pod::EVICTION_COUNTDOWN;
+use bulkhead_views::taints::{NO_EXECUTE, Taint};
+use bulkhead_views::{Node, Pod};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::countdown::{self, Countdown, Earlier, Verdict};
+use super::residents::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
 use super::taint_times::{FIRST_SEEN, Record};
-use super::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
-use crate::common::conditions::{DISRUPTION_TARGET, Truth, disruption_target};
-use crate::common::taints::{NO_EXECUTE, Taint};
-use crate::views::pod::EVICTION_COUNTDOWN;
-use crate::views::{Node, Pod};
 
 const REASON: &str = "DeletionByTaintManager";
 
@@ -128,11 +128,11 @@ fn notice(pod: &Pod, what: &str) -> Event {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW, ago};
+    use bulkhead_views::testing::{Edit, ready_pod};
     use serde_json::Value;
 
     use super::*;
-    use crate::common::test_objects::{Edit, ready_pod};
-    use crate::nodes::conditions::{NOT_READY, UNREACHABLE};
+    use crate::nodes::taint_times::{NOT_READY, UNREACHABLE};
     use crate::nodes::test_nodes::{first_seen, no_execute, node, swapped_in, unreadable};
 
     const EVICT: [&str; 2] = ["patch pods/status a", "delete pods a"];

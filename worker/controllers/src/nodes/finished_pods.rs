@@ -1,11 +1,10 @@
 //! Keeps the number of finished pods in the whole cluster at `--terminated-pod-gc-threshold`.
 
 use bulkhead_runtime::{Controller, Kind, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write};
+use bulkhead_views::Pod;
+use bulkhead_views::pod::Phase;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-
-use crate::views::Pod;
-use crate::views::pod::Phase;
 
 const DUTY: &str = "finished-pods";
 

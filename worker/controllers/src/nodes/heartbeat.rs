@@ -6,13 +6,14 @@ use bulkhead_runtime::{
     Change, Controller, Event, Halt, Keys, Kind, Meta, Outcome, Plan, Reach, Scope, Seen, Uid, View, World,
     Write, qualified,
 };
+use bulkhead_views::Node;
+use bulkhead_views::conditions::Truth;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{NodeFlags, after, conditions};
-use crate::common::conditions::Truth;
-use crate::views::Node;
+use super::conditions;
+use super::flags::{NodeFlags, after};
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
 
@@ -169,10 +170,10 @@ fn declare_unreachable(node: &Node, now: Timestamp) -> Write {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW, ago};
+    use bulkhead_views::testing::Edit;
     use serde_json::Value;
 
     use super::*;
-    use crate::common::test_objects::Edit;
     use crate::nodes::test_nodes::{flags, node};
 
     const DECLARE: &str = "patch nodes/status n1";
@@ -242,7 +243,7 @@ mod tests {
         let theirs = json!({"key": "dedicated", "value": "db", "effect": "NoSchedule"});
         let node = node("n1", "Unknown", 900).with(json!({
             "metadata": {"labels": {"kubernetes.io/os": "linux"}},
-            "spec": {"unschedulable": true, "taints": [{"key": conditions::NOT_READY, "effect": "NoSchedule"}, theirs]},
+            "spec": {"unschedulable": true, "taints": [{"key": crate::nodes::taint_times::NOT_READY, "effect": "NoSchedule"}, theirs]},
         }));
         let planned = fixture(node, 900).reconcile("n1");
         let added = |key| json!({"key": format!("node.kubernetes.io/{key}"), "effect": "NoSchedule", "timeAdded": NOW});

@@ -2,13 +2,13 @@
 //! terminating ones that were never scheduled.
 
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::conditions::disruption_target;
+use bulkhead_views::pod::NODE_MISSING_SINCE;
+use bulkhead_views::{Node, Pod};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
-use crate::common::conditions::disruption_target;
-use crate::views::pod::NODE_MISSING_SINCE;
-use crate::views::{Node, Pod};
+use super::residents::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
 
 /// A deleted Node may be registered again, and then its pods are still running.
 const QUARANTINE: SignedDuration = SignedDuration::from_secs(40);
@@ -128,10 +128,10 @@ fn remove(pods: &[&Pod], node_went: Option<Timestamp>, plan: &mut Plan) {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW, ago};
+    use bulkhead_views::testing::{Edit, ready_pod};
     use serde_json::Value;
 
     use super::*;
-    use crate::common::test_objects::{Edit, ready_pod};
     use crate::nodes::test_nodes::{no_execute, node, unreadable};
 
     const REMOVE: [&str; 2] = ["patch pods/status a", "delete pods a"];

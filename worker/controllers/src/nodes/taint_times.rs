@@ -4,13 +4,14 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Controller, Name, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::Node;
+pub use bulkhead_views::node::TAINTS_FIRST_SEEN as FIRST_SEEN;
+use bulkhead_views::taints::{NO_EXECUTE, Taint};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::conditions::{NOT_READY, UNREACHABLE};
-use crate::common::taints::{NO_EXECUTE, Taint};
-use crate::views::Node;
-pub use crate::views::node::TAINTS_FIRST_SEEN as FIRST_SEEN;
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 pub fn controller(name: &'static str) -> Controller {
     Controller::new(name, Scope::Node, reconcile).reconciles::<Node>().may(&["patch"], Node::KIND)
@@ -112,10 +113,10 @@ fn annotation_for(node: &Node, taints: &[Taint], now: Timestamp) -> Option<Strin
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+    use bulkhead_views::testing::Edit;
     use serde_json::Value;
 
     use super::*;
-    use crate::common::test_objects::Edit;
     use crate::nodes::test_nodes::{first_seen, no_execute, node};
 
     fn plan_for(edit: Value) -> Planned {

@@ -1,16 +1,16 @@
 //! Nodes and settings for unit tests.
 
 use bulkhead_runtime::testing::ago;
+use bulkhead_views::testing::Edit;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::NodeFlags;
+use super::flags::NodeFlags;
 use super::taint_times::FIRST_SEEN;
 use crate::Settings;
-use crate::common::test_objects::Edit;
 
 pub fn flags(given: &[&str]) -> NodeFlags {
-    Settings::parse(given.iter().copied()).unwrap().nodes
+    Settings::parse(given.iter().copied()).unwrap().families.nodes
 }
 
 /// A node whose Ready condition has had this status, and whose kubelet has been silent, for `seconds`.

@@ -3,10 +3,9 @@
 use std::ops::RangeInclusive;
 
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::Node;
+use bulkhead_views::node::CACHE_TTL;
 use serde_json::json;
-
-use crate::views::Node;
-use crate::views::node::CACHE_TTL;
 
 /// Seconds, by the number of nodes. The sizes overlap, so that a cluster near a boundary does not flap.
 const STEPS: [(&str, RangeInclusive<usize>); 5] =

@@ -8,12 +8,12 @@ use std::collections::BTreeSet;
 use bulkhead_runtime::{
     Change, Controller, Event, Keys, Name, Outcome, Plan, Scope, Uid, View, World, Write,
 };
+use bulkhead_views::conditions::Truth;
+use bulkhead_views::{Node, Pod};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{readable_pods_on, wake_if_pods_here};
-use crate::common::conditions::Truth;
-use crate::views::{Node, Pod};
+use super::residents::{readable_pods_on, wake_if_pods_here};
 
 /// The node is read live again after this many, so that marking stops soon after it is back.
 const PER_PASS: usize = 8;
@@ -82,9 +82,9 @@ fn mark_unready(pod: &Pod, now: Timestamp) -> Write {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW};
+    use bulkhead_views::testing::{Edit, readiness, ready_pod};
 
     use super::*;
-    use crate::common::test_objects::{Edit, readiness, ready_pod};
     use crate::nodes::test_nodes::node;
 
     fn fixture(ready: &str) -> Fixture {

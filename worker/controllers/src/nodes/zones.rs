@@ -8,14 +8,13 @@ use std::time::Duration;
 use bulkhead_runtime::{
     Change, Controller, Keys, Labels, Metric, Name, Outcome, Plan, Scope, Uid, View, World, Write,
 };
+use bulkhead_views::Node;
+use bulkhead_views::conditions::Truth;
+use bulkhead_views::taints::{NO_EXECUTE, Taint};
 use jiff::{SignedDuration, Timestamp};
 
-use super::conditions::{NOT_READY, UNREACHABLE};
-use super::taint_times::{self, Record};
-use super::{NodeFlags, after};
-use crate::common::conditions::Truth;
-use crate::common::taints::{NO_EXECUTE, Taint};
-use crate::views::Node;
+use super::flags::{NodeFlags, after};
+use super::taint_times::{self, NOT_READY, Record, UNREACHABLE};
 
 const EXCLUDE_DISRUPTION: &str = "node.kubernetes.io/exclude-disruption";
 
@@ -203,10 +202,10 @@ fn retaint(node: &Node, key: Option<&str>, added: Timestamp, now: Timestamp) -> 
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW, ago};
+    use bulkhead_views::testing::Edit;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::common::test_objects::Edit;
     use crate::nodes::test_nodes::{flags, no_execute, node, swapped_in, unreadable};
 
     fn in_zone(zone: &str, node: Value) -> Value {

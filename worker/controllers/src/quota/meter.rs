@@ -1,10 +1,10 @@
 //! What each name in a quota's limits measures.
 
 use bulkhead_runtime::{Kind, View};
+use bulkhead_views::resources::is_extended;
+use bulkhead_views::{Claim, Pod, Service};
 
 use super::devices;
-use crate::common::resources::is_extended;
-use crate::views::{Claim, Pod, Service};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meter<'a> {

@@ -17,14 +17,12 @@ use std::time::Duration;
 
 use bulkhead_runtime::{Controller, Outcome, Plan, Scope, Version, View, World, Write};
 use bulkhead_support::flags;
+use bulkhead_views::{Claim, Pod, Service};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::views::{Claim, Pod, Service};
+use self::waking::RELEASED;
 use usage::Usage;
 use views::{Quota, Status};
-
-/// Marks the key that is woken when something is given back. No name has a slash.
-const RELEASED: &str = "/released";
 
 /// How long a charge may take to become an object.
 const ADMISSION_TIME: SignedDuration = SignedDuration::from_millis(500);

@@ -1,13 +1,13 @@
 //! What a pod is charged, and which scopes it is within.
 
 use bulkhead_runtime::Requirement;
+use bulkhead_views::Pod;
+use bulkhead_views::pod::{Container, ContainerStatus, RestartPolicy};
+use bulkhead_views::quantity::Quantity;
+use bulkhead_views::resources::{self, InitDemand, Resources};
 use jiff::{SignedDuration, Timestamp};
 
 use super::meter::PodMeter;
-use crate::common::quantity::Quantity;
-use crate::common::resources::{self, InitDemand, Resources};
-use crate::views::Pod;
-use crate::views::pod::{Container, ContainerStatus, RestartPolicy};
 
 pub fn is_within(scope: &Requirement, pod: &Pod) -> bool {
     match scope.key.as_str() {

@@ -1,9 +1,9 @@
 use bulkhead_runtime::Kind;
 use bulkhead_runtime::testing::{Fixture, NOW, ago};
+use bulkhead_views::testing::Edit;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::test_objects::Edit;
 use crate::settings::Settings;
 
 const SECRETS: Kind = Kind::namespaced("", "v1", "Secret", "secrets");
@@ -11,7 +11,7 @@ const CATS: Kind = Kind::namespaced("zoo.io", "v1", "Cat", "cats");
 const STATUS: &str = "patch resourcequotas/status q";
 
 fn fixture(objects: impl IntoIterator<Item = (Kind, Value)>) -> Fixture {
-    let mut fixture = Fixture::new(quotas(&Settings::parse([]).unwrap().quota));
+    let mut fixture = Fixture::new(quotas(&Settings::parse([]).unwrap().families.quota));
     fixture.serve(Pod::KIND, &[], true).serve(SECRETS, &[], true).serve(CATS, &[], false);
     for (index, (kind, object)) in objects.into_iter().enumerate() {
         fixture.add_any(kind, object.with(json!({"metadata": {"name": format!("o{index}")}})));

@@ -1,15 +1,15 @@
 //! Counts what a namespace uses of a quota.
 
 use bulkhead_runtime::{Halt, Requirement, World};
+use bulkhead_views::quantity::Quantity;
+use bulkhead_views::service::ServiceType;
+use bulkhead_views::{Claim, Pod, Service};
 use jiff::{SignedDuration, Timestamp};
 
 use super::meter::Meter;
 use super::views::{Amounts, Quota};
 use super::{devices, pods};
 use crate::common::count;
-use crate::common::quantity::Quantity;
-use crate::views::service::ServiceType;
-use crate::views::{Claim, Pod, Service};
 
 /// How soon to look again at a kind that is not cached. If it turns out to be empty, no change will say so.
 const WHILE_LISTING: SignedDuration = SignedDuration::from_millis(500);

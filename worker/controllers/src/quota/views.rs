@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Kind, Meta, Name, Operator, Requirement, View};
+use bulkhead_views::quantity::Quantity;
 use serde::{Deserialize, Serialize};
-
-use crate::common::quantity::Quantity;
 
 pub type Amounts = BTreeMap<Name, Quantity>;
 pub type Limits = BTreeMap<Name, Limit>;

@@ -1,12 +1,15 @@
 //! Which changes call for a new count, and which of them give something back.
 
 use bulkhead_runtime::{Change, Keys, Kind, Meta, View, World};
+use bulkhead_views::{Claim, Pod, Service};
 
 use super::meter::Meter;
+use super::pods;
 use super::usage::{is_load_balancer, node_ports_of, storage_of};
 use super::views::Quota;
-use super::{RELEASED, pods};
-use crate::views::{Claim, Pod, Service};
+
+/// Marks the key that is woken when something is given back. No name has a slash.
+pub(super) const RELEASED: &str = "/released";
 
 /// Not for a change of status alone: admission makes one for every object that it charges.
 pub fn on_quota(change: &Change<'_, Quota>, _: &World<'_>, keys: &mut Keys) {

@@ -9,17 +9,16 @@ use std::cmp::Ordering;
 use bulkhead_runtime::{
     Change, Controller, Event, Outcome, Plan, Scope, Selector, Target, View, World, Write,
 };
+use bulkhead_views::Pod;
+use bulkhead_views::conditions::Condition;
+use bulkhead_views::pod::{Phase, next_available};
 use jiff::{SignedDuration, Timestamp};
 
-pub use views::{ReplicaSet, ReplicationController};
-use views::{Replicator, Status};
-
 use crate::common::adoption::{Claim, wake_claimants};
-use crate::common::conditions::Condition;
 use crate::common::pod_writes::{self, MOST_PER_PASS};
 use crate::common::{count, removal_order};
-use crate::views::Pod;
-use crate::views::pod::{Phase, next_available};
+pub use views::{ReplicaSet, ReplicationController};
+use views::{Replicator, Status};
 
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 

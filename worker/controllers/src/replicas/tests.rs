@@ -1,9 +1,9 @@
 use bulkhead_runtime::testing::{Fixture, NOW, ago};
 use bulkhead_runtime::{ApiError, Halt};
+use bulkhead_views::testing::{Edit, controlled_by, controller_ref, pod_template, readiness, ready_pod};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::test_objects::{Edit, controlled_by, controller_ref, pod_template, readiness, ready_pod};
 
 const STATUS: &str = "patch replicasets/status web";
 
@@ -85,7 +85,7 @@ fn the_least_valuable_pods_go_first() {
         pod("unready").with(on("crowded")).with(readiness(false, 10)),
         pod("cheap")
             .with(on("n2"))
-            .with(json!({"metadata": {"annotations": {crate::views::pod::DELETION_COST: "-1"}}})),
+            .with(json!({"metadata": {"annotations": {bulkhead_views::pod::DELETION_COST: "-1"}}})),
         pod("crowded").with(on("crowded")),
         pod("newly-ready").with(on("n3")).with(readiness(true, 10)),
         pod("restarted").with(on("n4")).with(json!({"status": {"containerStatuses": [{"restartCount": 3}]}})),

@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use bulkhead_runtime::{Kind, Labels, Meta, Selector, View};
+use bulkhead_views::conditions::Conditions;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::common::conditions::Conditions;
 use crate::common::template::Template;
 
 pub trait Replicator: View {

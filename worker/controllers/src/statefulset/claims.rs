@@ -1,10 +1,10 @@
 //! The claims of one of a StatefulSet's ordinals: which there are, and making the others.
 
 use bulkhead_runtime::{Event, Meta, NewName, View, World, Write};
+use bulkhead_views::{Claim, Pod};
 
 use super::retention::Place;
 use super::view::{ClaimTemplate, StatefulSet};
-use crate::views::{Claim, Pod};
 
 pub struct Claims<'a> {
     set: &'a StatefulSet,

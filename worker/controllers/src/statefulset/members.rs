@@ -2,23 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bulkhead_views::Pod;
+use bulkhead_views::pod::Phase;
 use jiff::Timestamp;
 
-use super::pods::has_identity;
+use super::pods::{has_identity, revision_of};
 use super::view::{StatefulSet, Status};
 use crate::common::count;
-use crate::common::revisions::{REVISION_LABEL, Revised, as_label};
-use crate::views::Pod;
-use crate::views::pod::Phase;
+use crate::common::revisions::{Revised, as_label};
 
 pub struct Members<'a> {
     pub set: &'a StatefulSet,
     pub pods: BTreeMap<i64, &'a Pod>,
     now: Timestamp,
-}
-
-pub fn revision_of(pod: &Pod) -> &str {
-    pod.meta.labels.get(REVISION_LABEL).unwrap_or_default()
 }
 
 impl<'a> Members<'a> {

@@ -12,6 +12,8 @@ mod view;
 use std::ops::ControlFlow;
 
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_views::pod::next_available;
+use bulkhead_views::{Claim, Pod};
 
 use self::members::Members;
 use self::pods::Blueprints;
@@ -20,8 +22,6 @@ pub use self::view::StatefulSet;
 use self::view::{Status, split_ordinal};
 use crate::common::adoption::{self, wake_claimants};
 use crate::common::revisions::{self, History, Revision, as_label, with_history};
-use crate::views::pod::next_available;
-use crate::views::{Claim, Pod};
 
 pub fn controller() -> Controller {
     with_history::<StatefulSet>(Controller::new("statefulset-controller", Scope::Namespace, reconcile))

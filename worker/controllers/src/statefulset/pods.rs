@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use bulkhead_runtime::{Event, Labels, Name, NewName, View, Write};
+use bulkhead_views::Pod;
 use serde_json::{Value, json};
 
-use super::members::revision_of;
 use super::view::{StatefulSet, claim_name};
 use crate::common::names::{self, LONGEST_LABEL};
 use crate::common::revisions::{REVISION_LABEL, Revision, as_label};
 use crate::common::template::Template;
-use crate::views::Pod;
 
 const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
@@ -142,4 +141,8 @@ pub fn restore_identity(set: &StatefulSet, ordinal: i64, pod: &Pod) -> Option<Wr
 
 pub fn delete(set: &StatefulSet, pod: &Pod) -> Write {
     Verb::Delete.report(set, &pod.meta.name, Write::delete(pod))
+}
+
+pub fn revision_of(pod: &Pod) -> &str {
+    pod.meta.labels.get(REVISION_LABEL).unwrap_or_default()
 }

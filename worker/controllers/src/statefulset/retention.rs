@@ -7,12 +7,12 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Event, Halt, Meta, OwnerRef, Plan, View, World, Write};
+use bulkhead_views::{Claim, Pod};
 
 use super::members::Members;
 use super::pods::Verb;
 use super::view::{Fate, StatefulSet};
 use crate::common::adoption::set_owners;
-use crate::views::{Claim, Pod};
 
 /// The changes to claims' owners that one pass makes.
 pub struct Retention<'a> {

@@ -2,6 +2,8 @@
 //! rollout. An ordered set stops at the first pod that is not healthy.
 
 use bulkhead_runtime::{Event, Halt, Plan, World, Write};
+use bulkhead_views::Pod;
+use bulkhead_views::pod::Phase;
 use jiff::{SignedDuration, Timestamp};
 
 use super::claims::Claims;
@@ -10,8 +12,6 @@ use super::pods::{self, Blueprints, Verb};
 use super::retention::{Place, Retention};
 use super::view::StatefulSet;
 use crate::common::pod_writes::MOST_PER_PASS;
-use crate::views::Pod;
-use crate::views::pod::Phase;
 
 /// A pod that its kubelet rejects is not made again sooner than this after it was made.
 const SHORTEST_LIFE: SignedDuration = SignedDuration::from_secs(1);

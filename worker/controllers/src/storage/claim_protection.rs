@@ -1,9 +1,9 @@
 //! Keeps a deleted PersistentVolumeClaim until no pod uses it.
 
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World};
+use bulkhead_views::{Claim, Pod};
 
 use crate::common::finalizers;
-use crate::views::{Claim, Pod};
 
 const FINALIZER: &str = "kubernetes.io/pvc-protection";
 
@@ -33,7 +33,8 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
 
 /// An unscheduled pod does not count, since no kubelet starts a pod whose claim is being deleted.
 fn uses(pod: &Pod, claim: &Claim) -> bool {
-    let mut volumes = pod.spec.volumes.iter().filter(|volume| volume.claim_name(pod) == claim.meta.name);
+    let mut volumes =
+        pod.spec.volumes.iter().filter(|volume| volume.claim_name(&pod.meta) == claim.meta.name);
     // An ephemeral volume's claim is deleted with its pod, which in the foreground waits for the claim in turn.
     let holds_its_own = claim.meta.is_controlled_by(&pod.meta) && !is_shut_down(pod);
     pod.node().is_some() && volumes.any(|volume| volume.claim.is_some() || holds_its_own)
@@ -47,10 +48,10 @@ fn is_shut_down(pod: &Pod) -> bool {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW, Planned};
+    use bulkhead_views::testing::{Edit, controlled_by, ready_pod};
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::common::test_objects::{Edit, controlled_by, ready_pod};
     use crate::storage::test_objects::unreadable;
 
     const PATCH: &str = "patch persistentvolumeclaims web-data";

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use bulkhead_runtime::{
     Change, Controller, Event, Keys, Kind, Meta, Name, Outcome, OwnerRef, Plan, Scope, View, World, Write,
 };
+use bulkhead_views::{Claim, Pod};
 use serde::Deserialize;
 
 use crate::common::template::{Draft, Template};
-use crate::views::{Claim, Pod};
 
 /// Read live when a claim is to be made, so that the cache need not hold templates.
 #[derive(Deserialize)]
@@ -76,7 +76,7 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     };
     let (namespace, mut missing) = (world.namespace(), BTreeMap::new());
     for volume in pod.spec.volumes.iter().filter(|volume| volume.claim.is_none()) {
-        let claim_name = volume.claim_name(pod);
+        let claim_name = volume.claim_name(&pod.meta);
         match world.try_get::<Claim>(&claim_name).map_or_else(Some, |claim| claim.map(Claim::meta)) {
             Some(claim) if claim.is_controlled_by(&pod.meta) => {}
             Some(_) => {
@@ -107,10 +107,10 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::Fixture;
+    use bulkhead_views::testing::{Edit, controlled_by, controller_ref, ready_pod};
     use serde_json::json;
 
     use super::*;
-    use crate::common::test_objects::{Edit, controlled_by, controller_ref, ready_pod};
     use crate::storage::test_objects::{claim, unreadable};
 
     #[test]

@@ -1,12 +1,12 @@
 //! Hands claims that ask for more space to external resizers. No in-tree type is resized by a manager any longer.
 
 use bulkhead_runtime::{Controller, Event, Outcome, Plan, Scope, View, World};
+use bulkhead_views::Claim;
+use bulkhead_views::claim::RESIZER;
+use bulkhead_views::storage::{Volume, migration};
 use serde_json::json;
 
-use super::views::Volume;
-use super::{annotate, migration};
-use crate::views::Claim;
-use crate::views::claim::RESIZER;
+use super::annotate;
 
 pub fn controller() -> Controller {
     Controller::new("persistentvolume-expander-controller", Scope::Namespace, reconcile)
@@ -45,9 +45,9 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::Fixture;
+    use bulkhead_views::testing::Edit;
 
     use super::*;
-    use crate::common::test_objects::Edit;
     use crate::storage::test_objects::{bound_claim, bound_volume};
 
     #[test]

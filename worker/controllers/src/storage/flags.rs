@@ -47,13 +47,23 @@ pub struct StorageFlags {
     pub(super) pv_recycler_timeout_increment_hostpath: u32,
 }
 
-fn pod_template(path: &str) -> Result<Value, String> {
+#[derive(Debug, thiserror::Error)]
+enum BadTemplate {
+    #[error(transparent)]
+    Read(#[from] files::FileError),
+    #[error("it is not a pod with at least one volume")]
+    NoVolume,
+    #[error("its metadata is not a map")]
+    Metadata,
+}
+
+fn pod_template(path: &str) -> Result<Value, BadTemplate> {
     let pod: Value = files::read_yaml(path)?;
     if !pod["spec"]["volumes"][0].is_object() {
-        return Err("it is not a pod with at least one volume".to_owned());
+        return Err(BadTemplate::NoVolume);
     }
     if !pod["metadata"].is_null() && !pod["metadata"].is_object() {
-        return Err("its metadata is not a map".to_owned());
+        return Err(BadTemplate::Metadata);
     }
     Ok(pod)
 }

@@ -9,27 +9,17 @@ pub mod claim_protection;
 pub mod ephemeral;
 pub mod expansion;
 mod flags;
-pub mod migration;
 pub mod protection;
 #[cfg(test)]
 mod test_objects;
-pub mod views;
 
 use bulkhead_runtime::{Event, Meta, Target, View, Write, qualified};
 use serde_json::{Value, json};
 
 pub use flags::StorageFlags;
 
-const DUTY: &str = "volumes";
-
 fn annotate(target: impl Into<Target>, annotations: Value) -> Write {
     Write::patch(target, json!({"metadata": {"annotations": annotations}}))
-}
-
-/// Whether an object could be called so. Claims and volumes point to each other by free text, and the apiserver
-/// answers a read of any other name with an error, not with "not found".
-fn is_object_name(text: &str) -> bool {
-    !matches!(text, "" | "." | "..") && !text.contains(['/', '%'])
 }
 
 /// Says why something that would otherwise be deleted, scrubbed or detached is not.

@@ -1,9 +1,9 @@
 //! Keeps a deleted volume while it is bound, and a deleted VolumeAttributesClass while anything names it.
 
 use bulkhead_runtime::{Controller, Keys, Outcome, Plan, Scope, View, World};
+use bulkhead_views::storage::{AnyClaim, AttributesClass, DUTY, Phase, Volume};
 
-use super::views::{AnyClaim, AttributesClass, Phase, Volume};
-use super::{DUTY, kept, may_need_it};
+use super::{kept, may_need_it};
 use crate::common::finalizers;
 
 const VOLUME_FINALIZER: &str = "kubernetes.io/pv-protection";
@@ -73,10 +73,10 @@ fn first_unreadable<T: View>(world: &World<'_>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, NOW};
+    use bulkhead_views::testing::Edit;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::common::test_objects::Edit;
     use crate::storage::test_objects::{bound_volume, claim, unreadable, volume};
 
     fn deleted(finalizer: &str) -> Value {

@@ -1,14 +1,14 @@
 //! Volumes and claims of 1 GiB for unit tests.
 
+use bulkhead_views::storage::{BIND_COMPLETED, BOUND_BY_CONTROLLER};
+use bulkhead_views::testing::{Edit, ready_pod};
 use serde_json::{Value, json};
 
 use super::StorageFlags;
-use super::views::{BIND_COMPLETED, BOUND_BY_CONTROLLER};
 use crate::Settings;
-use crate::common::test_objects::{Edit, ready_pod};
 
 pub fn flags(flags: &[&str]) -> StorageFlags {
-    Settings::parse(flags.iter().copied()).unwrap().storage
+    Settings::parse(flags.iter().copied()).unwrap().families.storage
 }
 
 pub fn volume(name: &str) -> Value {

@@ -1,9 +1,9 @@
 use bulkhead_runtime::ApiError;
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_views::testing::{Edit, controlled_by, controller_ref};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::test_objects::{Edit, controlled_by, controller_ref};
 
 const STATUS: &str = "patch cronjobs/status tick";
 const CREATE: &str = "create jobs tick-31557600";

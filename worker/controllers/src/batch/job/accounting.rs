@@ -8,6 +8,8 @@
 use std::collections::HashSet;
 
 use bulkhead_runtime::{Uid, Write};
+use bulkhead_views::Pod;
+use bulkhead_views::pod::Phase;
 
 use super::census::Census;
 use super::tracking::untrack;
@@ -15,8 +17,6 @@ use super::verdict::Verdict;
 use crate::batch::view::Status;
 use crate::common::count;
 use crate::common::pod_writes::MOST_PER_PASS;
-use crate::views::Pod;
-use crate::views::pod::Phase;
 
 /// Keeps the status under about 20 KB.
 const MOST_UNCOUNTED: usize = 500;

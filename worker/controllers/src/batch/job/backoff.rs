@@ -4,15 +4,13 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use bulkhead_runtime::Uid;
+use bulkhead_views::pod::Phase;
 use jiff::Timestamp;
 
-use super::census::Census;
+use super::census::{Census, finish_time};
 use super::tracking::is_tracked;
 use crate::batch::seconds_after;
-use crate::common::conditions::Truth;
 use crate::common::count;
-use crate::views::Pod;
-use crate::views::pod::Phase;
 
 const FIRST_DELAY_SECONDS: i64 = 10;
 const LONGEST_DELAY_SECONDS: i64 = 600;
@@ -62,17 +60,4 @@ impl Streak {
     pub fn retry_time(&self) -> Option<Timestamp> {
         self.failures.first().map(|(_, last)| retry_time(*last, count(&self.failures)))
     }
-}
-
-/// When the pod stopped, by the best evidence that it has.
-pub fn finish_time(pod: &Pod) -> Timestamp {
-    let sidecars = (pod.status.init_container_statuses.iter())
-        .filter(|status| pod.sidecars().any(|sidecar| sidecar.name == status.name));
-    let last_exit = (pod.status.container_statuses.iter().chain(sidecars))
-        .try_fold(None, |last, status| Some(last.max(Some(status.state.terminated?.finished_at?))));
-    let unready =
-        || pod.condition("Ready").filter(|ready| ready.status == Truth::False)?.last_transition_time;
-    let grace = pod.meta.deletion_grace_period_seconds.unwrap_or(0);
-    let deletion = || Some(seconds_after(pod.meta.deleted?, grace.saturating_neg()));
-    last_exit.flatten().or_else(unready).or_else(deletion).unwrap_or(pod.meta.created)
 }

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, HashSet};
 
 use bulkhead_runtime::Uid;
+use bulkhead_views::Pod;
+use bulkhead_views::conditions::Truth;
+use bulkhead_views::pod::{COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES, Phase};
+use jiff::Timestamp;
 
-use super::backoff::finish_time;
-use super::indexes::Indexes;
-use super::policy::Action;
 use super::tracking::is_tracked;
+use crate::batch::indexes::Indexes;
+use crate::batch::policy::Action;
+use crate::batch::seconds_after;
 use crate::batch::view::{Job, Uncounted};
 use crate::common::count;
-use crate::views::Pod;
-use crate::views::pod::{COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES, Phase};
 
 pub struct Census<'a> {
     pub job: &'a Job,
@@ -183,4 +185,17 @@ impl Tries {
 
 fn number(pod: &Pod, annotation: &str) -> Option<i32> {
     pod.meta.annotations.get(annotation)?.parse().ok().filter(|number| *number >= 0)
+}
+
+/// When the pod stopped, by the best evidence that it has.
+pub fn finish_time(pod: &Pod) -> Timestamp {
+    let sidecars = (pod.status.init_container_statuses.iter())
+        .filter(|status| pod.sidecars().any(|sidecar| sidecar.name == status.name));
+    let last_exit = (pod.status.container_statuses.iter().chain(sidecars))
+        .try_fold(None, |last, status| Some(last.max(Some(status.state.terminated?.finished_at?))));
+    let unready =
+        || pod.condition("Ready").filter(|ready| ready.status == Truth::False)?.last_transition_time;
+    let grace = pod.meta.deletion_grace_period_seconds.unwrap_or(0);
+    let deletion = || Some(seconds_after(pod.meta.deleted?, grace.saturating_neg()));
+    last_exit.flatten().or_else(unready).or_else(deletion).unwrap_or(pod.meta.created)
 }

@@ -1,6 +1,7 @@
 //! Creating a Job's pods, with what it adds to its template.
 
 use bulkhead_runtime::{Labels, Write};
+use bulkhead_views::pod::{COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES, JOB_TRACKING};
 use serde_json::{Value, json};
 
 use super::census::Tries;
@@ -8,7 +9,6 @@ use crate::batch::view::Job;
 use crate::common::names::{self, LONGEST_LABEL};
 use crate::common::pod_writes;
 use crate::common::template::Draft;
-use crate::views::pod::{COMPLETION_INDEX, INDEX_FAILURES, INDEX_IGNORED_FAILURES, JOB_TRACKING};
 
 const INDEX_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 

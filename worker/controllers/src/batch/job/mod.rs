@@ -4,8 +4,6 @@ mod accounting;
 mod backoff;
 mod census;
 mod drafts;
-mod indexes;
-pub(super) mod policy;
 mod report;
 mod staffing;
 #[cfg(test)]
@@ -14,16 +12,15 @@ mod tracking;
 mod verdict;
 
 use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, View, World};
+use bulkhead_views::{Namespace, Pod};
 use jiff::Timestamp;
 
+use super::view::{CompletionMode, Job};
+use crate::common::adoption::{Claim, wake_claimants};
 use backoff::Streak;
 use census::Census;
 use report::Report;
 use verdict::Verdict;
-
-use super::view::{CompletionMode, Job};
-use crate::common::adoption::{Claim, wake_claimants};
-use crate::views::{Namespace, Pod};
 
 pub fn controller() -> Controller {
     Controller::new("job-controller", Scope::Namespace, reconcile)

@@ -1,6 +1,7 @@
 //! A Job's next status, and the Events that go with it.
 
 use bulkhead_runtime::{Event, Plan, Write};
+use bulkhead_views::conditions::Condition;
 use jiff::Timestamp;
 
 use super::accounting;
@@ -8,7 +9,6 @@ use super::census::Census;
 use super::verdict::{FAILURE_TARGET, SUCCESS_CRITERIA_MET, Verdict};
 use crate::batch::seconds_after;
 use crate::batch::view::{COMPLETE, FAILED, Job, Status};
-use crate::common::conditions::Condition;
 use crate::common::count;
 
 const SUSPENDED: &str = "Suspended";

@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use bulkhead_runtime::Plan;
+use bulkhead_views::Pod;
 use jiff::Timestamp;
 
-use super::backoff::{Streak, finish_time, retry_time};
-use super::census::{Census, Tries};
+use super::backoff::{Streak, retry_time};
+use super::census::{Census, Tries, finish_time};
 use super::drafts;
 use super::tracking::{is_tracked, track, untrack};
 use super::verdict::Verdict;
 use crate::batch::view::Job;
 use crate::common::pod_writes::{self, MOST_PER_PASS};
 use crate::common::removal_order::{progress, restarts};
-use crate::views::Pod;
 
 /// Stops the pods of a Job whose verdict is in.
 pub fn wind_down(census: &Census<'_>, verdict: &Verdict, plan: &mut Plan) {

@@ -1,14 +1,14 @@
 //! The finalizer that keeps a pod from vanishing before its Job has counted it.
 
 use bulkhead_runtime::{Halt, OwnerRef, Plan, View, World, Write};
+use bulkhead_views::Pod;
+use bulkhead_views::pod::JOB_TRACKING;
 use serde_json::json;
 
 use crate::batch::view::Job;
 use crate::common::adoption::{Claim, other_owners};
 use crate::common::finalizers;
 use crate::common::pod_writes::MOST_PER_PASS;
-use crate::views::Pod;
-use crate::views::pod::JOB_TRACKING;
 
 pub fn is_tracked(pod: &Pod) -> bool {
     pod.meta.has_finalizer(JOB_TRACKING)

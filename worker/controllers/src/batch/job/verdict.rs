@@ -2,12 +2,12 @@
 //! pods; `Complete` or `Failed` follows once they have all stopped and been counted.
 
 use bulkhead_runtime::Name;
+use bulkhead_views::pod::{Phase, RestartPolicy};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::census::Census;
 use crate::batch::view::{FAILED, Job};
-use crate::views::pod::{Phase, RestartPolicy};
 
 pub const SUCCESS_CRITERIA_MET: &str = "SuccessCriteriaMet";
 pub const FAILURE_TARGET: &str = "FailureTarget";

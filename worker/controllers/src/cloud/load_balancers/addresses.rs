@@ -6,13 +6,13 @@ use std::net::IpAddr;
 
 use bulkhead_model::shard::hash_name;
 use bulkhead_proto::provider as api;
+use bulkhead_provider::Pools;
 use bulkhead_runtime::{Outcome, Plan, World};
+use bulkhead_views::ip::{self, Family};
 
 use super::claims::Claim;
-use super::pools::Pools;
 use super::service::{Ingress, Service};
-use super::{deleting, ensuring, hold, let_go, publish, sync_failed};
-use crate::common::ip::{self, Family};
+use super::steps::{deleting, ensuring, hold, let_go, publish, sync_failed};
 
 pub fn reconcile(name: &str, world: &World<'_>, pools: &Pools) -> Outcome {
     let mut plan = Plan::new();
@@ -81,6 +81,20 @@ fn assign(
     addresses
 }
 
+#[derive(Debug, Clone, thiserror::Error)]
+enum NoAddress {
+    #[error("loadBalancerIP {0:?} is no address of the Service's IP families")]
+    Unusable(String),
+    #[error("no pool has addresses of the Service's IP families")]
+    NoPool,
+    #[error("the address {0} is taken")]
+    Taken(IpAddr),
+    #[error("the address {0} is in no pool")]
+    OutsidePools(IpAddr),
+    #[error("the {0} pools have no free address")]
+    Exhausted(Family),
+}
+
 struct Chooser<'a> {
     service: &'a Service,
     shown: Vec<IpAddr>,
@@ -91,14 +105,12 @@ struct Chooser<'a> {
 
 impl Chooser<'_> {
     /// One address for each of the Service's families that has a pool.
-    fn choose(&self) -> Result<Vec<IpAddr>, String> {
+    fn choose(&self) -> Result<Vec<IpAddr>, NoAddress> {
         let (families, text) = (&self.service.spec.ip_families, &self.service.spec.requested_ip);
         let is_of_the_service = |ip: &IpAddr| families.contains(&Family::of(*ip));
         let requested = (!text.is_empty())
             .then(|| {
-                ip::parse(text).filter(is_of_the_service).ok_or_else(|| {
-                    format!("loadBalancerIP {text:?} is no address of the Service's IP families")
-                })
+                ip::parse(text).filter(is_of_the_service).ok_or_else(|| NoAddress::Unusable(text.to_string()))
             })
             .transpose()?;
         let choices = families.iter().filter_map(|family| {
@@ -106,22 +118,22 @@ impl Chooser<'_> {
         });
         let addresses = choices.collect::<Result<Vec<_>, _>>()?;
         if addresses.is_empty() {
-            return Err("no pool has addresses of the Service's IP families".to_owned());
+            return Err(NoAddress::NoPool);
         }
         Ok(addresses)
     }
 
-    fn choose_in(&self, family: Family, requested: Option<IpAddr>) -> Result<Option<IpAddr>, String> {
+    fn choose_in(&self, family: Family, requested: Option<IpAddr>) -> Result<Option<IpAddr>, NoAddress> {
         match requested {
             Some(ip) if self.may_keep(ip) => Ok(Some(ip)),
-            Some(ip) if self.pools.contains(ip) => Err(format!("the address {ip} is taken")),
-            Some(ip) => Err(format!("the address {ip} is in no pool")),
+            Some(ip) if self.pools.contains(ip) => Err(NoAddress::Taken(ip)),
+            Some(ip) => Err(NoAddress::OutsidePools(ip)),
             None => {
                 let own =
                     self.shown.iter().chain(&self.claimed).copied().filter(|ip| Family::of(*ip) == family);
                 let others = self.pools.addresses(family, hash_name(self.service.meta.uid.as_str()));
                 match own.chain(others).find(|ip| self.may_keep(*ip)) {
-                    None if self.pools.has(family) => Err(format!("the {family} pools have no free address")),
+                    None if self.pools.has(family) => Err(NoAddress::Exhausted(family)),
                     found => Ok(found),
                 }
             }

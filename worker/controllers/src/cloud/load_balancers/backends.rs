@@ -4,10 +4,10 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bulkhead_proto::provider::Node;
+use bulkhead_provider::node::CloudNode;
 use bulkhead_runtime::{Change, Keys, Meta, World};
 
 use super::service::Service;
-use crate::cloud::node::CloudNode;
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const SCALING_DOWN: &str = "ToBeDeletedByClusterAutoscaler";

@@ -7,12 +7,12 @@ use bulkhead_runtime::{
     Change, Controller, IndexKey, Keys, Kind, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write,
     qualified,
 };
+use bulkhead_views::service::ServiceType;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::service::Service;
-use crate::views::service::ServiceType;
 
 const MANAGED_BY: &str = "ipaddress.kubernetes.io/managed-by";
 const MANAGER: &str = "static.bulkhead.internal";

@@ -3,21 +3,18 @@
 mod addresses;
 mod backends;
 pub(super) mod claims;
-mod pools;
 mod provided;
 pub(super) mod service;
+mod steps;
 
 use std::sync::Arc;
 
-use bulkhead_runtime::{Controller, Event, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_provider::node::CloudNode;
+use bulkhead_provider::{Pools, Provider};
+use bulkhead_runtime::{Controller, Outcome, Scope, View, World};
 
-pub use pools::Pools;
-use service::{FINALIZER, Ingress, Service};
-
-use super::Provider;
-use super::node::CloudNode;
-use crate::common::finalizers;
 use claims::Claim;
+use service::Service;
 
 pub const NAME: &str = "service-lb-controller";
 const ACCOUNT: &str = "service-controller";
@@ -40,46 +37,4 @@ fn controller(reconcile: impl Fn(&str, &World<'_>) -> Outcome + Send + Sync + 's
         .reconciles::<Service>()
         .may_on(&["patch"], Service::KIND, "status")
         .may(&["create", "patch", "delete"], Claim::KIND)
-}
-
-/// Finalizers are patched through the status, as stock's role allows, which needs no right to edit Services.
-fn hold(service: &Service) -> Option<Write> {
-    finalizers::add(Service::KIND, &service.meta, FINALIZER).map(|write| write.subresource("status"))
-}
-
-fn let_go(service: &Service) -> Option<Write> {
-    let deleted = Event::normal(service, "DeletedLoadBalancer", "Deleted load balancer");
-    finalizers::remove(Service::KIND, &service.meta, FINALIZER)
-        .map(|write| write.subresource("status").announce(deleted))
-}
-
-fn ensuring(service: &Service) -> Event {
-    Event::normal(service, "EnsuringLoadBalancer", "Ensuring load balancer")
-}
-
-fn ensured(service: &Service) -> Event {
-    Event::normal(service, "EnsuredLoadBalancer", "Ensured load balancer")
-}
-
-fn deleting(service: &Service) -> Event {
-    Event::normal(service, "DeletingLoadBalancer", "Deleting load balancer")
-}
-
-fn sync_failed(service: &Service, step: &str, cause: impl std::fmt::Display) -> Event {
-    Event::warning(
-        service,
-        "SyncLoadBalancerFailed",
-        format!("Error syncing load balancer: failed to {step} load balancer: {cause}"),
-    )
-    .once()
-}
-
-/// Returns whether the status had to change.
-fn publish(plan: &mut Plan, service: &Service, ingress: &[Ingress]) -> bool {
-    let write = service
-        .set_ingress(ingress)
-        .map(|write| write.announce(ensured(service)).complain(sync_failed(service, "publish", "")));
-    let has_changed = write.is_some();
-    plan.write(write);
-    has_changed
 }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_proto::provider::{self as api, LoadBalancerId, LoadBalancerSpec};
+use bulkhead_provider::{Provider, ProviderError, Reply};
 use bulkhead_runtime::{Event, Halt, Outcome, Plan, Version, World};
 
 use super::backends::{self, Fingerprint};
 use super::service::{Ingress, Service};
-use super::{deleting, ensured, ensuring, hold, let_go, publish, sync_failed};
-use crate::cloud::provider::{Provider, ProviderError, Reply, ask};
+use super::steps::{deleting, ensured, ensuring, hold, let_go, publish, sync_failed};
+use crate::cloud::provider::ask;
 use crate::cloud::retry::NextCall;
 
 /// Changes to nodes within this time reach each load balancer in one call.

@@ -2,11 +2,10 @@
 
 use bulkhead_proto::provider as api;
 use bulkhead_runtime::{IndexKey, Kind, Meta, View, Write};
+use bulkhead_views::ip::{self, Family};
+use bulkhead_views::service::ServiceType;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use crate::common::ip::{self, Family};
-use crate::views::service::ServiceType;
 
 pub const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
@@ -98,7 +97,7 @@ impl From<api::Ingress> for Ingress {
 }
 
 impl View for Service {
-    const KIND: Kind = crate::views::Service::KIND;
+    const KIND: Kind = bulkhead_views::Service::KIND;
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -115,6 +114,10 @@ impl View for Service {
         self.wants_load_balancer().then(Self::wanting).into_iter().collect()
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the source range {0:?} is not a CIDR")]
+pub struct BadSourceRange(String);
 
 impl Service {
     /// The index of those that want a load balancer.
@@ -153,7 +156,7 @@ impl Service {
         }
     }
 
-    pub fn load_balancer_spec(&self) -> Result<api::LoadBalancerSpec, String> {
+    pub fn load_balancer_spec(&self) -> Result<api::LoadBalancerSpec, BadSourceRange> {
         let spec = &self.spec;
         let port = |port: &Port| api::Port {
             name: port.name.clone(),
@@ -182,7 +185,7 @@ impl Service {
     }
 
     /// Leaving out a range that cannot be read could leave none, which admits everyone.
-    fn source_ranges(&self) -> Result<Vec<String>, String> {
+    fn source_ranges(&self) -> Result<Vec<String>, BadSourceRange> {
         let mut texts: Vec<_> = self.spec.load_balancer_source_ranges.iter().map(String::as_str).collect();
         if let (true, Some(list)) = (
             texts.is_empty(),
@@ -191,9 +194,6 @@ impl Service {
             texts.extend(list.split(','));
         }
         let canonical = |text: &str| Some(ip::parse_range(text.trim())?.to_string());
-        texts
-            .into_iter()
-            .map(|text| canonical(text).ok_or_else(|| format!("the source range {text:?} is not a CIDR")))
-            .collect()
+        texts.into_iter().map(|text| canonical(text).ok_or_else(|| BadSourceRange(text.to_owned()))).collect()
     }
 }

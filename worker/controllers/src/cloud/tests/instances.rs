@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use bulkhead_proto::provider::NodeAddress;
+use bulkhead_provider::node::{CloudNode, PROVIDED_IPS, UNINITIALIZED};
 use bulkhead_runtime::testing::{Fixture, ago};
 
 use super::*;
 use crate::cloud::instances::{SHUT_DOWN, life_cycle, set_up};
-use crate::cloud::node::{CloudNode, PROVIDED_IPS, UNINITIALIZED};
 
 fn setting_up(node: Value) -> (Fixture, Arc<Fake>) {
     let fake = Arc::new(Fake::default());

@@ -1,10 +1,10 @@
+use bulkhead_provider::node::CloudNode;
 use bulkhead_runtime::View;
 use bulkhead_runtime::testing::{Fixture, ago};
 
 use super::*;
 use crate::cloud::load_balancers::from_provider;
 use crate::cloud::load_balancers::service::Service;
-use crate::cloud::node::CloudNode;
 
 fn with(service: Value) -> (Fixture, Arc<Fake>) {
     let fake = Arc::new(Fake::default());

@@ -11,13 +11,13 @@ use async_trait::async_trait;
 use bulkhead_proto::provider::{
     Capabilities, Ingress, InstanceMetadata, InstanceState, LoadBalancerId, LoadBalancerSpec, Node, Route,
 };
+use bulkhead_provider::{Cloud, Provider, ProviderError, Reply};
 use bulkhead_runtime::Grant;
+use bulkhead_views::testing::*;
 use serde_json::{Value, json};
 
 use super::load_balancers::service::FINALIZER;
-use super::{Cloud, Provider, ProviderError, Reply};
 use crate::Settings;
-use crate::common::test_objects::*;
 
 #[derive(Debug, Default)]
 struct Fake(Mutex<Script>);

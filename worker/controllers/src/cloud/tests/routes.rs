@@ -1,10 +1,10 @@
 use std::time::Duration;
 
+use bulkhead_provider::node::CloudNode;
 use bulkhead_runtime::testing::{Fixture, ago};
 use bulkhead_runtime::{ApiError, View};
 
 use super::*;
-use crate::cloud::node::CloudNode;
 use crate::cloud::routes::controller;
 
 fn with(routes: &[(&str, &str, bool)]) -> (Fixture, Arc<Fake>) {

@@ -80,10 +80,10 @@ fn pull_policy(image: &str) -> &'static str {
 
 #[cfg(test)]
 mod tests {
+    use bulkhead_views::testing::{Edit, pod_template};
     use serde_json::json;
 
     use super::*;
-    use crate::common::test_objects::{Edit, pod_template};
 
     fn changes_meaning(patch: Value) -> bool {
         Meaning::of(pod_template("web")) != Meaning::of(pod_template("web").with(patch))

@@ -2,10 +2,10 @@
 
 use bulkhead_runtime::testing::Fixture;
 use bulkhead_runtime::{ApiError, Scope};
+use bulkhead_views::testing::{Edit, controlled_by, controller_ref, pod_template};
 
 use super::*;
 use crate::common::template::tests::with_odd_fields;
-use crate::common::test_objects::{Edit, controlled_by, controller_ref, pod_template};
 use crate::statefulset::StatefulSet;
 
 /// A revision of the fixture's `O` called `web`. Its name is `web-<hash>`.

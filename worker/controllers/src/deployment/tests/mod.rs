@@ -4,12 +4,12 @@ mod simulation;
 mod sizes;
 
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_views::testing::{Edit, controlled_by, pod_template};
 use serde_json::{Value, json};
 
 use super::annotations::*;
 use super::fingerprint::HASH_LABEL;
 use super::*;
-use crate::common::test_objects::{Edit, controlled_by, pod_template};
 
 const STATUS: &str = "patch deployments/status web";
 

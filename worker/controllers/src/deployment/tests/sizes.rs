@@ -1,7 +1,8 @@
 //! The strategies, and scaling.
 
+use bulkhead_views::testing::ready_pod;
+
 use super::*;
-use crate::common::test_objects::ready_pod;
 
 /// The sizes that are written to sets, as `name=size`. A created set is called `new`.
 fn sizes(planned: &Planned) -> Vec<String> {

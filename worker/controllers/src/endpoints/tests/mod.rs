@@ -9,13 +9,14 @@ use std::ops::{Deref, DerefMut};
 
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
 use bulkhead_runtime::{Controller, View};
+use bulkhead_views::testing::{Edit, controller_ref, readiness, ready_pod};
+use bulkhead_views::{Node, Pod, Service};
 use serde_json::{Value, json};
 
+use super::flags::EndpointFlags;
+use super::metadata::TRIGGER_TIME;
 use super::views::{EndpointSlice, Endpoints};
-use super::{EndpointFlags, TRIGGER_TIME};
 use crate::Settings;
-use crate::common::test_objects::{Edit, controller_ref, readiness, ready_pod};
-use crate::views::{Node, Pod, Service};
 
 fn service() -> Value {
     json!({
@@ -73,7 +74,7 @@ struct Bench {
 
 impl Bench {
     fn new(controller: fn(EndpointFlags) -> Controller, flags: &[&str], service: Value) -> Self {
-        let flags = Settings::parse(flags.iter().copied()).unwrap().endpoints;
+        let flags = Settings::parse(flags.iter().copied()).unwrap().families.endpoints;
         let mut fixture = Fixture::new(controller(flags));
         fixture.add::<Service>(service).add::<Node>(node("node-1", "a", 4));
         Self { fixture, made: BTreeMap::new(), names_given: 0 }

@@ -34,34 +34,46 @@ pub struct CidrFlags {
     node_cidr_mask_size_ipv6: Option<u8>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadCidrFlags {
+    #[error("--node-cidr-mask-size excludes --node-cidr-mask-size-ipv4 and -ipv6")]
+    TwoSizes,
+    #[error("--allocate-node-cidrs needs --cluster-cidr")]
+    NoRange,
+    #[error("with two IP families, use --node-cidr-mask-size-ipv4 and -ipv6, not --node-cidr-mask-size")]
+    OneSizeForTwoFamilies,
+    #[error("--cluster-cidr takes one range, or one of each IP family")]
+    TooManyRanges,
+    #[error("--cluster-cidr {range} cannot be cut into nodes' ranges of /{prefix}")]
+    Uncuttable { range: IpNet, prefix: u8 },
+}
+
 impl CidrFlags {
-    /// One per IP family, the primary first. The error names flags that do not fit together.
-    pub fn pools(&self) -> Result<Vec<Pool>, String> {
+    /// One per IP family, the primary first.
+    pub fn pools(&self) -> Result<Vec<Pool>, BadCidrFlags> {
         // As in stock, zero stands for the default.
         let [size, ipv4, ipv6] =
             [self.node_cidr_mask_size, self.node_cidr_mask_size_ipv4, self.node_cidr_mask_size_ipv6]
                 .map(|bits| bits.filter(|bits| *bits > 0));
         if size.is_some() && ipv4.or(ipv6).is_some() {
-            return Err("--node-cidr-mask-size excludes --node-cidr-mask-size-ipv4 and -ipv6".to_owned());
+            return Err(BadCidrFlags::TwoSizes);
         }
         match self.cluster_cidr[..] {
             _ if !self.allocate_node_cidrs => return Ok(Vec::new()),
-            [] => return Err("--allocate-node-cidrs needs --cluster-cidr".to_owned()),
+            [] => return Err(BadCidrFlags::NoRange),
             [_] => {}
             [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)] if size.is_none() => {}
             [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)] => {
-                return Err("with two IP families, use --node-cidr-mask-size-ipv4 and -ipv6, not --node-cidr-mask-size".to_owned());
+                return Err(BadCidrFlags::OneSizeForTwoFamilies);
             }
-            _ => return Err("--cluster-cidr takes one range, or one of each IP family".to_owned()),
+            _ => return Err(BadCidrFlags::TooManyRanges),
         }
         let pool = |range: &IpNet| {
             let prefix = size.unwrap_or(match range {
                 IpNet::V4(_) => ipv4.unwrap_or(24),
                 IpNet::V6(_) => ipv6.unwrap_or(64),
             });
-            Pool::new(*range, prefix).ok_or_else(|| {
-                format!("--cluster-cidr {range} cannot be cut into nodes' ranges of /{prefix}")
-            })
+            Pool::new(*range, prefix).ok_or(BadCidrFlags::Uncuttable { range: *range, prefix })
         };
         self.cluster_cidr.iter().map(pool).collect()
     }

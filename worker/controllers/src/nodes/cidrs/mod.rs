@@ -7,16 +7,14 @@ mod pool;
 use bulkhead_runtime::{
     Change, Controller, Event, Halt, Keys, Kind, Meta, Name, Outcome, Plan, Scope, View, World, Write,
 };
+use bulkhead_views::{Node, ip};
 use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::json;
 
-pub use flags::CidrFlags;
+pub use flags::{BadCidrFlags, CidrFlags};
 use offers::Offers;
 use pool::Pool;
-
-use crate::common::ip;
-use crate::views::Node;
 
 const DUTY: &str = "pod-cidrs";
 
@@ -156,15 +154,18 @@ fn status_change(node: &Node, status: &'static str, suffix: &str) -> Event {
 #[cfg(test)]
 mod tests {
     use bulkhead_runtime::testing::{Fixture, Planned, ago};
+    use bulkhead_views::testing::Edit;
     use serde_json::Value;
 
     use super::*;
     use crate::Settings;
-    use crate::common::test_objects::Edit;
     use crate::nodes::test_nodes::unreadable;
 
     fn flags(line: &str) -> CidrFlags {
-        Settings::parse(["--allocate-node-cidrs"].into_iter().chain(line.split_whitespace())).unwrap().cidrs
+        Settings::parse(["--allocate-node-cidrs"].into_iter().chain(line.split_whitespace()))
+            .unwrap()
+            .families
+            .cidrs
     }
 
     /// One node for each entry, called `n<index>`.

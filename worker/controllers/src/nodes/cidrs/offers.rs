@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{Uid, View, World};
+use bulkhead_views::Node;
 use ipnet::IpNet;
 
 use super::pool::Pool;
-use crate::views::Node;
 
 pub struct Offers {
     /// `None` for a Node that has had to give its offer up.

@@ -2,12 +2,12 @@ mod obstacles;
 mod retention;
 
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_views::testing::{Edit, controlled_by, controller_ref, pod_template, readiness, ready_pod};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::common::revisions::REVISION_LABEL;
 use crate::common::revisions::tests::{earlier_template, revision};
-use crate::common::test_objects::{Edit, controlled_by, controller_ref, pod_template, readiness, ready_pod};
 
 const STATUS: &str = "patch statefulsets/status web";
 

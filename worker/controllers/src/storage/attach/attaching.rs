@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bulkhead_runtime::{Event, Name, Outcome, Plan, View, World, Write};
+use bulkhead_views::Node;
+use bulkhead_views::node::AttachedVolume;
+use bulkhead_views::storage::{Attachment, Device, Volume, VolumeUser};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::needs::{Need, needs_of};
+use super::needs::{Need, answer_for_unreadable, is_managed, needs_of};
 use super::node_state::set_attached;
-use super::{Device, answer_for_unreadable, is_managed};
-use crate::storage::views::{Attachment, Volume, VolumeUser};
-use crate::views::Node;
-use crate::views::node::AttachedVolume;
 
 pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
     answer_for_unreadable(world);

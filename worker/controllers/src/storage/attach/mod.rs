@@ -5,7 +5,6 @@
 //! device that is being taken away. The VolumeAttachments and the nodes' statuses are the only record.
 
 mod attaching;
-mod device;
 mod needs;
 mod node_state;
 mod release;
@@ -14,14 +13,11 @@ mod residents;
 mod tests;
 
 use bulkhead_runtime::{Change, Controller, Keys, Scope, View, World};
+use bulkhead_views::Node;
+use bulkhead_views::storage::{AnyClaim, Attachment, DUTY, Device, Driver, Volume, VolumeUser};
 
-pub use device::Device;
-
-use self::needs::needs_of;
-use super::views::{AnyClaim, Attachment, Driver, Volume, VolumeUser};
-use super::{DUTY, StorageFlags};
-use crate::views::Node;
-use crate::views::node::MANAGED_ATTACHMENTS;
+use self::needs::{is_managed, needs_of};
+use super::StorageFlags;
 
 pub fn controllers(flags: &StorageFlags) -> Vec<Controller> {
     let (name, may_force) =
@@ -106,7 +102,7 @@ fn wake_for_attachments<'a, K: Keyed>(
     keys: &mut Keys,
 ) {
     for attachment in attachments {
-        K::wake(Device::of_attachment(attachment, world).as_ref(), &attachment.spec.node_name, keys);
+        K::wake(attachment.device(world).as_ref(), &attachment.spec.node_name, keys);
     }
 }
 
@@ -129,18 +125,4 @@ fn wake_for_node<K: Keyed>(change: &Change<'_, Node>, world: &World<'_>, keys: &
         wake_for_attachments::<K>(world.indexed(Attachment::on_node(name)), world, keys);
         wake_for_pods::<K>(world.indexed(VolumeUser::on_node(name)), world, keys);
     }
-}
-
-/// Lets both parts go on beside unreadable objects. Attaching allows for them among a device's holders, and
-/// detaching among a node's residents.
-fn answer_for_unreadable(world: &World<'_>) {
-    world.unreadable::<VolumeUser>();
-    world.unreadable::<AnyClaim>();
-    world.unreadable::<Volume>();
-    world.unreadable::<Attachment>();
-    world.unreadable::<Node>();
-}
-
-fn is_managed(node: &Node) -> bool {
-    node.meta.annotations.has(MANAGED_ATTACHMENTS)
 }

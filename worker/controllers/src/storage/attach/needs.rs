@@ -1,11 +1,10 @@
 //! Which devices a pod needs on its node.
 
 use bulkhead_runtime::{Event, Labels, World, qualified};
+use bulkhead_views::Node;
+use bulkhead_views::node::MANAGED_ATTACHMENTS;
+use bulkhead_views::storage::{AnyClaim, Attachment, Device, Source, Volume, VolumeUser, migration};
 use serde_json::{Value, json};
-
-use super::Device;
-use crate::storage::migration;
-use crate::storage::views::{AnyClaim, Source, Volume, VolumeUser};
 
 pub struct Need<'a> {
     pub pod: &'a VolumeUser,
@@ -39,7 +38,7 @@ pub fn needs_of<'a>(pod: &'a VolumeUser, world: &World<'a>) -> Vec<Need<'a>> {
                 && claim.is_bound()
                 && bound.spec.claim_ref.as_ref().is_some_and(|holder| holder.uid == claim.meta.uid)
         })?;
-        Some(Need { pod, device: Device::of_volume(bound)?, origin: Origin::Persistent(bound) })
+        Some(Need { pod, device: bound.device()?, origin: Origin::Persistent(bound) })
     });
     needs.filter(|need| need.device.needs_attaching(world)).collect()
 }
@@ -95,4 +94,18 @@ impl Need<'_> {
 /// Of the inline disks, only Google's can be on several nodes, if none of them writes.
 fn is_shared_disk(source: &Source) -> bool {
     source.gce_persistent_disk.as_ref().is_some_and(|disk| disk.read_only)
+}
+
+/// Lets both parts go on beside unreadable objects. Attaching allows for them among a device's holders, and
+/// detaching among a node's residents.
+pub(super) fn answer_for_unreadable(world: &World<'_>) {
+    world.unreadable::<VolumeUser>();
+    world.unreadable::<AnyClaim>();
+    world.unreadable::<Volume>();
+    world.unreadable::<Attachment>();
+    world.unreadable::<Node>();
+}
+
+pub(super) fn is_managed(node: &Node) -> bool {
+    node.meta.annotations.has(MANAGED_ATTACHMENTS)
 }

@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bulkhead_model::LATE_WRITES;
 use bulkhead_runtime::{Halt, Outcome, Plan, Target, View, World, Write};
+use bulkhead_views::Node;
+use bulkhead_views::node::AttachedVolume;
+use bulkhead_views::storage::{Attachment, Device, VolumeUser};
 use serde_json::json;
 
-use super::needs::{Need, needs_of};
+use super::needs::{Need, answer_for_unreadable, is_managed, needs_of};
 use super::release::Release;
-use super::{Device, answer_for_unreadable, is_managed};
-use crate::storage::views::{Attachment, VolumeUser};
 use crate::storage::{kept, may_need_it};
-use crate::views::Node;
-use crate::views::node::AttachedVolume;
 
 pub fn reconcile(name: &str, may_force: bool, world: &World<'_>) -> Outcome {
     let node = world.get::<Node>(name);
@@ -141,7 +140,7 @@ fn devices_on<'a, 'n>(
 ) -> BTreeMap<Device, Option<&'a Attachment>> {
     let attachment_of = |device: &Device| world.readable::<Attachment>(&device.attachment_name(node)?);
     let attachments = world.indexed::<Attachment>(Attachment::on_node(node));
-    let asked = attachments.into_iter().filter_map(|attachment| Device::of_attachment(attachment, world));
+    let asked = attachments.into_iter().filter_map(|attachment| attachment.device(world));
     let asked = asked.chain(needed.cloned()).filter(|device| attachment_of(device).is_some());
     let listed = listed.iter().map(|it| Device(it.name.clone())).filter(Device::is_known);
     listed

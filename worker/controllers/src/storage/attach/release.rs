@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bulkhead_runtime::{Halt, Name, Plan, World, Write};
+use bulkhead_views::Node;
+use bulkhead_views::storage::{Attachment, Device};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::Device;
 use super::residents::Residents;
 use crate::storage::annotate;
-use crate::storage::views::Attachment;
-use crate::views::Node;
 
 /// How long an unready node is given to unmount a volume.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(6);

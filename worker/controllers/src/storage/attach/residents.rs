@@ -6,12 +6,11 @@
 use std::collections::BTreeSet;
 
 use bulkhead_runtime::{Halt, Meta, Name, Query, View, World};
+use bulkhead_views::storage::{AnyClaim, Attachment, ClaimRef, Device, Volume, VolumeUser};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Device;
 use crate::storage::may_need_it;
-use crate::storage::views::{AnyClaim, Attachment, ClaimRef, Volume, VolumeUser};
 
 /// Of the pods that are not done.
 #[derive(Default)]

@@ -1,10 +1,11 @@
 use bulkhead_runtime::ApiError;
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_views::node::MANAGED_ATTACHMENTS;
+use bulkhead_views::testing::Edit;
 use serde_json::{Value, json};
 
 use super::release::UNWANTED_SINCE;
 use super::*;
-use crate::common::test_objects::Edit;
 use crate::storage::test_objects::*;
 
 const DEVICE: &str = "kubernetes.io/csi/csi.example.com^vol-1";

@@ -1,14 +1,15 @@
 //! The claim's side of a binding.
 
 use bulkhead_runtime::{Event, Outcome, Plan, World, Write};
-use serde_json::{Value, json};
-
-use super::{mark_migration, matching, provisioning, set_phase};
-use crate::storage::StorageFlags;
-use crate::storage::views::{
+use bulkhead_views::storage::{
     AnyClaim, BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, PRE_RESIZE_CAPACITY, PROVISIONER, Phase,
     StorageClass, Volume,
 };
+use serde_json::{Value, json};
+
+use super::writes::{mark_migration, set_phase};
+use super::{matching, provisioning};
+use crate::storage::StorageFlags;
 
 pub fn reconcile(claim: &AnyClaim, flags: &StorageFlags, world: &World<'_>) -> Outcome {
     if let Some(mark) = mark_migration(claim, |meta| {

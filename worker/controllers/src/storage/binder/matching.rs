@@ -3,8 +3,7 @@
 use std::hash::BuildHasher;
 
 use bulkhead_runtime::World;
-
-use crate::storage::views::{AnyClaim, Volume};
+use bulkhead_views::storage::{AnyClaim, Volume};
 
 /// Why a claim cannot have the volume that it names.
 pub fn objection(volume: &Volume, claim: &AnyClaim) -> Option<String> {

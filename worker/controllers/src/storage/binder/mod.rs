@@ -10,12 +10,12 @@ mod recycling;
 #[cfg(test)]
 mod tests;
 mod volumes;
+mod writes;
 
-use bulkhead_runtime::{Change, Controller, Keys, Meta, Outcome, Plan, Scope, View, World, Write};
-use serde_json::json;
+use bulkhead_runtime::{Change, Controller, Keys, Outcome, Scope, View, World};
+use bulkhead_views::storage::{AnyClaim, DUTY, StorageClass, Volume, VolumeUser};
 
-use super::views::{AnyClaim, BOUND_BY_CONTROLLER, MIGRATED_TO, Phase, StorageClass, Volume, VolumeUser};
-use super::{DUTY, StorageFlags, annotate, migration};
+use super::StorageFlags;
 
 /// Keys are volumes' names, and claims' as `namespace/name`.
 pub fn controller(flags: &StorageFlags) -> Controller {
@@ -79,27 +79,4 @@ fn wake_for_class(change: &Change<'_, StorageClass>, world: &World<'_>, keys: &m
     for class in change.sides().take(1).map(|class| class.meta.name.as_str()).chain([""]) {
         world.indexed::<AnyClaim>(AnyClaim::seeking(class)).iter().for_each(|claim| keys.add(&claim.key()));
     }
-}
-
-fn set_phase(volume: &Volume, phase: Phase, message: Option<&str>) -> Option<Write> {
-    let patch = json!({"status": {"phase": phase, "message": message}});
-    (volume.status.phase != phase).then(|| Write::patch(volume, patch).subresource("status"))
-}
-
-/// Undoes what the binder did to a volume. One that a user reserved stays reserved.
-fn unbind(volume: &Volume) -> Plan {
-    let patch = match volume.meta.annotations.has(BOUND_BY_CONTROLLER) {
-        true => json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: null}}, "spec": {"claimRef": null}}),
-        false => json!({"spec": {"claimRef": {"uid": null}}}),
-    };
-    let mut plan = Plan::from(Write::patch(volume, patch));
-    plan.write(set_phase(volume, Phase::Available, None));
-    plan
-}
-
-/// Tells a CSI driver that the objects of the in-tree provisioner that it replaces are its own.
-fn mark_migration<T: View>(object: &T, provisioner: impl Fn(&Meta) -> Option<&str>) -> Option<Write> {
-    let driver = migration::driver_for(provisioner(object.meta())?);
-    (object.meta().annotations.get(MIGRATED_TO) != driver)
-        .then(|| annotate(object, json!({MIGRATED_TO: driver})))
 }

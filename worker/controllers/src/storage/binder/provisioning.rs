@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use bulkhead_runtime::{Event, Plan, World, Write};
+use bulkhead_views::claim::CLASS_ANNOTATION;
+use bulkhead_views::storage::{
+    AnyClaim, BETA_PROVISIONER, MIGRATED_TO, PROVISIONER, SELECTED_NODE, StorageClass, VolumeUser, migration,
+};
 use serde_json::json;
 
-use crate::storage::views::{
-    AnyClaim, BETA_PROVISIONER, MIGRATED_TO, PROVISIONER, SELECTED_NODE, StorageClass, VolumeUser,
-};
-use crate::storage::{StorageFlags, annotate, migration};
-use crate::views::claim::CLASS_ANNOTATION;
+use crate::storage::{StorageFlags, annotate};
 
 pub fn seek(claim: &AnyClaim, flags: &StorageFlags, world: &World<'_>) -> Plan {
     if let Some(write) = assign_default_class(claim, world) {

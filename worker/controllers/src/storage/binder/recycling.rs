@@ -1,13 +1,12 @@
 //! The Recycle policy: a pod empties the volume, which is then offered again.
 
 use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write, qualified};
+use bulkhead_views::pod::Phase;
+use bulkhead_views::storage::{AnyClaim, ClaimRef, RECYCLES, Volume, VolumeUser};
 use serde_json::{Value, json};
 
-use super::unbind;
-use super::volumes::fail;
-use crate::storage::views::{AnyClaim, ClaimRef, RECYCLES, Volume, VolumeUser};
+use super::writes::{fail, unbind};
 use crate::storage::{StorageFlags, kept, may_need_it};
-use crate::views::pod::Phase;
 
 const FAILED: &str = "VolumeFailedRecycle";
 const GIBIBYTE_IN_MILLIS: i64 = 1000 << 30;

@@ -1,13 +1,15 @@
 use bulkhead_runtime::ApiError;
 use bulkhead_runtime::testing::{Fixture, NOW, ago};
+use bulkhead_views::storage::{
+    BIND_COMPLETED, BOUND_BY_CONTROLLER, MIGRATED_TO, PROVISIONED_BY, PROVISIONER, RECYCLES, migration,
+};
+use bulkhead_views::testing::Edit;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::common::test_objects::Edit;
 use crate::storage::test_objects::*;
-use crate::storage::views::{BIND_COMPLETED, PROVISIONED_BY, PROVISIONER, RECYCLES};
 
 const CLAIM: &str = "shop/data";
 const SET_PHASE: &str = "patch persistentvolumes/status disk";

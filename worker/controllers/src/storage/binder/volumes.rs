@@ -1,11 +1,14 @@
 //! The volume's side of a binding: its phase, and what happens once its claim is gone.
 
 use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
+use bulkhead_views::storage::{
+    AnyClaim, ClaimRef, MIGRATED_TO, PROVISIONED_BY, Phase, Policy, Volume, migration,
+};
 
-use super::{mark_migration, recycling, set_phase, unbind};
+use super::recycling;
+use super::writes::{fail, mark_migration, set_phase, unbind};
 use crate::common::finalizers;
-use crate::storage::views::{AnyClaim, ClaimRef, MIGRATED_TO, PROVISIONED_BY, Phase, Policy, Volume};
-use crate::storage::{StorageFlags, kept, migration};
+use crate::storage::{StorageFlags, kept};
 
 /// Holds a volume until an in-tree plugin has deleted its storage.
 const IN_TREE_FINALIZER: &str = "kubernetes.io/pv-controller";
@@ -104,9 +107,4 @@ fn reclaim(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: &Wor
         ),
     };
     Ok(fail(volume, "VolumeFailedDelete", &failure).into())
-}
-
-pub fn fail(volume: &Volume, reason: &'static str, message: &str) -> Option<Write> {
-    set_phase(volume, Phase::Failed, Some(message))
-        .map(|write| write.announce(Event::warning(volume, reason, message)))
 }

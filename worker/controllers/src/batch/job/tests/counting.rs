@@ -1,5 +1,6 @@
+use bulkhead_views::testing::controller_ref;
+
 use super::*;
-use crate::common::test_objects::controller_ref;
 
 #[test]
 fn settled_finished_foreign_and_missing_jobs_get_no_writes() {

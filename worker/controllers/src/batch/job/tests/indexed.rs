@@ -1,5 +1,6 @@
+use bulkhead_views::pod::{INDEX_FAILURES, INDEX_IGNORED_FAILURES};
+
 use super::*;
-use crate::views::pod::{INDEX_FAILURES, INDEX_IGNORED_FAILURES};
 
 fn indexed(count: i32, spec: Value) -> Value {
     job(json!({"completionMode": "Indexed", "completions": count, "parallelism": count}).with(spec))

@@ -5,11 +5,11 @@ mod interrupted;
 mod pods;
 
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
+use bulkhead_views::pod::{COMPLETION_INDEX, JOB_TRACKING};
+use bulkhead_views::testing::{Edit, controlled_by, pod_template, ready_pod};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::test_objects::{Edit, controlled_by, pod_template, ready_pod};
-use crate::views::pod::{COMPLETION_INDEX, JOB_TRACKING};
 
 const STATUS: &str = "patch jobs/status work";
 const CREATE: &str = "create pods work-*";

@@ -1,5 +1,6 @@
+use bulkhead_views::testing::{controller_ref, readiness};
+
 use super::*;
-use crate::common::test_objects::{controller_ref, readiness};
 
 fn creates(planned: &Planned) -> usize {
     planned.actions().into_iter().filter(|action| *action == CREATE).count()

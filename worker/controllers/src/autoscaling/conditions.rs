@@ -1,0 +1,6 @@
+//! The types of an autoscaler's conditions, and the reason that marks a rescale.
+
+pub(super) const ABLE_TO_SCALE: &str = "AbleToScale";
+pub(super) const SCALING_ACTIVE: &str = "ScalingActive";
+pub(super) const SCALING_LIMITED: &str = "ScalingLimited";
+pub(super) const RESCALED: &str = "SucceededRescale";

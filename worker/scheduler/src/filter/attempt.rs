@@ -1,0 +1,23 @@
+//! What a filter is given.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bulkhead_runtime::{Name, World};
+
+use crate::cluster::Cluster;
+use crate::config::Profile;
+use crate::flights::Flight;
+use crate::views::PodFacts;
+
+/// One pod, and all that the decision about it may look at.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub pod: &'a PodFacts,
+    pub profile: &'a Profile,
+    pub cluster: &'a Cluster,
+    pub flights: &'a BTreeMap<Name, Flight>,
+    /// The pods that the last owner may have bound to any node.
+    pub suspects: &'a [Arc<PodFacts>],
+    pub world: &'a World<'a>,
+}

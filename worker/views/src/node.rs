@@ -1,0 +1,144 @@
+//! Nodes. Every worker caches all of them.
+
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, View, any_time};
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
+
+use crate::conditions::Truth;
+use crate::quantity::Quantity;
+use crate::taints::Taint;
+
+pub const CACHE_TTL: &str = "node.alpha.kubernetes.io/ttl";
+pub const TAINTS_FIRST_SEEN: &str = "bulkhead.internal/taints-first-seen";
+
+/// Without it, the kubelet attaches its volumes itself.
+pub const MANAGED_ATTACHMENTS: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
+
+/// The annotations that controllers read.
+const KEPT_ANNOTATIONS: &[&str] = &[CACHE_TTL, MANAGED_ATTACHMENTS, TAINTS_FIRST_SEEN];
+
+#[derive(Debug, Deserialize)]
+pub struct Node {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+    #[serde(default)]
+    pub seen: Seen,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub taints: Box<[Taint]>,
+    pub unschedulable: bool,
+    #[serde(rename = "podCIDRs")]
+    pub pod_cidrs: Box<[Name]>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    conditions: Box<[Condition]>,
+    allocatable: Allocatable,
+    /// The kubelet mounts only what is listed here.
+    pub volumes_attached: Box<[AttachedVolume]>,
+    /// The kubelet lists a volume here before it looks for it among the attached ones.
+    pub volumes_in_use: Box<[Name]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachedVolume {
+    pub name: Name,
+    pub device_path: Name,
+}
+
+/// Its times are by the kubelet's clock, unless a controller wrote it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    name: Name,
+    /// `None` for any other text, which the apiserver accepts and which does not mean `Unknown`.
+    #[serde(deserialize_with = "exact_truth")]
+    pub status: Option<Truth>,
+    #[serde(default, deserialize_with = "any_time")]
+    pub last_heartbeat_time: Option<Timestamp>,
+    #[serde(default, deserialize_with = "any_time")]
+    pub last_transition_time: Option<Timestamp>,
+}
+
+fn exact_truth<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Truth>, D::Error> {
+    Ok(match Name::deserialize(deserializer)?.as_str() {
+        "True" => Some(Truth::True),
+        "False" => Some(Truth::False),
+        "Unknown" => Some(Truth::Unknown),
+        _ => None,
+    })
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Allocatable {
+    cpu: Quantity,
+}
+
+impl View for Node {
+    const KIND: Kind = Kind::cluster_scoped("", "v1", "Node", "nodes");
+    const PROTOBUF: bool = true;
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn trim(&mut self) {
+        self.meta.annotations.retain(|key| KEPT_ANNOTATIONS.contains(&key));
+    }
+
+    fn index_keys(&self) -> Vec<IndexKey> {
+        self.status.volumes_attached.iter().map(|volume| Self::with_attached(&volume.name)).collect()
+    }
+}
+
+impl Node {
+    /// The index of the nodes whose status lists a volume as attached.
+    pub fn with_attached(volume: &str) -> IndexKey {
+        IndexKey::new("attached", volume)
+    }
+
+    pub fn zone(&self) -> Option<&str> {
+        Self::zone_in(&self.meta)
+    }
+
+    pub fn zone_in(meta: &Meta) -> Option<&str> {
+        meta.labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty())
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    pub fn status_of(&self, condition: &str) -> Option<Truth> {
+        self.condition(condition)?.status
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status_of("Ready") == Some(Truth::True)
+    }
+
+    pub fn has_out_of_service_taint(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == "node.kubernetes.io/out-of-service")
+    }
+
+    /// It is unready, and an operator has said that the machine is off.
+    pub fn is_out_of_service(&self) -> bool {
+        !self.is_ready() && self.has_out_of_service_taint()
+    }
+
+    pub fn allocatable_millicpus(&self) -> i64 {
+        self.status.allocatable.cpu.millis()
+    }
+}
