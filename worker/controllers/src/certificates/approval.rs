@@ -1,6 +1,6 @@
 //! Approves kubelets' client certificates, if whoever asked has the right to one.
 
-use bulkhead_runtime::{Controller, Halt, Outcome, Plan, Query, Scope, View, World};
+use bulkhead_runtime::{Controller, Event, Halt, Outcome, Plan, Query, Scope, View, World};
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::json;
@@ -28,12 +28,13 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         csr.spec.signer_name == Signer::KubeletClient.name() && !csr.has("Approved") && !csr.is_closed()
     };
     let Some(csr) = world.get::<Csr>(name).filter(is_open) else { return Ok(plan) };
-    let request = Request::parse(&csr.spec.request).ok();
-    let Some(request) =
-        request.filter(|request| Signer::KubeletClient.check(request, &csr.spec.usages).is_ok())
-    else {
-        return Ok(plan);
+    let request = match Request::parse(&csr.spec.request) {
+        Ok(request) => request,
+        Err(ambiguity) => return Ok(Event::warning(csr, "NotApproved", ambiguity.message()).once().into()),
     };
+    if Signer::KubeletClient.check(&request, &csr.spec.usages).is_err() {
+        return Ok(plan);
+    }
 
     let renewal = (csr.spec.username == request.user()).then_some(("selfnodeclient", "self kubelet"));
     for (right, what) in renewal.into_iter().chain([("nodeclient", "kubelet")]) {

@@ -1,10 +1,14 @@
 //! CertificateSigningRequests: approving those of kubelets, signing for the built-in signers, and removing old ones.
 
+mod alternative_names;
 mod approval;
 mod authority;
 mod cleaning;
 mod flags;
+mod pem_text;
 mod request;
+#[cfg(test)]
+mod request_tests;
 mod rules;
 mod signing;
 #[cfg(test)]

@@ -1,77 +1,87 @@
 //! What a PKCS#10 request asks for. Nothing else in it reaches a certificate.
 //!
+//! What is signed must be what was approved, and the approver saw what Go's parser made of the request. So a request
+//! is read only if it has one reading, and nothing is sorted or passed over on the way.
+//!
 //! Its signature is not checked here: the apiserver does that before it stores a request, which then cannot change.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use der::asn1::{Ia5StringRef, ObjectIdentifier, PrintableStringRef, Utf8StringRef};
+use std::collections::BTreeSet;
+
+use bulkhead_shared::tls::subject::{COMMON_NAME, ORGANIZATION, Parts, Unclear, fields, is_oid, members};
+use der::asn1::{ObjectIdentifier, PrintableStringRef, Utf8StringRef};
 use der::oid::AssociatedOid;
 use der::oid::db::rfc4519;
-use der::{Any, Decode, Tag, Tagged};
+use der::{Any, AnyRef, Decode, Tag, TagNumber, Tagged};
 use x509_cert::attr::AttributeTypeAndValue;
-use x509_cert::ext::Extension;
 use x509_cert::ext::pkix::SubjectAltName;
-use x509_cert::ext::pkix::name::{DirectoryString, GeneralName};
+use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::name::{RdnSequence, RelativeDistinguishedName};
-use x509_cert::request::{CertReq, ExtensionReq};
+use x509_cert::request::ExtensionReq;
 use x509_cert::spki::SubjectPublicKeyInfoOwned;
+
+use super::alternative_names;
+use super::pem_text::{NoBlock, only_block};
 
 /// The parts of a subject that stock passes on, in its order. Others, such as a UID, could add to an identity
 /// that nobody has checked.
 const LISTS: [ObjectIdentifier; 7] =
-    [rfc4519::C, rfc4519::ST, rfc4519::L, rfc4519::STREET, rfc4519::POSTAL_CODE, rfc4519::O, rfc4519::OU];
+    [rfc4519::C, rfc4519::ST, rfc4519::L, rfc4519::STREET, rfc4519::POSTAL_CODE, ORGANIZATION, rfc4519::OU];
 /// Of these, only the last value counts.
-const SINGLES: [ObjectIdentifier; 2] = [rfc4519::CN, rfc4519::SERIAL_NUMBER];
+const SINGLES: [ObjectIdentifier; 2] = [COMMON_NAME, rfc4519::SERIAL_NUMBER];
 
+const ATTRIBUTES: Tag = Tag::ContextSpecific { constructed: true, number: TagNumber(0) };
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Ambiguity {
+    #[error(transparent)]
+    Pem(#[from] NoBlock),
+    #[error(transparent)]
+    Content(#[from] Unclear),
+    #[error("it has more than one list of extensions")]
+    SeveralExtensionLists,
+    #[error("it asks for an extension twice")]
+    RepeatedExtension,
+    #[error("an alternative name has {0}")]
+    AlternativeName(&'static str),
+    #[error("its key is not a whole number of bytes")]
+    RaggedKey,
+}
+
+impl From<der::Error> for Ambiguity {
+    fn from(error: der::Error) -> Self {
+        Self::Content(error.into())
+    }
+}
+
+impl Ambiguity {
+    /// For the requester and the approver.
+    pub fn message(&self) -> String {
+        format!("the request could be read in more than one way: {self}")
+    }
+}
+
+#[derive(Debug)]
 pub struct Request {
     subject: Vec<(ObjectIdentifier, String)>,
     pub names: Vec<GeneralName>,
     pub public_key: SubjectPublicKeyInfoOwned,
 }
 
-/// The kinds of alternative name that are passed on, as stock's messages call them.
-pub fn name_type(name: &GeneralName) -> Option<&'static str> {
-    match name {
-        GeneralName::DnsName(_) => Some("DNS"),
-        GeneralName::Rfc822Name(_) => Some("Email"),
-        GeneralName::IpAddress(_) => Some("IP"),
-        GeneralName::UniformResourceIdentifier(_) => Some("URI"),
-        _ => None,
-    }
-}
-
-/// The first block of a PEM text in base64.
-pub fn first_block(field: &str) -> Option<pem::Pem> {
-    pem::parse(BASE64_STANDARD.decode(field).ok()?).ok()
-}
-
 impl Request {
-    pub fn parse(field: &str) -> Result<Self, String> {
-        let block = first_block(field).filter(|block| block.tag() == "CERTIFICATE REQUEST");
-        let block = block.ok_or("PEM block type must be CERTIFICATE REQUEST")?;
-        Self::decode(block.contents()).map_err(|error| format!("unable to parse csr: {error}"))
-    }
+    pub fn parse(field: &str) -> Result<Self, Ambiguity> {
+        let bytes = only_block(field, "CERTIFICATE REQUEST")?;
+        let [content, _algorithm, _signature] = fields(AnyRef::from_der(&bytes)?)?;
+        let [_version, subject, public_key, attributes] = fields(content)?;
 
-    fn decode(bytes: &[u8]) -> der::Result<Self> {
-        let info = CertReq::from_der(bytes)?.info;
-        let values = |oid| info.subject.iter().filter(move |part| part.oid == oid);
-        let parts = LISTS
-            .into_iter()
-            .flat_map(values)
-            .chain(SINGLES.into_iter().filter_map(|oid| values(oid).last()));
-        let subject = parts.map(|part| Ok((part.oid, text(&part.value)?))).collect::<der::Result<_>>()?;
-
-        let mut names = Vec::new();
-        let wishes = info.attributes.iter().filter(|attribute| attribute.oid == ExtensionReq::OID);
-        for extensions in wishes.filter_map(|attribute| attribute.values.iter().next()) {
-            for extension in extensions.decode_as::<Vec<Extension>>()? {
-                if extension.extn_id == SubjectAltName::OID {
-                    names = SubjectAltName::from_der(extension.extn_value.as_bytes())?.0;
-                }
-            }
+        let public_key: SubjectPublicKeyInfoOwned = public_key.decode_as()?;
+        if public_key.subject_public_key.has_unused_bits() {
+            return Err(Ambiguity::RaggedKey);
         }
-        names.retain(|name| name_type(name).is_some());
-        Ok(Self { subject, names, public_key: info.public_key })
+        let names = match requested_names(attributes)? {
+            Some(extension) => alternative_names::read(extension)?,
+            None => Vec::new(),
+        };
+        Ok(Self { subject: passed_on(&Parts::of(subject)?)?, names, public_key })
     }
 
     fn values(&self, wanted: ObjectIdentifier) -> impl Iterator<Item = &str> {
@@ -79,11 +89,11 @@ impl Request {
     }
 
     pub fn user(&self) -> &str {
-        self.values(rfc4519::CN).next().unwrap_or_default()
+        self.values(COMMON_NAME).next().unwrap_or_default()
     }
 
     pub fn groups(&self) -> Vec<&str> {
-        self.values(rfc4519::O).collect()
+        self.values(ORGANIZATION).collect()
     }
 
     /// Encoded anew from the text that the rules saw, so that no other reader can take it differently.
@@ -101,9 +111,45 @@ impl Request {
     }
 }
 
-fn text(value: &Any) -> der::Result<String> {
-    match value.tag() {
-        Tag::Ia5String => Ok(Ia5StringRef::try_from(value)?.as_str().to_owned()),
-        _ => Ok(DirectoryString::try_from(value)?.value().into_owned()),
+fn passed_on(parts: &Parts<'_>) -> Result<Vec<(ObjectIdentifier, String)>, Unclear> {
+    let mut subject = Vec::new();
+    for oid in LISTS {
+        subject.extend(parts.all(oid)?.into_iter().map(|value| (oid, value)));
     }
+    for oid in SINGLES {
+        subject.extend(parts.last(oid)?.map(|value| (oid, value)));
+    }
+    Ok(subject)
+}
+
+/// The content of the subjectAltName extension, if there is one.
+fn requested_names(attributes: AnyRef<'_>) -> Result<Option<&[u8]>, Ambiguity> {
+    let mut lists = Vec::new();
+    for attribute in members(attributes, ATTRIBUTES)? {
+        let [kind, values] = fields(attribute)?;
+        if is_oid(kind, ExtensionReq::OID) {
+            lists.extend(members(values, Tag::Set)?);
+        }
+    }
+    let extensions = match lists[..] {
+        [] => return Ok(None),
+        [list] => members(list, Tag::Sequence)?,
+        _ => return Err(Ambiguity::SeveralExtensionLists),
+    };
+    let (mut seen, mut names) = (BTreeSet::new(), None);
+    for extension in extensions {
+        let (kind, content) = match members(extension, Tag::Sequence)?[..] {
+            [kind, content] => (kind, content),
+            [kind, critical, content] if critical.tag() == Tag::Boolean => (kind, content),
+            _ => return Err(der::Error::from(Tag::Sequence.length_error()).into()),
+        };
+        content.tag().assert_eq(Tag::OctetString)?;
+        if !seen.insert(kind.value()) {
+            return Err(Ambiguity::RepeatedExtension);
+        }
+        if is_oid(kind, SubjectAltName::OID) {
+            names = Some(content.value());
+        }
+    }
+    Ok(names)
 }

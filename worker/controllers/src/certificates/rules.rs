@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use bulkhead_runtime::Name;
 
-use super::request::{Request, name_type};
+use super::alternative_names::name_type;
+use super::request::Request;
 
 const SIGNATURE: &str = "digital signature";
 /// Only RSA keys have a use for it, so it may be left out.

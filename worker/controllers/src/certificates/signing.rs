@@ -13,7 +13,7 @@ use super::{ACCOUNT, DUTY, SIGNERS, SigningFlags};
 use crate::common::conditions::Condition;
 
 /// Allows for clocks that are behind ours.
-const BACKDATING: SignedDuration = SignedDuration::from_mins(5);
+pub const BACKDATING: SignedDuration = SignedDuration::from_mins(5);
 const SHORTEST_LIFE: SignedDuration = SignedDuration::from_mins(10);
 /// Backdating takes nothing from a life that is shorter than this.
 const SHORT_LIFE: SignedDuration = SignedDuration::from_hours(8);
@@ -34,7 +34,7 @@ pub fn signer(flags: &SigningFlags) -> Controller {
 }
 
 fn reconcile(name: &str, flags: &SigningFlags, world: &World<'_>) -> Outcome {
-    let Some(csr) = world.get::<Csr>(name).filter(|csr| csr.has("Approved") && !csr.is_closed()) else {
+    let Some(csr) = world.get::<Csr>(name).filter(|csr| csr.is_approved() && !csr.is_closed()) else {
         return Ok(Plan::new());
     };
     let signer = Signer::ALL.into_iter().find(|signer| signer.name() == csr.spec.signer_name);
@@ -42,6 +42,7 @@ fn reconcile(name: &str, flags: &SigningFlags, world: &World<'_>) -> Outcome {
         return Ok(Plan::new());
     };
     let checked = Request::parse(&csr.spec.request)
+        .map_err(|ambiguity| ambiguity.message())
         .and_then(|request| signer.check(&request, &csr.spec.usages).map(|()| request));
     let request = match checked {
         Ok(request) => request,

@@ -10,7 +10,8 @@ use tempfile::TempDir;
 use x509_cert::Certificate;
 use x509_cert::ext::pkix;
 
-use super::request::{Request, first_block};
+use super::pem_text::first_block;
+use super::request::Request;
 use super::rules::Signer;
 use super::view::Csr;
 use super::*;
@@ -69,8 +70,8 @@ fn sign(flags: &[String], csr: Value) -> Planned {
 }
 
 fn issued(planned: &Planned) -> Certificate {
-    let block = first_block(planned.body(STATUS)["status"]["certificate"].as_str().unwrap()).unwrap();
-    Certificate::from_der(block.contents()).unwrap()
+    let block = first_block(planned.body(STATUS)["status"]["certificate"].as_str().unwrap(), "CERTIFICATE");
+    Certificate::from_der(&block.unwrap()).unwrap()
 }
 
 #[test]
@@ -136,7 +137,7 @@ fn what_a_signer_forbids_is_failed_and_not_signed() {
         ),
         (
             kubelet_csr().with(json!({"spec": {"request": "AAAA"}})),
-            "PEM block type must be CERTIFICATE REQUEST",
+            "the request could be read in more than one way: PEM block type must be CERTIFICATE REQUEST",
         ),
     ];
     for (csr, message) in cases {
@@ -156,6 +157,7 @@ fn a_request_that_is_unapproved_closed_or_another_signers_is_left_alone() {
     for edit in [
         json!({"status": {"conditions": []}}),
         json!({"status": {"certificate": "AAAA"}}),
+        json!({"status": {"conditions": [{"type": "Approved", "status": "False"}]}}),
         with_condition("Denied", 0),
         json!({"spec": {"signerName": "example.com/own"}}),
         json!({"spec": {"signerName": Signer::Client.name()}}),
@@ -192,6 +194,16 @@ fn a_kubelets_request_is_approved_only_after_a_review() {
     let refused = approve(false, kubelet_csr());
     assert_eq!((refused.actions(), refused.wake_at), (vec![], Some(ago(-300))));
     approve(true, kubelet_csr().with(json!({"spec": {"usages": ["server auth"]}}))).assert_does_nothing();
+
+    let text = BASE64_STANDARD.decode(kubelet_csr()["spec"]["request"].as_str().unwrap()).unwrap();
+    let twice = approve(
+        true,
+        kubelet_csr().with(json!({"spec": {"request": BASE64_STANDARD.encode(text.repeat(2))}})),
+    );
+    assert!(
+        twice.writes.is_empty()
+            && twice.events[0].starts_with("Warning NotApproved the request could be read")
+    );
 }
 
 #[test]
@@ -210,13 +222,30 @@ fn closed_requests_go_after_an_hour_and_open_ones_after_a_day() {
 }
 
 #[test]
+fn a_certificate_that_was_issued_late_can_be_fetched_for_an_hour() {
+    let (_dir, flags) = authority(2040, "");
+    let late = with_condition("Approved", 7200).with(sign(&flags, kubelet_csr()).body(STATUS).clone());
+    let clean = |writers: Value| {
+        let csr = kubelet_csr().with(late.clone()).with(json!({"metadata": {"managedFields": writers}}));
+        Fixture::new(cleaner()).add::<Csr>(csr).reconcile("csr")
+    };
+    let written = |age| json!([{"subresource": "status", "time": ago(age)}, {"time": NOW}]);
+    for (writers, left) in [(json!([]), 3600), (written(600), 3000)] {
+        let planned = clean(writers);
+        assert_eq!((planned.actions(), planned.wake_at), (vec![], Some(ago(-left))));
+    }
+    assert_eq!(clean(written(3600)).actions(), ["delete certificatesigningrequests csr"]);
+}
+
+#[test]
 fn a_damaged_request_is_read_or_refused_without_a_panic() {
-    let block = first_block(kubelet_csr()["spec"]["request"].as_str().unwrap()).unwrap();
+    let block =
+        first_block(kubelet_csr()["spec"]["request"].as_str().unwrap(), "CERTIFICATE REQUEST").unwrap();
     let (mut rng, mut refused) = (StdRng::seed_from_u64(1), 0);
     for _ in 0..500 {
-        let mut bytes = block.contents().to_vec();
-        bytes[rng.random_range(0..block.contents().len())] = rng.random();
-        let text = pem::encode(&pem::Pem::new(block.tag(), bytes));
+        let mut bytes = block.clone();
+        bytes[rng.random_range(0..block.len())] = rng.random();
+        let text = pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", bytes));
         refused += usize::from(Request::parse(&BASE64_STANDARD.encode(text)).is_err());
     }
     assert!(refused > 50, "{refused}");

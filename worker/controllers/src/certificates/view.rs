@@ -29,7 +29,7 @@ pub struct Spec {
     pub username: String,
     pub uid: String,
     pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
+    pub extra: BTreeMap<String, Option<Vec<String>>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -57,6 +57,10 @@ impl View for Csr {
 impl Csr {
     pub fn has(&self, condition: &str) -> bool {
         self.status.conditions.get(condition).is_some()
+    }
+
+    pub fn is_approved(&self) -> bool {
+        self.status.conditions.is_true("Approved")
     }
 
     /// It has been issued, denied or failed.

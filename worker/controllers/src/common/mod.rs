@@ -6,6 +6,7 @@ pub mod expiry;
 pub mod finalizers;
 pub mod int_or_percent;
 pub mod ip;
+pub mod managed_fields;
 pub mod names;
 pub mod node_affinity;
 pub mod pod_writes;

@@ -1,7 +1,12 @@
 //! Certificate requests, and a node that joins as kubeadm has it.
 
+mod drafts;
+mod identity;
+mod readings;
+
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine as _};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
@@ -14,11 +19,15 @@ const KUBELET: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![
+    let mut scenarios = vec![
         scenario(an_approved_request_gives_a_certificate_that_authenticates),
         scenario(a_forbidden_request_is_failed_and_never_signed),
         scenario(a_node_joins_with_a_bootstrap_token),
-    ]
+        scenario(a_certificate_that_was_issued_late_can_be_fetched),
+        scenario(a_bootstrap_token_lasts_as_long_as_the_apiserver_accepts_it),
+    ];
+    scenarios.extend(readings::scenarios());
+    scenarios
 }
 
 fn request(name: &str, signer: &str, [user, group]: [&str; 2], usages: &[&str]) -> Result<(Csr, KeyPair)> {
@@ -31,9 +40,13 @@ fn request(name: &str, signer: &str, [user, group]: [&str; 2], usages: &[&str]) 
 }
 
 async fn approve(cx: &Cx, csr: Csr) -> Result<String> {
+    approve_at(cx, csr, Timestamp::now()).await
+}
+
+async fn approve_at(cx: &Cx, csr: Csr, time: Timestamp) -> Result<String> {
     let name = cx.create(csr).await?.name_any();
-    let approval =
-        json!({"status": {"conditions": [{"type": "Approved", "status": "True", "reason": "ByTest"}]}});
+    let condition = json!({"type": "Approved", "status": "True", "reason": "ByTest", "lastUpdateTime": time});
+    let approval = json!({"status": {"conditions": [condition]}});
     cx.call(&format!("{REQUESTS}/{name}/approval"), Action::MergePatch(&approval)).await?;
     Ok(name)
 }
@@ -162,4 +175,27 @@ async fn a_node_joins_with_a_bootstrap_token(cx: &Cx) -> Result<()> {
         .wait_for("cluster-info", "has lost the signature", |info| signature(info).is_null())
         .await
         .map(drop)
+}
+
+async fn a_certificate_that_was_issued_late_can_be_fetched(cx: &Cx) -> Result<()> {
+    let (csr, _) = request(cx.namespace(), CLIENT, ["tester", "testers"], &["client auth"])?;
+    let name = approve_at(cx, csr, Timestamp::now() - SignedDuration::from_hours(2)).await?;
+    certificate_of(cx, &name).await?;
+    cx.stays("the request is there", async || cx.get::<Csr>(&name).await.map(drop)).await
+}
+
+async fn a_bootstrap_token_lasts_as_long_as_the_apiserver_accepts_it(cx: &Cx) -> Result<()> {
+    let system = cx.in_namespace("kube-system");
+    let create = async |id: &str, expiration: &str| {
+        let fields = json!({"token-id": id, "token-secret": "0123456789abcdef", "expiration": expiration});
+        let token = json!({"type": "bootstrap.kubernetes.io/token", "stringData": fields});
+        anyhow::Ok(system.create(object::<Secret>(&format!("bootstrap-token-{id}"), token)).await?.name_any())
+    };
+    let lasting =
+        [create("never0", "9999-12-31T23:59:59Z").await?, create("short0", "2999-01-01T1:00:00Z").await?];
+    system.wait_until_gone::<Secret>(&create("space0", "2999-01-01 00:00:00Z").await?).await?;
+    for name in &lasting {
+        cx.stays("the token is there", async || system.get::<Secret>(name).await.map(drop)).await?;
+    }
+    Ok(())
 }

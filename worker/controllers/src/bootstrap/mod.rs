@@ -1,5 +1,7 @@
 //! Bootstrap tokens, with which new nodes join: signing `cluster-info` for each, and removing expired ones.
 
+mod expiration;
+
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64_URL};
@@ -14,6 +16,7 @@ use crate::certificates::DUTY;
 use crate::common::expiry::when_due;
 
 const CLUSTER_INFO: &str = "kube-public/cluster-info";
+const NAME_PREFIX: &str = "bootstrap-token-";
 const SIGNATURE_PREFIX: &str = "jws-kubeconfig-";
 
 /// Not `Debug`, since it holds the token.
@@ -43,33 +46,34 @@ impl View for Token {
 }
 
 impl Token {
+    fn bytes(&self, key: &str) -> Vec<u8> {
+        BASE64_STANDARD.decode(self.data.get(key).unwrap_or_default()).unwrap_or_default()
+    }
+
     fn field(&self, key: &str) -> String {
-        String::from_utf8_lossy(
-            &BASE64_STANDARD.decode(self.data.get(key).unwrap_or_default()).unwrap_or_default(),
-        )
-        .into_owned()
+        String::from_utf8_lossy(&self.bytes(key)).into_owned()
     }
 
     /// As for the apiserver, a time that cannot be read has passed.
     fn expiry(&self) -> Option<Timestamp> {
         Some(self.field("expiration"))
             .filter(|text| !text.is_empty())
-            .map(|text| text.parse().unwrap_or(Timestamp::MIN))
+            .map(|text| expiration::parse(&text).unwrap_or(Timestamp::MIN))
     }
 
     /// The key and the value of its signature: a JWS without its payload.
     fn sign(&self, content: &str) -> Option<(String, String)> {
-        let (id, secret) = (self.field("token-id"), self.field("token-secret"));
+        let (id, secret) = (self.field("token-id"), self.bytes("token-secret"));
         let is_id =
             id.len() == 6 && id.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
-        let is_named_so = self.meta.name.strip_prefix("bootstrap-token-") == Some(&id);
+        let is_named_so = self.meta.name.strip_prefix(NAME_PREFIX) == Some(&id);
         if !is_id || !is_named_so || secret.is_empty() || self.field("usage-bootstrap-signing") != "true" {
             return None;
         }
         // kubeadm compares the whole text with its own, so the header must be exactly this.
         let header = BASE64_URL.encode(format!(r#"{{"alg":"HS256","kid":"{id}"}}"#));
         let signed = format!("{header}.{}", BASE64_URL.encode(content));
-        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), signed.as_bytes());
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &secret), signed.as_bytes());
         Some((format!("{SIGNATURE_PREFIX}{id}"), format!("{header}..{}", BASE64_URL.encode(tag))))
     }
 }
@@ -112,8 +116,11 @@ fn sign(key: &str, world: &World<'_>) -> Outcome {
     else {
         return Ok(plan);
     };
+    // A token that cannot be read may still be valid, so its signature stays.
+    let unreadable: Vec<_> =
+        world.unreadable::<Token>().iter().filter_map(|token| token.name.strip_prefix(NAME_PREFIX)).collect();
     let mut data = info.data.clone();
-    data.retain(|key| !key.starts_with(SIGNATURE_PREFIX));
+    data.retain(|key| key.strip_prefix(SIGNATURE_PREFIX).is_none_or(|id| unreadable.contains(&id)));
     for token in world
         .all::<Token>()
         .into_iter()
@@ -186,6 +193,22 @@ mod tests {
     }
 
     #[test]
+    fn an_unreadable_token_keeps_its_signature_and_holds_up_no_other() {
+        let mut unreadable = token("broken", "");
+        unreadable["data"] = json!(7);
+        let data = json!({"kubeconfig": "x", "jws-kubeconfig-broken": "old"});
+        let planned = Fixture::new(signer())
+            .add::<Token>(unreadable)
+            .add::<Token>(token("abcdef", ""))
+            .add::<ClusterInfo>(
+                json!({"metadata": {"name": "cluster-info", "namespace": "kube-public"}, "data": data}),
+            )
+            .reconcile(CLUSTER_INFO);
+        let changes = planned.body("patch configmaps cluster-info")["data"].as_object().unwrap();
+        assert_eq!(Vec::from_iter(changes.keys()), ["jws-kubeconfig-abcdef"]);
+    }
+
+    #[test]
     fn a_token_goes_when_it_expires() {
         let clean = |expiration: &str| {
             Fixture::new(cleaner())
@@ -195,6 +218,7 @@ mod tests {
         assert_eq!(clean(&ago(1).to_string()).actions(), ["delete secrets bootstrap-token-abcdef"]);
         assert_eq!(clean("soon").actions(), ["delete secrets bootstrap-token-abcdef"]);
         assert_eq!(clean(&ago(-9).to_string()).wake_at, Some(ago(-9)));
+        clean("9999-12-31T23:59:59Z").assert_does_nothing();
         clean("").assert_does_nothing();
     }
 }
