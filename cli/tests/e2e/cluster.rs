@@ -11,6 +11,7 @@ use crate::harness::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(an_aggregated_role_follows_its_parts),
+        scenario(a_role_with_nothing_to_aggregate_keeps_only_hand_written_rules),
         scenario(a_service_cidr_stays_while_a_service_needs_it).slow().since(33),
         scenario(a_policy_is_marked_as_observed),
         scenario(a_pod_gets_a_resource_claim_and_gives_it_back).since(34),
@@ -42,6 +43,27 @@ async fn an_aggregated_role_follows_its_parts(cx: &Cx) -> Result<()> {
     })
     .await
     .map(drop)
+}
+
+async fn a_role_with_nothing_to_aggregate_keeps_only_hand_written_rules(cx: &Cx) -> Result<()> {
+    let (whole, part, labels) = (cx.unique("whole"), cx.unique("part"), json!({"part-of": cx.namespace()}));
+    let rules = |verb: &str| json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": [verb]}]);
+    let aggregation = json!({"clusterRoleSelectors": [{"matchLabels": labels}]});
+    cx.create(object::<ClusterRole>(&whole, json!({"aggregationRule": aggregation, "rules": rules("get")})))
+        .await?;
+    cx.stays("the rules are there", async || {
+        ensure!(json!(cx.get::<ClusterRole>(&whole).await?.rules) == rules("get"));
+        Ok(())
+    })
+    .await?;
+
+    cx.create(object::<ClusterRole>(&part, json!({"metadata": {"labels": labels}, "rules": rules("list")})))
+        .await?;
+    cx.wait_for(&whole, "has its part's rules", |role: &ClusterRole| json!(role.rules) == rules("list"))
+        .await?;
+    cx.delete::<ClusterRole>(&part).await?;
+    let is_empty = |role: &ClusterRole| role.rules.as_ref().is_none_or(Vec::is_empty);
+    cx.wait_for(&whole, "grants nothing", is_empty).await.map(drop)
 }
 
 async fn a_service_cidr_stays_while_a_service_needs_it(cx: &Cx) -> Result<()> {

@@ -67,11 +67,18 @@ fn day(time: Timestamp) -> Date {
     time.to_zoned(TimeZone::UTC).date()
 }
 
+/// Only as the apiserver writes it. jiff would also read `20200101`, and stock takes that for no date.
+fn parse_day(text: &str) -> Option<Date> {
+    text.parse().ok().filter(|date: &Date| date.to_string() == text && date.year() >= 0)
+}
+
 fn retire(secret: &TokenSecret, cutoff: Timestamp, world: &World<'_>) -> Result<Option<Write>, Halt> {
-    let date = |label| secret.meta.labels.get(label).map(|text| text.parse::<Date>().ok());
+    let date = |label| secret.meta.labels.get(label).map(parse_day);
     let is_old = |date: Date| date < day(cutoff);
     // An account lists only the Secrets that were made for it automatically.
-    let account = world.get::<ServiceAccount>(secret.account_name());
+    let account = world
+        .get::<ServiceAccount>(secret.account_name())
+        .filter(|account| account.has_uid(secret.account_uid()));
     let is_automatic =
         account.is_some_and(|account| account.secrets.iter().any(|listed| listed.name == secret.meta.name));
     let is_unused =
@@ -81,7 +88,7 @@ fn retire(secret: &TokenSecret, cutoff: Timestamp, world: &World<'_>) -> Result<
         return Ok(None);
     }
     let tracking = world.live_in::<Tracking>("kube-system", Tracking::NAME)?;
-    if !tracking.and_then(|tracking| tracking.data.get("since")?.parse().ok()).is_some_and(is_old) {
+    if !tracking.and_then(|tracking| parse_day(tracking.data.get("since")?)).is_some_and(is_old) {
         return Ok(None);
     }
     let pods: Value = world.ask(Query::get(Pod::KIND.collection_path(world.namespace())))??;
@@ -143,9 +150,18 @@ mod tests {
         for labels in [
             json!({LAST_USED: "2029-01-01"}),
             json!({LAST_USED: "lately"}),
+            json!({LAST_USED: "20200101"}),
             json!({INVALID_SINCE: "2029-06-01"}),
         ] {
             plan(labels, json!({}), "2025-01-01").assert_does_nothing();
         }
+    }
+
+    #[test]
+    fn an_invalidation_without_a_proper_date_starts_anew() {
+        assert_eq!(
+            plan(json!({INVALID_SINCE: "20200101"}), json!({}), "2025-01-01").actions(),
+            ["patch secrets old"]
+        );
     }
 }

@@ -47,7 +47,7 @@ fn wake_reference(change: &Change<'_, TokenSecret>, _: &World<'_>, keys: &mut Ke
 
 fn drop_reference(secret: &str, account: &str, account_uid: &str, world: &World<'_>) -> Outcome {
     let holder = world.get::<ServiceAccount>(account).filter(|account| {
-        has_uid(account, account_uid) && account.secrets.iter().any(|reference| reference.name == secret)
+        account.has_uid(account_uid) && account.secrets.iter().any(|reference| reference.name == secret)
     });
     let Some(account) = holder else { return Ok(Plan::new()) };
     let is_gone = world.live_metadata(TokenSecret::KIND, world.namespace(), secret)?.is_none();
@@ -55,16 +55,12 @@ fn drop_reference(secret: &str, account: &str, account_uid: &str, world: &World<
     Ok(is_gone.then(|| Write::strategic_patch(account, removal)).into())
 }
 
-fn has_uid(account: &ServiceAccount, uid: &str) -> bool {
-    uid.is_empty() || account.meta.uid.as_str() == uid
-}
-
 impl Issuer {
     fn reconcile(&self, name: &str, world: &World<'_>) -> Outcome {
         let Some(secret) = world.get::<TokenSecret>(name).filter(|secret| !secret.meta.is_deleting()) else {
             return Ok(Plan::new());
         };
-        let is_its_account = |account: &ServiceAccount| has_uid(account, secret.account_uid());
+        let is_its_account = |account: &ServiceAccount| account.has_uid(secret.account_uid());
         // No account has such a name, and it cannot be asked for.
         if secret.account_name().contains(['/', '%']) || matches!(secret.account_name(), "" | "." | "..") {
             return Ok(Plan::new());

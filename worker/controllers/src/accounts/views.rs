@@ -20,6 +20,13 @@ pub struct SecretReference {
     pub name: Name,
 }
 
+impl ServiceAccount {
+    /// A Secret that states no UID means whichever account has the name.
+    pub fn has_uid(&self, uid: &str) -> bool {
+        uid.is_empty() || self.meta.uid.as_str() == uid
+    }
+}
+
 impl View for ServiceAccount {
     const KIND: Kind = Kind::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
 

@@ -108,6 +108,12 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
 
 fn is_needed(range: &Range, world: &World<'_>) -> bool {
     let own: Vec<_> = range.networks().collect();
+    if own.len() < range.spec.cidrs.len() {
+        // Any address may lie in a network that cannot be read.
+        return true;
+    }
+    // Another range that cannot be read covers nothing.
+    world.unreadable::<Range>();
     let staying: Vec<_> = world
         .all::<Range>()
         .into_iter()
@@ -174,5 +180,16 @@ mod tests {
         );
         let early = fixture.add::<Range>(deleted(4)).reconcile("a");
         assert_eq!((early.actions(), early.wake_at), (vec![], Some(ago(-6))));
+    }
+
+    #[test]
+    fn what_cannot_be_read_keeps_only_itself() {
+        let deleted = json!({"metadata": {"deletionTimestamp": ago(60), "finalizers": [FINALIZER]}});
+        let mut fixture = Fixture::new(controller());
+        fixture.add::<Range>(range("a", "10.0.0.0/24").with(deleted.clone()));
+        fixture.add::<Range>(range("odd", "010.1.0.0/033").with(deleted));
+        fixture.add::<Range>(json!({"metadata": {"name": "unreadable"}, "spec": 7}));
+        assert_eq!(fixture.reconcile("a").actions(), ["patch servicecidrs a"]);
+        assert_eq!(fixture.reconcile("odd").actions(), ["patch servicecidrs/status odd"]);
     }
 }
