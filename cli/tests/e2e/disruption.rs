@@ -1,6 +1,7 @@
 //! Disruption budgets.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget as Budget;
@@ -12,6 +13,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(an_eviction_is_refused_until_the_budget_is_loosened),
         scenario(disruptions_that_never_came_lapse),
         scenario(a_budget_that_cannot_be_counted_allows_nothing_and_says_why),
+        scenario(an_owner_counts_under_an_old_group_and_in_lower_case),
+        scenario(a_pod_that_outlives_its_revision_does_not_close_the_budget).ours(),
         // Stock takes up to half a minute to learn of a new kind.
         scenario(a_custom_kind_is_counted_and_autoscaled_through_its_scale),
     ]
@@ -94,6 +97,42 @@ async fn a_budget_that_cannot_be_counted_allows_nothing_and_says_why(cx: &Cx) ->
     ensure!(message == "configmaps does not implement the scale subresource", "{message}");
     cx.wait_for_event(&created, "CalculateExpectedPodCountFailed").await?;
     cx.settle().await
+}
+
+async fn an_owner_counts_under_an_old_group_and_in_lower_case(cx: &Cx) -> Result<()> {
+    let set = cx.create(replica_set("owner", 2)).await?;
+    for (app, version, kind) in
+        [("old", "extensions/v1beta1", "ReplicaSet"), ("lower", "apps/v1", "replicaset")]
+    {
+        let owner = json!({"apiVersion": version, "kind": kind, "name": "owner", "uid": set.uid(), "controller": true});
+        // A set lets go of a pod that it does not select, unless that pod is being deleted.
+        let held = cx.create(pod(app, app).steer(Steer::HoldTermination)).await?;
+        cx.ready_pods(app, 1).await?;
+        cx.delete::<Pod>(app).await?;
+        cx.merge::<Pod>(app, json!({"metadata": {"ownerReferences": [owner]}})).await?;
+        cx.create(budget(app, json!({"maxUnavailable": 1}))).await?;
+        counts(cx, app, [2, 1, 0, 0]).await?;
+        cx.kubelets().release(&held).await?;
+    }
+    Ok(())
+}
+
+async fn a_pod_that_outlives_its_revision_does_not_close_the_budget(cx: &Cx) -> Result<()> {
+    cx.create(deployment("web", 2).spec(json!({"revisionHistoryLimit": 0}))).await?;
+    let old = cx.ready_pods("web", 2).await?.remove(0);
+    let (key, value) = Steer::HoldTermination.annotation();
+    cx.patch::<Pod>(&old.name_any(), json!({"metadata": {"annotations": {key: value}}})).await?;
+    let created = cx.create(budget("web", json!({"maxUnavailable": 1}))).await?;
+    counts(cx, "web", [2, 1, 2, 1]).await?;
+
+    cx.set_image::<Deployment>("web", "app:v2").await?;
+    cx.wait_until_gone::<ReplicaSet>(&old.owner_references()[0].name).await?;
+    cx.settle().await?;
+    ensure!(reason(&counts(cx, "web", [2, 1, 2, 1]).await?) == "SufficientPods");
+    cx.get::<Pod>(&old.name_any()).await?;
+    let events = cx.events(&created).await?;
+    ensure!(events.iter().all(|event| event.type_.as_deref() != Some("Warning")), "{events:?}");
+    cx.kubelets().release(&old).await
 }
 
 async fn a_custom_kind_is_counted_and_autoscaled_through_its_scale(cx: &Cx) -> Result<()> {

@@ -2,7 +2,7 @@
 
 mod metrics_server;
 
-use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Autoscaler;
 
 use self::metrics_server::MetricsServer;
@@ -13,9 +13,11 @@ const WINDOW_SECONDS: u64 = 3;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(the_range_is_enforced_without_metrics),
+        scenario(a_target_may_be_spelt_in_lower_case),
         scenario(a_bad_autoscaler_says_why_and_makes_no_hot_loop),
         // Discovery is incomplete for a moment while an API is being registered.
         scenario(every_kind_of_metric_scales_its_target_beside_one_that_never_answers).exclusive(),
+        scenario(the_surge_of_a_rollout_is_not_taken_for_load).ours().exclusive().not_in(Mode::Moving),
     ]
 }
 
@@ -59,6 +61,15 @@ async fn the_range_is_enforced_without_metrics(cx: &Cx) -> Result<()> {
     ensure!(message == expected, "{message}");
     cx.patch::<Autoscaler>("web", json!({"spec": {"minReplicas": 1, "maxReplicas": 1}})).await?;
     sized(cx, "web", 1).await.map(drop)
+}
+
+async fn a_target_may_be_spelt_in_lower_case(cx: &Cx) -> Result<()> {
+    for (name, kind) in [("web", "deployment"), ("loud", "DEPLOYMENT")] {
+        cx.create(deployment(name, 1)).await?;
+        cx.create(autoscaler(name, json!({"minReplicas": 2, "scaleTargetRef": {"kind": kind}}))).await?;
+    }
+    cx.wait_for("web", "wants 2", |it: &Deployment| field(it, "/spec/replicas") == 2).await?;
+    says(cx, "loud", "AbleToScale", "FailedGetScale").await.map(drop)
 }
 
 async fn a_bad_autoscaler_says_why_and_makes_no_hot_loop(cx: &Cx) -> Result<()> {
@@ -135,5 +146,22 @@ async fn every_kind_of_metric_scales_its_target_beside_one_that_never_answers(cx
     settles("object", 2, "object", json!({"averageValue": "10"})).await?;
     let message = says(cx, "object", "ScalingActive", "ValidMetricFound").await?;
     ensure!(message.ends_with("from external metric hits(nil)"), "{message}");
+    server.unregister(cx).await
+}
+
+async fn the_surge_of_a_rollout_is_not_taken_for_load(cx: &Cx) -> Result<()> {
+    let server = MetricsServer::register(cx, 10).await?;
+    let strategy = json!({"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}});
+    cx.create(deployment("web", 10).spec(strategy)).await?;
+    cx.ready_pods("web", 10).await?;
+    cx.set_image::<Deployment>("web", "app:never-ready").await?;
+    cx.wait_for_status::<Deployment>("web", json!({"replicas": 11, "updatedReplicas": 1})).await?;
+
+    let spec =
+        json!({"maxReplicas": 20, "metrics": [external("queue")], "scaleTargetRef": {"kind": "Deployment"}});
+    cx.create(autoscaler("web", spec)).await?;
+    says(cx, "web", "ScalingActive", "ValidMetricFound").await?;
+    let status = field(&cx.get::<Autoscaler>("web").await?, "/status");
+    ensure!(status["desiredReplicas"] == 10 && status["lastScaleTime"].is_null(), "{status}");
     server.unregister(cx).await
 }

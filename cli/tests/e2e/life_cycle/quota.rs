@@ -8,6 +8,7 @@ use super::*;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(pods_are_charged_refused_and_released),
+        scenario(odd_and_huge_quantities_are_counted),
         scenario(object_counts_rise_and_fall),
         scenario(claimed_devices_are_counted).since(34),
         scenario(each_scope_counts_only_its_own_pods),
@@ -62,6 +63,15 @@ async fn pods_are_charged_refused_and_released(cx: &Cx) -> Result<()> {
 
     cx.delete::<Pod>("big").await?;
     uses(cx, "all", all_at(&used, "0").with(json!({"count/pods": "1"}))).await
+}
+
+async fn odd_and_huge_quantities_are_counted(cx: &Cx) -> Result<()> {
+    for (name, cpu) in [("wrapped", "1e4294967296"), ("huge", "2e30")] {
+        cx.create(requesting(name, cpu).spec(json!({"schedulerName": "none"}))).await?;
+    }
+    cx.settle().await?;
+    limit(cx, "all", &json!({"cpu": "9e30", "memory": "1e30", "pods": "5e4294967296"}), json!({})).await?;
+    uses(cx, "all", json!({"cpu": "2000000000000000000000000000001", "pods": "2"})).await
 }
 
 async fn object_counts_rise_and_fall(cx: &Cx) -> Result<()> {

@@ -164,13 +164,19 @@ impl Evaluation<'_> {
         })
     }
 
-    /// For one value that the pods share.
+    /// For one value that the pods share. It is judged against the size that is asked for: the pods that exist are
+    /// more during a rollout, which says nothing about the load.
     fn by_share(&self, value: i64, goal: Quantity, basis: String) -> Proposal {
         let (value, goal, existing) = (value as f64, goal.millis() as f64, self.scale.status.replicas);
-        let is_close = self.tolerates(value / (goal * f64::from(existing)));
+        let current_size = self.scale.spec.replicas;
+        let is_close = self.tolerates(value / (goal * f64::from(current_size)));
         let average = Quantity::from_millis((value / f64::from(existing.max(1))).ceil() as i64);
         let current = Amount { average_value: Some(average), ..Amount::default() };
-        Proposal { replicas: if is_close { existing } else { (value / goal).ceil() as i32 }, basis, current }
+        Proposal {
+            replicas: if is_close { current_size } else { (value / goal).ceil() as i32 },
+            basis,
+            current,
+        }
     }
 
     /// The replicas that bring `pods` at `ratio` times their target back to it.

@@ -14,10 +14,13 @@ use crate::views::Pod;
 /// The names of `autoscaler` and of all others that govern one of its pods. A custom kind's selector is not
 /// cached, so its autoscalers are found only if it is the same target or the pod's controller.
 pub fn governing<'a>(autoscaler: &'a Autoscaler, pods: &[&Pod], world: &World<'a>) -> BTreeSet<&'a str> {
-    let mut targets: BTreeSet<IndexKey> =
-        autoscaler.index_keys().into_iter().filter(|_| !pods.is_empty()).collect();
+    let mut targets = BTreeSet::new();
+    let own = &autoscaler.spec.scale_target_ref;
+    if let Some(resource) = world.catalog().find(own.group(), &own.kind).filter(|_| !pods.is_empty()) {
+        targets.extend(naming(own.group(), resource.kind.name, &own.name));
+    }
     let owners = pods.iter().filter_map(|pod| pod.meta.controller());
-    targets.extend(owners.map(|owner| Autoscaler::scaling(owner.group(), &owner.kind, &owner.name)));
+    targets.extend(owners.flat_map(|owner| naming(owner.group(), &owner.kind, &owner.name)));
     for labels in pods.iter().map(|pod| &pod.meta.labels).collect::<BTreeSet<_>>() {
         targets.extend(selecting::<Deployment>(labels, world));
         targets.extend(selecting::<ReplicaSet>(labels, world));
@@ -30,6 +33,11 @@ pub fn governing<'a>(autoscaler: &'a Autoscaler, pods: &[&Pod], world: &World<'a
 }
 
 fn selecting<T: View>(labels: &Labels, world: &World<'_>) -> Vec<IndexKey> {
-    let target = |workload: &T| Autoscaler::scaling(T::KIND.group, T::KIND.name, &workload.meta().name);
-    world.selecting(labels).into_iter().map(target).collect()
+    let target = |workload: &T| naming(T::KIND.group, T::KIND.name, &workload.meta().name);
+    world.selecting(labels).into_iter().flat_map(target).collect()
+}
+
+/// The index keys of the autoscalers that name this target. Its kind may be in lower case.
+fn naming(group: &str, kind: &str, name: &str) -> [IndexKey; 2] {
+    [kind, &kind.to_lowercase()].map(|kind| Autoscaler::scaling(group, kind, name))
 }

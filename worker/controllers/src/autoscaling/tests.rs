@@ -15,6 +15,8 @@ const RESIZE: &str = "patch deployments/scale web";
 struct Rig {
     autoscaler: Value,
     replicas: i32,
+    /// How many more pods there are than the target asks for.
+    surge: i32,
     pods: Vec<Value>,
     answers: Vec<(String, Result<Value, ApiError>)>,
     second: i64,
@@ -27,7 +29,15 @@ impl Rig {
         let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
         let usual = json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 20, "metrics": [queue_metric()]});
         let autoscaler = json!({"metadata": {"name": "web"}, "spec": usual.with(spec)});
-        Self { autoscaler, replicas, pods: Vec::new(), answers: Vec::new(), second: 0, fixture: None }
+        Self {
+            autoscaler,
+            replicas,
+            surge: 0,
+            pods: Vec::new(),
+            answers: Vec::new(),
+            second: 0,
+            fixture: None,
+        }
     }
 
     fn answer(&mut self, path: &str, items: Value) -> &mut Self {
@@ -46,7 +56,7 @@ impl Rig {
             fixture
         });
         fixture.now = ago(-self.second);
-        let status = json!({"replicas": self.replicas, "selector": "app=web"});
+        let status = json!({"replicas": self.replicas + self.surge, "selector": "app=web"});
         let scale =
             json!({"metadata": {"name": "web"}, "spec": {"replicas": self.replicas}, "status": status});
         fixture.answer(SCALE, Ok(scale.clone())).answer(&format!("{SCALE}?timeout=30s"), Ok(scale));
@@ -314,4 +324,32 @@ fn a_cluster_scoped_target_is_out_of_reach() {
     rig.autoscaler["spec"]["scaleTargetRef"] =
         json!({"apiVersion": "zoo.io/v1", "kind": "Herd", "name": "web"});
     assert_eq!((rig.step().live_reads.len(), rig.reasons()[0]), (0, "FailedGetScale"));
+}
+
+#[test]
+fn the_pods_of_a_rollout_do_not_change_what_a_shared_value_asks_for() {
+    for surge in [-3, -1, 1, 3] {
+        for (queue, size) in [(10, 10), (11, 10), (13, 13)] {
+            let mut rig = Rig { surge, ..Rig::new(10, json!({})) };
+            assert_eq!(rig.queue(queue).sizes(30, false).last(), Some(&size), "{surge} {queue}");
+        }
+    }
+}
+
+#[test]
+fn a_kind_may_be_in_lower_case_and_is_the_same_target_to_a_rival() {
+    let of_kind = |kind: &str| {
+        let mut rig = Rig::new(2, json!({"scaleTargetRef": {"kind": kind}}));
+        rig.pods.push(pod(0));
+        rig.queue(3).step();
+        rig
+    };
+    assert_eq!(of_kind("DEPLOYMENT").reasons(), ["FailedGetScale"]);
+    let mut rig = of_kind("deployment");
+    assert_eq!(rig.replicas, 3);
+
+    let rival = Rig::new(2, json!({})).autoscaler.with(json!({"metadata": {"name": "rival"}}));
+    rig.fixture.as_mut().unwrap().add::<Autoscaler>(rival);
+    rig.step();
+    assert!(rig.reasons().contains(&"AmbiguousSelector"));
 }

@@ -1,6 +1,6 @@
 //! HorizontalPodAutoscalers.
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Selector, View, null_as_default};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Selector, View, any_time, null_as_default};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -154,6 +154,7 @@ pub struct Policy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
+    #[serde(deserialize_with = "any_time")]
     pub last_scale_time: Option<Timestamp>,
     pub current_replicas: i32,
     pub desired_replicas: i32,

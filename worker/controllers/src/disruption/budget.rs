@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_runtime::{Event, Halt, Name, Outcome, Plan, Target, World, Write};
+use bulkhead_runtime::{Event, Halt, Meta, Name, Outcome, Plan, Target, World, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use super::owners::{Failure, expected_pods};
@@ -31,13 +31,20 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         let event = Event::warning(budget, "NoPods", format!("Failed to get pods: {cause}"));
         return Ok(fail_safe(budget, &budget.status, &cause, now).map(|write| write.announce(event)).into());
     }
+    // Merely failing would leave the evictions that an earlier count allowed.
+    let is_selected = |pod: &&Meta| selector.is_some_and(|selector| selector.matches(&pod.labels));
+    let unreadable = world.unreadable::<Pod>().into_iter().find(is_selected);
     let pods: Vec<&Pod> = selector.map(|selector| world.selected(selector)).unwrap_or_default();
     let uncounted = |cause: &str| {
         let message = format!("Failed to calculate the number of expected pods: {cause}");
         let event = Event::warning(budget, "CalculateExpectedPodCountFailed", message);
         Plan::from(fail_safe(budget, &budget.status, cause, now).map(|write| write.announce(event)))
     };
-    match demand(budget, &pods, world) {
+    let demand = match unreadable {
+        Some(pod) => Err(Halt::Failed(format!("pod {:?} cannot be decoded", pod.name)).into()),
+        None => demand(budget, &pods, world),
+    };
+    match demand {
         Ok(demand) => Ok(report(budget, &pods, &demand, now)),
         Err(Failure::Halted(Halt::Asked)) => Err(Halt::Asked),
         Err(Failure::Standing(cause)) => Ok(uncounted(&cause)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_runtime::{Halt, OwnerRef, Uid, View, World};
+use bulkhead_runtime::{Halt, OwnerRef, Resource, Uid, View, World};
 
 use crate::common::scale::Scale;
 use crate::deployment::Deployment;
@@ -41,26 +41,40 @@ workloads!(Deployment, ReplicaSet, ReplicationController, StatefulSet);
 /// An owner and the replicas that it asks for; `None` if it is gone.
 type Wish = Option<(Uid, i32)>;
 
-/// Pods without a controller add nothing.
+/// Pods without a controller add nothing. Nor do those that are on their way out after their owner, as at the end of a
+/// rollout that keeps no history: nobody expects them, and they do not count as healthy.
 pub fn expected_pods(pods: &[&Pod], world: &World<'_>) -> Result<i32, Failure> {
-    let owners =
-        pods.iter().rev().filter_map(|pod| pod.meta.controller().map(|owner| (&owner.uid, (owner, pod))));
-    let owners: BTreeMap<_, _> = owners.collect();
+    let mut owners: BTreeMap<&Uid, (&OwnerRef, Option<&Pod>)> = BTreeMap::new();
+    for pod in pods {
+        let Some(owner) = pod.meta.controller() else { continue };
+        let (_, staying) = owners.entry(&owner.uid).or_insert((owner, None));
+        *staying = staying.or(Some(*pod).filter(|pod| !pod.meta.is_deleting()));
+    }
     // All live reads are asked for before the first is waited on.
-    let wishes: Vec<_> = owners.into_values().map(|(owner, pod)| (wish_of(owner, world), pod)).collect();
+    let wishes: Vec<_> =
+        owners.into_values().map(|(owner, staying)| (wish_of(owner, world), staying)).collect();
     let mut replicas = BTreeMap::new();
-    for (wish, pod) in wishes {
-        let missing = || Failure::Standing(format!("found no controllers for pod {:?}", pod.meta.name));
-        replicas.extend([wish?.ok_or_else(missing)?]);
+    for (wish, staying) in wishes {
+        match (wish?, staying) {
+            (None, Some(pod)) => {
+                return Err(Failure::Standing(format!("found no controllers for pod {:?}", pod.meta.name)));
+            }
+            (wish, _) => replicas.extend(wish),
+        }
     }
     Ok(replicas.into_values().fold(0, i32::saturating_add))
 }
 
+/// ReplicaSets and Deployments were once in the group `extensions`, and old references still say so.
+fn is_or_was<T: View>(owner: &OwnerRef) -> bool {
+    owner.kind == T::KIND.name && [T::KIND.group, "extensions"].contains(&owner.group())
+}
+
 fn wish_of(owner: &OwnerRef, world: &World<'_>) -> Result<Wish, Failure> {
-    if owner.is::<ReplicaSet>() {
+    if is_or_was::<ReplicaSet>(owner) {
         let set = find(owner, world, |set: &ReplicaSet| (wish(set), set.meta.controller().cloned()))?;
         let Some((own_wish, parent)) = set else { return Ok(None) };
-        let Some(parent) = parent.filter(OwnerRef::is::<Deployment>) else { return Ok(Some(own_wish)) };
+        let Some(parent) = parent.filter(is_or_was::<Deployment>) else { return Ok(Some(own_wish)) };
         Ok(find(&parent, world, wish::<Deployment>)?.or(Some(own_wish)))
     } else if owner.is::<StatefulSet>() {
         Ok(find(owner, world, wish::<StatefulSet>)?)
@@ -77,6 +91,9 @@ fn wish<T: Workload>(workload: &T) -> (Uid, i32) {
 
 /// An owner that the cache lacks is read live, since leaving it out would loosen the budget.
 fn find<T: View, A>(owner: &OwnerRef, world: &World<'_>, aspect: fn(&T) -> A) -> Result<Option<A>, Halt> {
+    if world.unreadable::<T>().iter().any(|object| object.name == owner.name) {
+        return Err(Halt::Failed(format!("{} {:?} cannot be decoded", T::KIND.name, owner.name)));
+    }
     let is_meant = |object: &&T| object.meta().uid == owner.uid;
     match world.get::<T>(&owner.name).filter(is_meant) {
         Some(cached) => Ok(Some(aspect(cached))),
@@ -85,7 +102,9 @@ fn find<T: View, A>(owner: &OwnerRef, world: &World<'_>, aspect: fn(&T) -> A) ->
 }
 
 fn wish_by_scale(owner: &OwnerRef, world: &World<'_>) -> Result<Wish, Failure> {
-    let Some(resource) = world.catalog().find(owner.group(), &owner.kind) else {
+    let version = owner.api_version.rsplit('/').next().unwrap_or_default();
+    let is_served = |resource: &&Resource| resource.versions.iter().any(|served| served == version);
+    let Some(resource) = world.catalog().find(owner.group(), &owner.kind).filter(is_served) else {
         let unknown = format!("no matches for kind {:?} in version {:?}", owner.kind, owner.api_version);
         return Err(Failure::Standing(unknown));
     };

@@ -180,3 +180,71 @@ fn a_pod_under_two_budgets_wakes_both_and_gets_a_warning() {
     assert_eq!(fixture.woken_by(Pod::KIND, None, Some(ready_pod("a", "web"))), ["also", "shared/a", "web"]);
     assert!(fixture.reconcile("shared/a").events[0].starts_with("Warning MultiplePodDisruptionBudgets "));
 }
+
+fn owned(pod: &str, api_version: &str, kind: &str, owner: &str) -> Value {
+    let owner = json!({
+        "apiVersion": api_version, "kind": kind, "name": owner, "uid": format!("{owner}-uid"), "controller": true,
+    });
+    ready_pod(pod, "web").with(json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+#[test]
+fn a_pod_that_is_stopping_after_its_owner_has_gone_does_not_close_the_budget() {
+    let member = |name, set| owned(name, "apps/v1", "ReplicaSet", set);
+    let stopping = member("a", "old").with(json!({"metadata": {"deletionTimestamp": NOW}}));
+    let mut fixture =
+        fixture(budget(json!({"maxUnavailable": 1})), [stopping, member("c", "new"), member("d", "new")]);
+    assert_eq!(counts(&fixture.add::<ReplicaSet>(workload("new", 2)).reconcile("web")), [2, 1, 2, 1]);
+
+    let planned = fixture.add::<Pod>(member("b", "old")).reconcile("web");
+    assert_eq!(
+        planned.body(STATUS)["status"]["conditions"][0]["message"],
+        "found no controllers for pod \"b\""
+    );
+}
+
+#[test]
+fn an_owner_counts_under_the_spellings_that_stock_knows_and_no_others() {
+    let expected = |api_version, kind| {
+        let mut fixture =
+            fixture(budget(json!({"maxUnavailable": 1})), [owned("a", api_version, kind, "set")]);
+        let scale = json!({"metadata": {"uid": "set-uid"}, "spec": {"replicas": 3}});
+        fixture.answer("/apis/apps/v1/namespaces/shop/replicasets/set/scale", Ok(scale));
+        fixture.serve(ReplicaSet::KIND, &["scale"], true).add::<ReplicaSet>(workload("set", 3));
+        counts(&fixture.reconcile("web"))[0]
+    };
+    assert_eq!(expected("extensions/v1beta1", "ReplicaSet"), 3);
+    assert_eq!(expected("apps/v1beta2", "ReplicaSet"), 3);
+    assert_eq!(expected("apps/v1", "replicaset"), 3);
+    assert_eq!(expected("apps/v1beta2", "replicaset"), 0);
+    assert_eq!(expected("apps/v1", "Replicaset"), 0);
+}
+
+#[test]
+fn an_eviction_of_any_time_can_be_read() {
+    let granted = json!({"a": "9999-12-31T23:59:59Z"});
+    let planned =
+        fixture(settled().with(json!({"status": {"disruptedPods": granted}})), two_pods()).reconcile("web");
+    assert_eq!(planned.body(STATUS)["status"]["currentHealthy"], 1);
+}
+
+#[test]
+fn an_unreadable_pod_or_owner_closes_its_own_budget_only() {
+    let unreadable = json!({"spec": 7});
+    let mut fixture = fixture(settled(), two_pods());
+    fixture
+        .add::<Pod>(ready_pod("other", "db").with(unreadable.clone()))
+        .reconcile("web")
+        .assert_does_nothing();
+    let with_pod = fixture.add::<Pod>(ready_pod("c", "web").with(unreadable.clone())).reconcile("web");
+
+    fixture
+        .add::<Pod>(owned("c", "apps/v1", "StatefulSet", "db"))
+        .add::<StatefulSet>(workload("db", 1).with(unreadable));
+    let with_owner =
+        fixture.add::<Budget>(settled().with(json!({"spec": {"minAvailable": "1%"}}))).reconcile("web");
+    for planned in [with_pod, with_owner] {
+        assert_eq!(planned.body(STATUS)["status"]["disruptionsAllowed"], 0);
+        assert!(planned.failure.unwrap().ends_with("cannot be decoded"));
+    }
+}

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_runtime::{Kind, Meta, Name, Selector, View};
+use bulkhead_runtime::{Kind, Meta, Name, Selector, View, any_time};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::common::conditions::Conditions;
 use crate::common::int_or_percent::IntOrPercent;
@@ -33,13 +33,22 @@ pub struct Spec {
 pub struct Status {
     pub observed_generation: i64,
     /// When the apiserver granted each eviction that is not yet seen as a deletion.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "any_times", skip_serializing_if = "BTreeMap::is_empty")]
     pub disrupted_pods: BTreeMap<Name, Timestamp>,
     pub disruptions_allowed: i32,
     pub current_healthy: i32,
     pub desired_healthy: i32,
     pub expected_pods: i32,
     pub conditions: Conditions,
+}
+
+fn any_times<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Name, Timestamp>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(transparent)]
+    struct Time(#[serde(deserialize_with = "any_time")] Option<Timestamp>);
+
+    let times = BTreeMap::<Name, Time>::deserialize(deserializer)?;
+    Ok(times.into_iter().map(|(pod, Time(time))| (pod, time.unwrap_or_default())).collect())
 }
 
 impl View for Budget {

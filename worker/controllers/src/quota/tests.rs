@@ -65,6 +65,15 @@ fn limits_reach_the_status_as_written_and_huge_requests_add_up() {
 }
 
 #[test]
+fn an_unreadable_pod_keeps_its_charge_and_other_figures_are_still_counted() {
+    let hard = json!({"pods": "9", "secrets": "9"});
+    let charged = quota(&hard).with(json!({"status": {"hard": hard, "used": {"pods": "1", "secrets": "1"}}}));
+    let planned = fixture([pod(json!(7))]).add::<Quota>(charged).reconcile("q/released");
+    assert_eq!(planned.body(STATUS), &json!({"status": {"used": {"secrets": "0"}}}));
+    assert_eq!(planned.failure.unwrap(), "Pod o0 cannot be decoded");
+}
+
+#[test]
 fn compute_is_charged_under_each_of_its_names() {
     let amounts =
         json!({"memory": "1Gi", "hugepages-2Mi": "4Mi", "example.com/gpu": "2", "ephemeral-storage": "1G"});

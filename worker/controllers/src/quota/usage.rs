@@ -1,6 +1,6 @@
 //! Counts what a namespace uses of a quota.
 
-use bulkhead_runtime::{Halt, Requirement, World};
+use bulkhead_runtime::{Halt, Requirement, View, World};
 use jiff::{SignedDuration, Timestamp};
 
 use super::meter::Meter;
@@ -29,10 +29,24 @@ pub struct Usage {
 impl Usage {
     pub fn of(quota: &Quota, world: &World<'_>) -> Result<Self, Halt> {
         let (mut usage, scopes) = (Self::default(), quota.spec.scopes());
+        let unreadable = [
+            (Pod::KIND, world.unreadable::<Pod>()),
+            (Claim::KIND, world.unreadable::<Claim>()),
+            (Service::KIND, world.unreadable::<Service>()),
+        ];
         for name in quota.spec.hard.keys() {
-            let counted =
-                Meter::of(name).map(|meter| usage.read(meter, &scopes, world)).transpose()?.flatten();
-            let amount = counted.or(quota.status.used.get(name).copied());
+            let (meter, stored) = (Meter::of(name), quota.status.used.get(name).copied());
+            let counted = meter.map(|meter| usage.read(meter, &scopes, world)).transpose()?.flatten();
+            let mut amount = counted.or(stored);
+            // Admission has charged for an object that cannot be read, and nothing tells how much.
+            for (kind, objects) in
+                unreadable.iter().filter(|(kind, _)| meter.is_some_and(|it| it.measures(*kind)))
+            {
+                if let Some(object) = objects.first() {
+                    usage.failure = Some(format!("{} {} cannot be decoded", kind.name, object.name));
+                    amount = amount.max(stored);
+                }
+            }
             usage.used.extend(amount.map(|amount| (name.clone(), amount)));
         }
         Ok(usage)
