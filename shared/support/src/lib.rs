@@ -6,4 +6,5 @@ pub mod files;
 pub mod flags;
 pub mod health;
 pub mod host;
+pub mod subject;
 pub mod trace;

@@ -5,8 +5,8 @@ mod dial;
 mod error;
 mod grpc;
 mod material;
-pub mod subject;
 
+pub use bulkhead_support::subject::Subject;
 pub use rustls::ServerConfig;
 
 pub use accept::{Accepted, accept};
@@ -14,4 +14,3 @@ pub use dial::Dialer;
 pub use error::{BadPair, TlsError};
 pub use grpc::{GrpcFlags, Role};
 pub use material::{Identity, Reloading, provider, roots, roots_from_pem};
-pub use subject::Subject;

@@ -4,6 +4,7 @@ pub mod adoption;
 pub mod expiry;
 pub mod finalizers;
 pub mod int_or_percent;
+pub mod managed_fields;
 pub mod names;
 pub mod pod_writes;
 pub mod removal_order;
