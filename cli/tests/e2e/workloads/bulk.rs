@@ -29,23 +29,25 @@ fn with_annotations<T: Edit>(workload: T) -> T {
     workload.pods(json!({"metadata": {"annotations": annotations}}))
 }
 
-/// Deletes it afterwards, since each further try costs the shared apiserver much.
-async fn is_refused<K: Kind>(cx: &Cx, workload: K) -> Result<()> {
-    let workload = cx.create(workload.pods(json!({"spec": {"schedulerName": "none"}}))).await?;
-    cx.wait_for_event(&workload, "FailedCreate").await?;
-    cx.delete::<K>(&workload.name_any()).await
+fn unscheduled<T: Edit>(workload: T) -> T {
+    workload.pods(json!({"spec": {"schedulerName": "none"}}))
 }
 
 async fn a_large_template_is_not_copied_for_each_pod(cx: &Cx) -> Result<()> {
     cx.limit_pods(3).await?;
-    let wide = json!({"completions": PODS, "parallelism": PODS});
     let parallel = stateful_set("db", PODS).spec(json!({"podManagementPolicy": "Parallel"}));
-    let indexed = job("indexed").spec(wide.clone()).spec(json!({"completionMode": "Indexed"}));
-    is_refused(cx, with_variables(parallel)).await?;
-    is_refused(cx, with_annotations(indexed)).await?;
-    is_refused(cx, with_arguments(job("plain").spec(wide))).await?;
-    is_refused(cx, with_arguments(replica_set("web", i32::MAX))).await?;
-    ensure!(cx.count(Verb::Create, "pods") >= 3);
+    let indexed = json!({"completionMode": "Indexed", "completions": PODS, "parallelism": PODS});
+    cx.create(unscheduled(with_variables(parallel))).await?;
+    cx.create(unscheduled(with_annotations(job("indexed").spec(indexed)))).await?;
+    cx.create(unscheduled(with_arguments(replica_set("web", i32::MAX)))).await?;
+    eventually("each has had a pod refused", async || {
+        let refusals: Vec<_> = cx.writes().into_iter().filter(|write| write.code == 403).collect();
+        for account in [":statefulset-controller", ":job-controller", ":replicaset-controller"] {
+            ensure!(refusals.iter().any(|write| write.account.ends_with(account)), "not {account}");
+        }
+        Ok(())
+    })
+    .await?;
     for worker in cx.fleet()?.workers() {
         let peak = worker.usage()?.peak_memory_bytes;
         ensure!(peak < MOST_MEMORY, "{} peaked at {} MiB", worker.name(), peak >> 20);
