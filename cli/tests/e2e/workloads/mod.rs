@@ -32,7 +32,7 @@ async fn refused_pods_do_not_keep_the_history_from_being_pruned(cx: &Cx) -> Resu
     cx.limit_pods(0).await?;
     cx.create(stateful_set("web", 1).spec(json!({"revisionHistoryLimit": 1}))).await?;
     for (version, kept) in [(2, &[1][..]), (3, &[1, 2]), (4, &[1, 2, 3]), (5, &[1, 3, 4]), (6, &[1, 4, 5])] {
-        cx.wait_for_status::<StatefulSet>("web", json!({"replicas": 0})).await?;
+        cx.wait_for_status::<StatefulSet>("web", json!({"observedGeneration": version - 1})).await?;
         revisions_are(cx, "web", kept).await?;
         cx.set_image::<StatefulSet>("web", &format!("app:v{version}")).await?;
     }
