@@ -1,8 +1,10 @@
-//! Benchmarks that run stock and Bulkhead one after the other on fresh clusters, and the chaos run.
+//! Benchmarks that run stock and Bulkhead one after the other on fresh clusters, the chaos run, and the
+//! search for differences between the two.
 
 mod arena;
 pub mod chaos;
 mod churn;
+pub mod differential;
 mod holding;
 mod idle;
 mod meter;
@@ -18,8 +20,11 @@ mod timings;
 mod workload;
 mod writes;
 
+use std::fmt::Display;
+
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
+use serde::Serialize;
 
 use crate::arena::{Arena, Contender};
 use crate::report::{Format, Output, progress};
@@ -83,6 +88,8 @@ enum Local {
     Outage(outage::Args),
     /// Seeded faults under steady work; fails on any violation
     Chaos(chaos::Options),
+    /// Seeded scripts under both engines; fails if the objects or the destructive acts differ
+    Differential(differential::Options),
 }
 
 impl Cli {
@@ -91,6 +98,9 @@ impl Cli {
         self.output.prepare()?;
         match self.command {
             Command::Existing(args) => existing::run(args, &self.arena, &stop).await?.print(&self.output),
+            Command::Local(Local::Differential(options)) if options.print => {
+                options.listing().map(|listing| print!("{listing}"))
+            }
             // Dropping the run stops its clusters and removes their data.
             Command::Local(local) => {
                 stop.run_until_cancelled(local.run(self.arena, &self.output)).await.context("interrupted")?
@@ -124,6 +134,10 @@ impl Local {
                 outcome
                     .with_context(|| format!("seed {} failed (logs in {})", options.seed, dir.display()))?;
             }
+            Self::Differential(options) => {
+                let outcome = run_differential(&arena, &options, output.format).await;
+                outcome.with_context(|| format!("failed (logs in {})", arena.shared_dir().display()))?;
+            }
         }
         arena.finish()
     }
@@ -134,9 +148,20 @@ async fn run_chaos(arena: &Arena, options: &chaos::Options, format: Format) -> R
     let bar = progress(Contender::Bulkhead, "faults", options.faults)?;
     let outcome = chaos::run(&dir, fleet, options, || bar.inc(1)).await?;
     drop(bar);
+    print_outcome(&outcome, format)?;
+    outcome.check()
+}
+
+async fn run_differential(arena: &Arena, options: &differential::Options, format: Format) -> Result<()> {
+    let outcome = differential::run(arena.shared_dir(), arena.fleet_options()?, options).await?;
+    print_outcome(&outcome, format)?;
+    outcome.check()
+}
+
+fn print_outcome(outcome: &(impl Serialize + Display), format: Format) -> Result<()> {
     match format {
-        Format::Json => println!("{}", serde_json::to_string_pretty(&outcome)?),
+        Format::Json => println!("{}", serde_json::to_string_pretty(outcome)?),
         Format::Table => print!("{outcome}"),
     }
-    outcome.check()
+    Ok(())
 }

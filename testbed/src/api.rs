@@ -122,15 +122,23 @@ pub enum Change<T> {
     Deleted(T),
 }
 
-/// Lists and watches `path` for ever, through restarts of the apiserver.
-pub async fn follow<Spec, Status>(
-    client: Client,
-    path: String,
-    mut on: impl FnMut(Change<Slim<Spec, Status>>),
-) where
+/// An object from which a watch can go on.
+pub trait Versioned: Clone + DeserializeOwned {
+    fn resource_version(&self) -> &str;
+}
+
+impl<Spec, Status> Versioned for Slim<Spec, Status>
+where
     Spec: Clone + Default + DeserializeOwned,
     Status: Clone + Default + DeserializeOwned,
 {
+    fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+/// Lists and watches `path` for ever, through restarts of the apiserver.
+pub async fn follow<T: Versioned>(client: Client, path: String, mut on: impl FnMut(Change<T>)) {
     loop {
         if let Err(error) = list_and_watch(&client, &path, &mut on).await {
             tracing::debug!("listing {path} again: {error:#}");
@@ -139,15 +147,11 @@ pub async fn follow<Spec, Status>(
     }
 }
 
-async fn list_and_watch<Spec, Status>(
+async fn list_and_watch<T: Versioned>(
     client: &Client,
     path: &str,
-    on: &mut impl FnMut(Change<Slim<Spec, Status>>),
-) -> Result<()>
-where
-    Spec: Clone + Default + DeserializeOwned,
-    Status: Clone + Default + DeserializeOwned,
-{
+    on: &mut impl FnMut(Change<T>),
+) -> Result<()> {
     let List { metadata, items } = list(client, path).await?;
     on(Change::Listed(items));
     let mut version = metadata.resource_version;
@@ -155,15 +159,15 @@ where
     loop {
         let uri = format!("{path}{joint}watch=true&allowWatchBookmarks=true&resourceVersion={version}");
         let request = http::Request::get(uri).body(Vec::new())?;
-        let mut events = pin!(client.request_events::<Slim<Spec, Status>>(request).await?);
+        let mut events = pin!(client.request_events::<T>(request).await?);
         while let Some(event) = events.next().await {
             match event? {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                    version.clone_from(&object.metadata.resource_version);
+                    object.resource_version().clone_into(&mut version);
                     on(Change::Updated(object));
                 }
                 WatchEvent::Deleted(object) => {
-                    version.clone_from(&object.metadata.resource_version);
+                    object.resource_version().clone_into(&mut version);
                     on(Change::Deleted(object));
                 }
                 WatchEvent::Bookmark(bookmark) => version = bookmark.metadata.resource_version,
