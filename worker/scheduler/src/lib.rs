@@ -26,8 +26,6 @@ mod tests;
 mod views;
 mod writes;
 
-use std::sync::{Arc, Mutex, PoisonError};
-
 use bulkhead_runtime::{Change, Controller, Keys, Metric, Outcome, Plan, Scope, View, World};
 
 use self::config::Config;
@@ -39,45 +37,42 @@ use self::views::*;
 const PENDING_PODS: Metric =
     Metric { name: "scheduler_pending_pods", help: "Pods that wait for a node", label: "queue" };
 
-/// Changed in place, since a copy per pass would cost as much as the cluster is large. That is sound although a
-/// plan may be dropped, because the receipts of its errands then say so.
-type Memory = Mutex<State>;
-
 pub fn controller(flags: &SchedulerFlags) -> Controller {
     let config = flags.config();
     // Kept for the life of the process, which builds its controllers once.
     let source = String::from(config.profiles[0].name.as_str()).leak();
     let lease = config.lease.clone();
-    let controller =
-        Controller::new("scheduler", Scope::Duty(DUTY), move |_, world| reconcile(&config, world))
-            .event_source(source)
-            .seeded_by::<Pod>(|change, _, keys| {
-                change.sides().take(1).for_each(|pod| hint(keys, &format!("{POD_HINT}{}", pod.key)));
-            })
-            .watches::<Node>(|change, _, keys| {
-                change.sides().take(1).for_each(|node| hint(keys, &format!("{NODE_HINT}{}", node.meta.name)));
-            })
-            .watches_if::<Namespace>(
-                |change| change.alters(|namespace| &namespace.meta.labels),
-                |_, _, keys| hint(keys, NAMESPACES_HINT),
-            )
-            .watches::<Claim>(storage_changed)
-            .watches::<Volume>(storage_changed)
-            .watches::<StorageClass>(storage_changed)
-            .watches::<Driver>(storage_changed)
-            .watches::<NodeDrivers>(storage_changed)
-            .watches::<Capacity>(storage_changed)
-            .watches_if::<Attachment>(|change| change.new.is_none(), storage_changed)
-            .reads::<Budget>()
-            .reads::<Service>()
-            .reads::<ReplicaSet>()
-            .reads::<ReplicationController>()
-            .reads::<StatefulSet>()
-            .may_on(&["create"], Pod::KIND, "binding")
-            .may_on(&["patch"], Pod::KIND, "status")
-            .may(&["delete"], Pod::KIND)
-            .may(&["patch"], Claim::KIND)
-            .may(&["patch"], Volume::KIND);
+    let controller = Controller::with_state("scheduler", Scope::Duty(DUTY), move |_, world, state| {
+        reconcile(&config, world, state)
+    })
+    .event_source(source)
+    .seeded_by::<Pod>(|change, _, keys| {
+        change.sides().take(1).for_each(|pod| hint(keys, &format!("{POD_HINT}{}", pod.key)));
+    })
+    .watches::<Node>(|change, _, keys| {
+        change.sides().take(1).for_each(|node| hint(keys, &format!("{NODE_HINT}{}", node.meta.name)));
+    })
+    .watches_if::<Namespace>(
+        |change| change.alters(|namespace| &namespace.meta.labels),
+        |_, _, keys| hint(keys, NAMESPACES_HINT),
+    )
+    .watches::<Claim>(storage_changed)
+    .watches::<Volume>(storage_changed)
+    .watches::<StorageClass>(storage_changed)
+    .watches::<Driver>(storage_changed)
+    .watches::<NodeDrivers>(storage_changed)
+    .watches::<Capacity>(storage_changed)
+    .watches_if::<Attachment>(|change| change.new.is_none(), storage_changed)
+    .reads::<Budget>()
+    .reads::<Service>()
+    .reads::<ReplicaSet>()
+    .reads::<ReplicationController>()
+    .reads::<StatefulSet>()
+    .may_on(&["create"], Pod::KIND, "binding")
+    .may_on(&["patch"], Pod::KIND, "status")
+    .may(&["delete"], Pod::KIND)
+    .may(&["patch"], Claim::KIND)
+    .may(&["patch"], Volume::KIND);
     lease.into_iter().fold(controller, Controller::behind_lease)
 }
 
@@ -101,22 +96,16 @@ fn answer_for_unreadable(world: &World<'_>) {
     world.unreadable::<Service>();
 }
 
-fn reconcile(config: &Config, world: &World<'_>) -> Outcome {
+/// The state is changed in place, since a copy per pass would cost as much as the cluster is large. That is sound
+/// although a plan may be dropped, because the receipts of its errands then say so.
+fn reconcile(config: &Config, world: &World<'_>, state: &mut Option<State>) -> Outcome {
     answer_for_unreadable(world);
-    let remembered = world.memory::<Memory>();
-    // A panic may have left the snapshot half changed.
-    let is_sound = remembered.as_ref().is_some_and(|memory| !memory.is_poisoned());
-    let memory = remembered.unwrap_or_else(|| Arc::new(Mutex::new(State::new(config, world))));
-    let mut plan = Plan::new();
-    {
-        let mut state = memory.lock().unwrap_or_else(PoisonError::into_inner);
-        memory.clear_poison();
-        state.catch_up(config, world, world.hints().filter(|_| is_sound));
-        state.work(config, world, &mut plan);
-        for (queue, pods) in state.queue.lengths() {
-            plan.show(PENDING_PODS.of(queue, pods as f64));
-        }
+    let hints = world.hints().filter(|_| state.is_some());
+    let (state, mut plan) = (state.get_or_insert_with(|| State::new(config, world)), Plan::new());
+    state.catch_up(config, world, hints);
+    state.work(config, world, &mut plan);
+    for (queue, pods) in state.queue.lengths() {
+        plan.show(PENDING_PODS.of(queue, pods as f64));
     }
-    plan.remember::<Memory>(memory);
     Ok(plan)
 }

@@ -1,7 +1,7 @@
 //! Invalidates, and later deletes, the token Secrets that old releases of Kubernetes made and that nobody uses.
 
 use bulkhead_runtime::{
-    Controller, Halt, Kind, Labels, Meta, Outcome, Plan, Query, Scope, View, World, Write,
+    Controller, Halt, Kind, Labels, Memory, Meta, Outcome, Plan, Query, Scope, View, World, Write,
 };
 use bulkhead_views::Pod;
 use jiff::civil::Date;
@@ -40,23 +40,23 @@ impl View for Tracking {
 
 pub fn legacy_token_cleaner(flags: &AccountFlags) -> Controller {
     let period = flags.legacy_service_account_token_clean_up_period;
-    let reconcile = move |name: &str, world: &World<'_>| -> Outcome {
+    let reconcile = move |name: &str, world: &World<'_>, memory: &mut Memory<Timestamp>| -> Outcome {
         let Some(secret) = world.get::<TokenSecret>(name).filter(|secret| !secret.meta.is_deleting()) else {
             return Ok(Plan::new());
         };
         // The runtime wakes a key long before a day is over, and listing pods that often would be waste.
-        let next_look = world.memory::<Timestamp>().map(|time| *time).filter(|time| *time > world.now());
+        let next_look = memory.last().map(|time| *time).filter(|time| *time > world.now());
         let cutoff = world.now().checked_sub(period).unwrap_or(Timestamp::UNIX_EPOCH);
         let write = if next_look.is_none() { retire(secret, cutoff, world)? } else { None };
         let next_look = next_look.unwrap_or(world.now() + LOOK_AGAIN);
         let mut plan = Plan::from(write);
         if !plan.has_writes() {
-            plan.remember(next_look);
+            memory.keep(next_look);
         }
         plan.wake_at(next_look);
         Ok(plan)
     };
-    Controller::new("legacy-serviceaccount-token-cleaner-controller", Scope::Namespace, reconcile)
+    Controller::with_memory("legacy-serviceaccount-token-cleaner-controller", Scope::Namespace, reconcile)
         .account("legacy-service-account-token-cleaner")
         .reconciles::<TokenSecret>()
         .reads::<ServiceAccount>()

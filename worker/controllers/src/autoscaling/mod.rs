@@ -18,14 +18,16 @@ mod views;
 
 use std::cmp::Ordering;
 
-use bulkhead_runtime::{Controller, Event, Halt, Kind, Outcome, Plan, Scope, Target, View, World, Write};
+use bulkhead_runtime::{
+    Controller, Event, Halt, Kind, Memory, Outcome, Plan, Scope, Target, View, World, Write,
+};
 use bulkhead_views::Pod;
 use bulkhead_views::conditions::Condition;
 use serde_json::json;
 
 use self::conditions::{ABLE_TO_SCALE, RESCALED, SCALING_ACTIVE, SCALING_LIMITED};
 use self::history::History;
-use self::recall::{Memory, Recall};
+use self::recall::{Recall, Recalled};
 use self::recommendation::recommend;
 use self::report::{Report, set_condition};
 use self::views::Autoscaler;
@@ -37,9 +39,11 @@ pub use flags::AutoscalerFlags;
 
 pub fn autoscalers(flags: &AutoscalerFlags) -> Controller {
     let flags = flags.clone();
-    Controller::new("horizontal-pod-autoscaler-controller", Scope::Namespace, move |name, world| {
-        reconcile(name, world, &flags)
-    })
+    Controller::with_memory(
+        "horizontal-pod-autoscaler-controller",
+        Scope::Namespace,
+        move |name, world, memory| reconcile(name, world, &flags, memory),
+    )
     .account("horizontal-pod-autoscaler")
     .event_source("horizontal-pod-autoscaler")
     .uses_discovery()
@@ -57,11 +61,16 @@ pub fn autoscalers(flags: &AutoscalerFlags) -> Controller {
     .may_by_name(&["patch"], "*", "*/scale")
 }
 
-fn reconcile(name: &str, world: &World<'_>, flags: &AutoscalerFlags) -> Outcome {
+fn reconcile(
+    name: &str,
+    world: &World<'_>,
+    flags: &AutoscalerFlags,
+    memory: &mut Memory<Recalled>,
+) -> Outcome {
     let Some(autoscaler) = world.get::<Autoscaler>(name) else { return Ok(Plan::new()) };
-    let (recall, now) = (Recall::new(autoscaler, world, flags), world.now());
+    let (recall, now) = (Recall::new(autoscaler, memory.last(), world, flags), world.now());
     let mut report = Report::new(autoscaler, now);
-    recall.memory().into_iter().for_each(|memory| report.plan.remember::<Memory>(memory));
+    recall.last.iter().for_each(|last| memory.keep(last.clone()));
     // A move, like any other wake-up, must not scale again before the metrics can show the last step.
     let rests_until = autoscaler
         .status
@@ -112,8 +121,8 @@ fn reconcile(name: &str, world: &World<'_>, flags: &AutoscalerFlags) -> Outcome 
     }
     report.status.desired_replicas = desired;
     let must_be_stored = recall.is_outdated_by(&history);
-    let mut plan = report.finish(Some(&history), must_be_stored);
-    plan.remember(Memory { uid: autoscaler.meta.uid.clone(), history, last_recommended: now });
+    let plan = report.finish(Some(&history), must_be_stored);
+    memory.keep(Recalled { uid: autoscaler.meta.uid.clone(), history, last_recommended: now });
     Ok(plan)
 }
 

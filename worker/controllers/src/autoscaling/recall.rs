@@ -1,5 +1,6 @@
 //! Where an autoscaler's history comes from: memory, else its annotation, else a cautious guess.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_runtime::{Uid, World};
@@ -13,7 +14,7 @@ use super::{AutoscalerFlags, limits};
 /// Beyond two sync periods, how long after its lapse an annotation is still believed.
 const GRACE: Duration = Duration::from_secs(60);
 
-pub struct Memory {
+pub struct Recalled {
     pub uid: Uid,
     pub history: History,
     pub last_recommended: Timestamp,
@@ -22,30 +23,33 @@ pub struct Memory {
 pub struct Recall<'a> {
     autoscaler: &'a Autoscaler,
     world: &'a World<'a>,
+    pub last: Option<Arc<Recalled>>,
     pub horizon: Horizon,
     /// The annotation, without what has lapsed.
     stored: Option<History>,
 }
 
 impl<'a> Recall<'a> {
-    pub fn new(autoscaler: &'a Autoscaler, world: &'a World<'a>, flags: &AutoscalerFlags) -> Self {
+    pub fn new(
+        autoscaler: &'a Autoscaler,
+        last: Option<Arc<Recalled>>,
+        world: &'a World<'a>,
+        flags: &AutoscalerFlags,
+    ) -> Self {
         let horizon = limits::horizon(&autoscaler.spec, flags);
         let grace = flags.sync_period.saturating_mul(2).saturating_add(GRACE);
         let stale_at = world.now().checked_sub(grace).unwrap_or(Timestamp::MIN);
         let text = autoscaler.meta.annotations.get(ANNOTATION);
         let mut stored = text.and_then(|text| History::decode(text, horizon, stale_at));
         stored.iter_mut().for_each(|stored| stored.forget(horizon, world.now()));
-        Self { autoscaler, world, horizon, stored }
-    }
-
-    pub fn memory(&self) -> Option<std::sync::Arc<Memory>> {
-        self.world.memory::<Memory>().filter(|memory| memory.uid == self.autoscaler.meta.uid)
+        let last = last.filter(|last| last.uid == autoscaler.meta.uid);
+        Self { autoscaler, world, last, horizon, stored }
     }
 
     /// The history up to now, with this pass's recommendation if it has one.
     pub fn with(&self, current: i32, recommended: Option<i32>) -> History {
         let now = self.world.now();
-        let (mut history, until) = match (self.memory(), self.stored.clone()) {
+        let (mut history, until) = match (&self.last, self.stored.clone()) {
             (Some(memory), _) => (memory.history.clone(), memory.last_recommended),
             (None, Some(mut stored)) => {
                 if stored.has_missed(current) {

@@ -7,7 +7,7 @@ use bulkhead_proto::provider::InstanceState;
 use bulkhead_provider::node::CloudNode;
 use bulkhead_provider::set_up::Rules;
 use bulkhead_provider::{Provider, ProviderError};
-use bulkhead_runtime::{Controller, Event, Outcome, Plan, Scope, Uid, View, World, Write};
+use bulkhead_runtime::{Controller, Event, Memory, Outcome, Plan, Scope, Uid, View, World, Write};
 use bulkhead_views::taints::{NO_SCHEDULE, Taint};
 use serde_json::json;
 
@@ -24,36 +24,42 @@ struct Schedule {
     next: NextCall,
 }
 
-fn scheduled(node: &CloudNode, world: &World<'_>) -> Option<NextCall> {
-    world.memory::<Schedule>().filter(|schedule| schedule.node == node.meta.uid).map(|schedule| schedule.next)
+fn scheduled(node: &CloudNode, memory: &Memory<Schedule>) -> Option<NextCall> {
+    memory.last().filter(|schedule| schedule.node == node.meta.uid).map(|schedule| schedule.next)
 }
 
-fn until(next: NextCall, node: &CloudNode) -> Plan {
+fn until(next: NextCall, node: &CloudNode, memory: &mut Memory<Schedule>) -> Plan {
     let mut plan = Plan::new();
     plan.wake_at(next.at);
-    plan.remember(Schedule { node: node.meta.uid.clone(), next });
+    memory.keep(Schedule { node: node.meta.uid.clone(), next });
     plan
 }
 
 pub fn set_up(provider: Arc<dyn Provider>, period: Duration) -> Controller {
-    Controller::new("cloud-node-controller", Scope::Node, move |name, world| {
-        refresh(name, world, &provider, period)
+    Controller::with_memory("cloud-node-controller", Scope::Node, move |name, world, memory| {
+        refresh(name, world, &provider, period, memory)
     })
     .reconciles::<CloudNode>()
     .may(&["patch"], CloudNode::KIND)
     .may_on(&["patch"], CloudNode::KIND, "status")
 }
 
-fn refresh(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>, period: Duration) -> Outcome {
+fn refresh(
+    name: &str,
+    world: &World<'_>,
+    provider: &Arc<dyn Provider>,
+    period: Duration,
+    memory: &mut Memory<Schedule>,
+) -> Outcome {
     let Some(node) = world.get::<CloudNode>(name) else { return Ok(Plan::new()) };
     let (now, in_turn) = (world.now(), NextCall::in_turn(name, world.now(), period));
-    let next = match scheduled(node, world) {
+    let next = match scheduled(node, memory) {
         Some(next) if next.is_retry() || !node.is_uninitialized() => next,
         _ if node.is_uninitialized() => NextCall::default(),
         _ => in_turn,
     };
     if !next.is_due(now) {
-        return Ok(until(next, node));
+        return Ok(until(next, node, memory));
     }
 
     let described = node.described();
@@ -63,9 +69,11 @@ fn refresh(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>, period: 
     let patches = match instance {
         Ok(instance) => RULES.patches(node, &instance).map_err(|error| error.to_string()),
         // Left to a node agent.
-        Err(ProviderError::Unsupported) => return Ok(until(in_turn, node)),
+        Err(ProviderError::Unsupported) => return Ok(until(in_turn, node, memory)),
         // A cluster may have nodes from elsewhere.
-        Err(ProviderError::NotFound(_)) if !node.is_uninitialized() => return Ok(until(in_turn, node)),
+        Err(ProviderError::NotFound(_)) if !node.is_uninitialized() => {
+            return Ok(until(in_turn, node, memory));
+        }
         Err(error) => Err(error.to_string()),
     };
     let retry = next.after_failure(now);
@@ -73,7 +81,7 @@ fn refresh(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>, period: 
         Ok(patches) => {
             // Writes can fail, so only finding nothing to write ends the attempts.
             let is_done = patches.status.is_none() && patches.node.is_none();
-            let mut plan = until(if is_done { in_turn } else { retry }, node);
+            let mut plan = until(if is_done { in_turn } else { retry }, node, memory);
             plan.write(patches.status.map(|patch| Write::patch(node, patch).subresource("status")));
             let synced = Event::normal(node, "Synced", "Node synced successfully");
             let announced =
@@ -82,7 +90,7 @@ fn refresh(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>, period: 
             Ok(plan)
         }
         Err(cause) => {
-            let mut plan = until(retry, node);
+            let mut plan = until(retry, node, memory);
             if node.is_uninitialized() {
                 plan.event(
                     Event::warning(
@@ -101,29 +109,35 @@ fn refresh(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>, period: 
 
 pub fn life_cycle(provider: Arc<dyn Provider>, period: Duration) -> Controller {
     let period = period.max(SHORTEST_PERIOD);
-    Controller::new("cloud-node-lifecycle-controller", Scope::Node, move |name, world| {
-        monitor(name, world, &provider, period)
+    Controller::with_memory("cloud-node-lifecycle-controller", Scope::Node, move |name, world, memory| {
+        monitor(name, world, &provider, period, memory)
     })
     .reconciles::<CloudNode>()
     .may(&["patch", "delete"], CloudNode::KIND)
 }
 
-fn monitor(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>, period: Duration) -> Outcome {
+fn monitor(
+    name: &str,
+    world: &World<'_>,
+    provider: &Arc<dyn Provider>,
+    period: Duration,
+    memory: &mut Memory<Schedule>,
+) -> Outcome {
     let Some(node) = world.get::<CloudNode>(name) else { return Ok(Plan::new()) };
     let set_taints = |taints: Vec<Taint>| Write::patch(node, json!({"spec": {"taints": taints}}));
     if node.is_ready() {
         return Ok(node.has_taint(SHUT_DOWN).then(|| set_taints(node.taints_without(SHUT_DOWN))).into());
     }
-    let (now, next) = (world.now(), scheduled(node, world).unwrap_or_default());
+    let (now, next) = (world.now(), scheduled(node, memory).unwrap_or_default());
     if !next.is_due(now) {
-        return Ok(until(next, node));
+        return Ok(until(next, node, memory));
     }
 
     let described = node.described();
     let state = ask(world, provider, &node.identity(), |provider, grant| async move {
         provider.instance_state(&grant, described).await
     })?;
-    let mut plan = until(NextCall::after(now, period), node);
+    let mut plan = until(NextCall::after(now, period), node, memory);
     match state {
         Ok(InstanceState::Gone) => {
             // The version makes sure that the Node is still unready, and still that machine's.

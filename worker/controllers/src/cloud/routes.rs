@@ -7,7 +7,9 @@ use std::time::Duration;
 use bulkhead_proto::provider::Route;
 use bulkhead_provider::node::{CloudNode, NETWORK_UNAVAILABLE, ROUTE_CREATED, network_condition};
 use bulkhead_provider::{Provider, ProviderError, Reply};
-use bulkhead_runtime::{Change, Controller, Event, Halt, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{
+    Change, Controller, Event, Halt, Keys, Memory, Outcome, Plan, Scope, View, World, Write,
+};
 use bulkhead_views::conditions::Truth;
 use bulkhead_views::ip::parse_range;
 use futures::future::join_all;
@@ -23,11 +25,13 @@ type Path = (IpNet, String);
 
 pub fn controller(provider: Arc<dyn Provider>, cluster_ranges: Vec<IpNet>, period: Duration) -> Controller {
     let routes = Routes { provider, cluster_ranges, period };
-    Controller::new("node-route-controller", Scope::Duty(DUTY), move |_, world| routes.reconcile(world))
-        .account("route-controller")
-        .event_source("route_controller")
-        .seeded_by::<CloudNode>(wake)
-        .may_on(&["patch"], CloudNode::KIND, "status")
+    Controller::with_memory("node-route-controller", Scope::Duty(DUTY), move |_, world, memory| {
+        routes.reconcile(world, memory)
+    })
+    .account("route-controller")
+    .event_source("route_controller")
+    .seeded_by::<CloudNode>(wake)
+    .may_on(&["patch"], CloudNode::KIND, "status")
 }
 
 fn wake(change: &Change<'_, CloudNode>, _: &World<'_>, keys: &mut Keys) {
@@ -48,9 +52,9 @@ struct Routes {
 }
 
 impl Routes {
-    fn reconcile(&self, world: &World<'_>) -> Outcome {
+    fn reconcile(&self, world: &World<'_>, memory: &mut Memory<NextCall>) -> Outcome {
         let mut plan = Plan::new();
-        let mut next = world.memory::<NextCall>().map(|next| *next).unwrap_or_default();
+        let mut next = memory.last().map(|next| *next).unwrap_or_default();
         if next.is_due(world.now()) || !next.is_retry() {
             let regular = NextCall::after(world.now(), self.period);
             next = match self.sync(world, &mut plan)? {
@@ -62,7 +66,7 @@ impl Routes {
             };
         }
         plan.wake_at(next.at);
-        plan.remember(next);
+        memory.keep(next);
         Ok(plan)
     }
 

@@ -15,7 +15,6 @@ mod tests;
 mod view;
 
 use std::ops::ControlFlow;
-use std::sync::Mutex;
 
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
 use bulkhead_views::{Node, Pod};
@@ -29,7 +28,7 @@ use crate::common::adoption::{Claim, controller_of, wake_claimants};
 use crate::common::revisions::{History, with_history};
 
 pub fn controller() -> Controller {
-    with_history::<DaemonSet>(Controller::new("daemonset-controller", Scope::Namespace, reconcile))
+    with_history::<DaemonSet>(Controller::with_state("daemonset-controller", Scope::Namespace, reconcile))
         .account("daemon-set-controller")
         .seeded_by::<DaemonSet>(wake_for_set)
         .watches::<Pod>(wake_for_pod)
@@ -65,18 +64,15 @@ fn wake_for_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
     }
 }
 
-fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, state: &mut Option<Memory>) -> Outcome {
+    // Taken out, so that a panic leaves nothing half updated.
+    let mut memory = state.take().unwrap_or_default();
     let Some(set) = world.get::<DaemonSet>(name).filter(|set| !set.meta.is_deleting()) else {
         return Ok(Plan::new());
     };
-    // The lock only lets the memory be updated in place. A panic may have left it half updated.
-    let kept = world.memory::<Mutex<Memory>>().filter(|memory| !memory.is_poisoned()).unwrap_or_default();
-    let mut plan = match kept.lock() {
-        Ok(mut memory) => plan_for(set, &mut memory, world)?,
-        Err(_) => Plan::new(),
-    };
-    plan.remember::<Mutex<Memory>>(kept);
-    Ok(plan)
+    let outcome = plan_for(set, &mut memory, world);
+    *state = Some(memory);
+    outcome
 }
 
 fn plan_for(set: &DaemonSet, memory: &mut Memory, world: &World<'_>) -> Outcome {

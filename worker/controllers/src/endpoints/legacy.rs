@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use bulkhead_runtime::{Controller, Event, Meta, Outcome, Plan, Scope, Target, View, World, Write};
+use bulkhead_runtime::{Controller, Event, Memory, Meta, Outcome, Plan, Scope, Target, View, World, Write};
 use bulkhead_views::ip::Family;
 use bulkhead_views::{Pod, Service};
 use serde_json::json;
@@ -18,8 +18,8 @@ const CONTROLLER: &str = "endpoint-controller";
 const OVER_CAPACITY: &str = "endpoints.kubernetes.io/over-capacity";
 
 pub fn endpoints(flags: EndpointFlags) -> Controller {
-    Controller::new("endpoints-controller", Scope::Namespace, move |name, world| {
-        reconcile(name, world, flags)
+    Controller::with_memory("endpoints-controller", Scope::Namespace, move |name, world, memory| {
+        reconcile(name, world, flags, memory)
     })
     .account(CONTROLLER)
     .event_source(CONTROLLER)
@@ -29,12 +29,12 @@ pub fn endpoints(flags: EndpointFlags) -> Controller {
     .may(&["create", "delete", "patch"], Endpoints::KIND)
 }
 
-fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags, memory: &mut Memory<Batch>) -> Outcome {
     let stored = world.get::<Endpoints>(name);
     let Some(service) = world.get::<Service>(name) else { return remove_leftover(stored, world) };
     let Some(selector) = service.selector() else { return Ok(Plan::new()) };
     let write = update(service, &world.selected(selector), stored);
-    Ok(Batch::apply(flags.endpoint_updates_batch_period, &service.meta, world, write.into()))
+    Ok(Batch::apply(flags.endpoint_updates_batch_period, &service.meta, world, memory, write.into()))
 }
 
 /// The apiserver deletes Endpoints with their Service, but a create may land after that. Hand-made Endpoints stay:

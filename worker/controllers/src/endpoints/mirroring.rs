@@ -1,6 +1,6 @@
 //! Copies the hand-made Endpoints of a Service without a selector into EndpointSlices, which is what proxies read.
 
-use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Change, Controller, Event, Keys, Memory, Outcome, Plan, Scope, View, World, Write};
 use bulkhead_views::Service;
 use bulkhead_views::ip::{self, Family};
 use compact_str::ToCompactString;
@@ -19,17 +19,18 @@ const SKIP: &str = "endpointslice.kubernetes.io/skip-mirror";
 const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
 
 pub fn mirroring(flags: EndpointFlags) -> Controller {
-    let reconcile = move |name: &str, world: &World<'_>| reconcile(name, world, flags);
-    Controller::new("endpointslice-mirroring-controller", Scope::Namespace, reconcile)
-        .account("endpointslicemirroring-controller")
-        .event_source("endpoint-slice-mirroring-controller")
-        .seeded_by::<Endpoints>(wake_if_hand_made)
-        .seeded_by::<EndpointSlice>(|change, _, keys| slice_writes::wake_owner(MANAGER, change, keys))
-        .watches::<Service>(|change, _, keys| {
-            keys.add_all(change.sides().filter(|it| is_hand_made(Some(it))))
-        })
-        .may(&["create", "delete", "patch"], EndpointSlice::KIND)
-        .may_on(&["update"], Endpoints::KIND, "finalizers")
+    Controller::with_memory(
+        "endpointslice-mirroring-controller",
+        Scope::Namespace,
+        move |name, world, memory| reconcile(name, world, flags, memory),
+    )
+    .account("endpointslicemirroring-controller")
+    .event_source("endpoint-slice-mirroring-controller")
+    .seeded_by::<Endpoints>(wake_if_hand_made)
+    .seeded_by::<EndpointSlice>(|change, _, keys| slice_writes::wake_owner(MANAGER, change, keys))
+    .watches::<Service>(|change, _, keys| keys.add_all(change.sides().filter(|it| is_hand_made(Some(it)))))
+    .may(&["create", "delete", "patch"], EndpointSlice::KIND)
+    .may_on(&["update"], Endpoints::KIND, "finalizers")
 }
 
 fn wake_if_hand_made(change: &Change<'_, Endpoints>, world: &World<'_>, keys: &mut Keys) {
@@ -46,7 +47,7 @@ fn is_mirrored(endpoints: &Endpoints, service: Option<&Service>) -> bool {
         && !endpoints.meta.annotations.has(LEADER)
 }
 
-fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags, memory: &mut Memory<Batch>) -> Outcome {
     let Some(endpoints) = world.get(name).filter(|endpoints| is_mirrored(endpoints, world.get(name))) else {
         return remove_mirrors(name, world);
     };
@@ -79,7 +80,7 @@ fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags) -> Outcome {
         );
         plan.event(Event::warning(endpoints, "TooManyAddressesToMirror", message).once());
     }
-    Ok(Batch::apply(flags.mirroring_endpointslice_updates_batch_period, &endpoints.meta, world, plan))
+    Ok(Batch::apply(flags.mirroring_endpointslice_updates_batch_period, &endpoints.meta, world, memory, plan))
 }
 
 fn remove_mirrors(name: &str, world: &World<'_>) -> Outcome {

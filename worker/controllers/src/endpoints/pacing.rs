@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use bulkhead_runtime::{Meta, Plan, Version, World};
+use bulkhead_runtime::{Memory, Meta, Plan, Version, World};
 use bulkhead_views::{Pod, Service};
 use jiff::Timestamp;
 
@@ -83,11 +83,17 @@ impl Batch {
     }
 
     /// For a controller that remembers nothing else.
-    pub fn apply(period: Duration, source: &Meta, world: &World<'_>, mut plan: Plan) -> Plan {
+    pub fn apply(
+        period: Duration,
+        source: &Meta,
+        world: &World<'_>,
+        memory: &mut Memory<Self>,
+        mut plan: Plan,
+    ) -> Plan {
         if !period.is_zero() {
             let batch =
-                Self::gather(world.memory().as_deref().copied(), period, source, world.now(), &mut plan);
-            plan.remember::<Self>(batch);
+                Self::gather(memory.last().as_deref().copied(), period, source, world.now(), &mut plan);
+            memory.keep(batch);
         }
         plan
     }

@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bulkhead_runtime::{Change, Controller, Event, Halt, Keys, Name, Outcome, Plan, Scope, View, World};
+use bulkhead_runtime::{
+    Change, Controller, Event, Halt, Keys, Memory, Name, Outcome, Plan, Scope, View, World,
+};
 use bulkhead_views::ip::Family;
 use bulkhead_views::{Node, Pod, Service};
 
@@ -17,8 +19,8 @@ use super::{backends, hints, zones};
 const MANAGER: &str = "endpointslice-controller.k8s.io";
 
 pub fn endpoint_slices(flags: EndpointFlags) -> Controller {
-    Controller::new("endpointslice-controller", Scope::Namespace, move |name, world| {
-        reconcile(name, world, flags)
+    Controller::with_memory("endpointslice-controller", Scope::Namespace, move |name, world, memory| {
+        reconcile(name, world, flags, memory)
     })
     .event_source("endpoint-slice-controller")
     .reconciles::<Service>()
@@ -38,21 +40,20 @@ fn wake_for_node(change: &Change<'_, Node>, world: &World<'_>, keys: &mut Keys) 
     }
 }
 
-#[derive(Clone, Copy)]
-struct Memory {
+struct LastPass {
     batch: Batch,
     /// Stored hints do not say what they came from. Without this, one Event is lost at worst.
     had_auto_topology: bool,
 }
 
-fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags, memory: &mut Memory<LastPass>) -> Outcome {
     // The slices of a Service that is gone are the garbage collector's, which respects orphaning.
     let Some(service) = world.get::<Service>(name) else { return Ok(Plan::new()) };
     let Some(selector) = service.selector() else { return Ok(Plan::new()) };
     let pods = world.selected::<Pod>(selector);
     let zones = zones_of_nodes(name, &pods, world)?;
-    let memory = world.memory::<Memory>().as_deref().copied();
-    let had_auto_topology = memory.map(|memory| memory.had_auto_topology);
+    let last = memory.last();
+    let had_auto_topology = last.as_ref().map(|last| last.had_auto_topology);
 
     let mut writes = SliceWrites::new(MANAGER, service, inherited_labels(service), complaint, world)?;
     let (mut events, mut is_switched_off) = (Vec::new(), false);
@@ -84,9 +85,8 @@ fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags) -> Outcome {
     let had_auto_topology = service.has_auto_topology() || (is_switched_off && plan.has_writes());
     events.into_iter().filter(|_| !service.meta.is_deleting()).for_each(|event| plan.event(event));
     let period = flags.endpointslice_updates_batch_period;
-    let batch =
-        Batch::gather(memory.map(|memory| memory.batch), period, &service.meta, world.now(), &mut plan);
-    plan.remember::<Memory>(Memory { batch, had_auto_topology });
+    let batch = Batch::gather(last.map(|last| last.batch), period, &service.meta, world.now(), &mut plan);
+    memory.keep(LastPass { batch, had_auto_topology });
     Ok(plan)
 }
 

@@ -13,7 +13,7 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-use bulkhead_runtime::{Change, Controller, Keys, Kind, Meta, Outcome, Plan, Scope, Uid, World};
+use bulkhead_runtime::{Change, Controller, Keys, Kind, Memory, Meta, Outcome, Plan, Scope, Uid, World};
 use bulkhead_support::flags;
 use jiff::{SignedDuration, Timestamp};
 
@@ -51,7 +51,7 @@ fn of_cluster_scope() -> Controller {
 }
 
 fn collector(scope: Scope, matters: fn(Kind, &Change<'_, Meta>) -> bool) -> Controller {
-    Controller::new("garbage-collector-controller", scope, reconcile)
+    Controller::with_memory("garbage-collector-controller", scope, reconcile)
         .account("generic-garbage-collector")
         .watches_every_kind(matters, wake)
         .may_by_name(&["delete", "patch"], "*", "*")
@@ -59,7 +59,7 @@ fn collector(scope: Scope, matters: fn(Kind, &Change<'_, Meta>) -> bool) -> Cont
         .may_by_name(&["update"], "*", "*/finalizers")
 }
 
-fn reconcile(key: &str, world: &World<'_>) -> Outcome {
+fn reconcile(key: &str, world: &World<'_>, memory: &mut Memory<release::Progress>) -> Outcome {
     match key.strip_prefix(OWNER_KEY) {
         Some(owner) => match left_to_namespace_until(&owner.into(), world) {
             Some(time) => {
@@ -69,7 +69,7 @@ fn reconcile(key: &str, world: &World<'_>) -> Outcome {
             }
             None => dependents::collect(&owner.into(), world),
         },
-        None => release::release_owners(world),
+        None => release::release_owners(world, memory),
     }
 }
 

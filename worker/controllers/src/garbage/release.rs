@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bulkhead_runtime::{Event, Halt, Kind, Meta, Name, Outcome, Plan, Target, Uid, World, Write};
+use bulkhead_runtime::{Event, Halt, Kind, Memory, Meta, Name, Outcome, Plan, Target, Uid, World, Write};
 use bulkhead_support::backoff::Backoff;
 use jiff::SignedDuration;
 
@@ -23,7 +23,7 @@ const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 /// takes its end to mean that the dependents are free.
 const PATIENCE_WITHOUT_CACHE: SignedDuration = SignedDuration::from_secs(45);
 
-struct Progress {
+pub struct Progress {
     /// The owners that were waiting before this pass began, so that its lists are newer than their deletion.
     /// With each, a dependent that last held it up: while that still does, one read is enough.
     owners: BTreeMap<Uid, Option<Target>>,
@@ -67,7 +67,7 @@ impl Owner<'_> {
 
 type Candidates<'a> = BTreeMap<&'a Uid, Owner<'a>>;
 
-pub fn release_owners(world: &World<'_>) -> Outcome {
+pub fn release_owners(world: &World<'_>, memory: &mut Memory<Progress>) -> Outcome {
     let waiting = world.waiting_owners().map(|(kind, meta)| Owner { kind, meta });
     let mut candidates: Candidates<'_> = waiting
         .filter(|owner| !world.dependents(&owner.meta.uid).any(|(_, dependent)| owner.is_held_by(dependent)))
@@ -77,7 +77,7 @@ pub fn release_owners(world: &World<'_>) -> Outcome {
     if candidates.is_empty() {
         return Ok(plan);
     }
-    let before = world.memory::<Progress>().unwrap_or_default();
+    let before = memory.last().unwrap_or_default();
     let mut holders = lasting_holders(&before, &candidates, world)?;
     // Taken from memory, not from the cache, so that the question stays the same while it is being answered.
     let asked: BTreeSet<Uid> =
@@ -120,7 +120,7 @@ pub fn release_owners(world: &World<'_>) -> Outcome {
     } else if !candidates.is_empty() {
         plan.wake_at(world.now() + pauses.next_pause());
     }
-    plan.remember(Progress { owners, was_incomplete, pauses });
+    memory.keep(Progress { owners, was_incomplete, pauses });
     Ok(plan)
 }
 

@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bulkhead_runtime::{
-    ApiError, Change, Controller, Halt, Keys, Kind, Meta, Outcome, Plan, Query, Resource, Scope, Sieve,
-    Target, View, World, Write,
+    ApiError, Change, Controller, Halt, Keys, Kind, Memory, Meta, Outcome, Plan, Query, Resource, Scope,
+    Sieve, Target, View, World, Write,
 };
 use bulkhead_support::backoff::Backoff;
 use bulkhead_support::flags;
@@ -53,8 +53,8 @@ impl Default for Progress {
 
 pub fn deletion(flags: &NamespaceFlags) -> Controller {
     let period = Some(flags.namespace_sync_period).filter(|period| !period.is_zero());
-    Controller::new("namespace-controller", Scope::Namespace, move |name, world| {
-        reconcile(name, period, world)
+    Controller::with_memory("namespace-controller", Scope::Namespace, move |name, world, memory| {
+        reconcile(name, period, world, memory)
     })
     .seeded_by::<Namespace>(|change, _, keys| keys.add_all(change.sides().filter(|it| it.meta.is_deleting())))
     .watches_every_kind(
@@ -79,7 +79,12 @@ fn wake(kind: Kind, change: &Change<'_, Meta>, world: &World<'_>, keys: &mut Key
     }
 }
 
-fn reconcile(name: &str, period: Option<Duration>, world: &World<'_>) -> Outcome {
+fn reconcile(
+    name: &str,
+    period: Option<Duration>,
+    world: &World<'_>,
+    memory: &mut Memory<Progress>,
+) -> Outcome {
     let namespace = world.get::<Namespace>(name).filter(|namespace| !namespace.spec.finalizers.is_empty());
     let Some((namespace, deleted)) = namespace.and_then(|it| Some((it, it.meta.deleted?))) else {
         return Ok(Plan::new());
@@ -93,15 +98,20 @@ fn reconcile(name: &str, period: Option<Duration>, world: &World<'_>) -> Outcome
     } else if !pods.is_empty() && !pods.iter().any(|pod| needs_deleting(pod)) {
         Report::new(world.catalog()).write(namespace, now).into()
     } else {
-        empty(namespace, now >= sealed && pods.is_empty(), world)?
+        empty(namespace, now >= sealed && pods.is_empty(), world, memory)?
     };
     plan.wake_at(period.and_then(|period| now.checked_add(period).ok()));
     Ok(plan)
 }
 
 /// One round of listing and deleting: of pods, and if none is left and `may_finish`, of all else.
-fn empty(namespace: &Namespace, may_finish: bool, world: &World<'_>) -> Outcome {
-    let before = world.memory::<Progress>().unwrap_or_default();
+fn empty(
+    namespace: &Namespace,
+    may_finish: bool,
+    world: &World<'_>,
+    memory: &mut Memory<Progress>,
+) -> Outcome {
+    let before = memory.last().unwrap_or_default();
     let (mut emptied, mut pauses) = (before.emptied.clone(), before.pauses.clone());
     let is_known_empty = |kind| {
         before.emptied.contains(&kind) && world.glimpse(kind).is_none_or(|cached| cached.all().len() == 0)
@@ -147,12 +157,12 @@ fn empty(namespace: &Namespace, may_finish: bool, world: &World<'_>) -> Outcome 
             let Some(whole) = live_copy(namespace, world)? else { return Ok(Plan::new()) };
             plan.write(finalize(namespace, whole));
             // These writes wake the key once more, which need not list everything again.
-            plan.remember(Progress { emptied, pauses });
+            memory.keep(Progress { emptied, pauses });
             return Ok(plan);
         }
     }
     plan.wake_at(world.now() + pauses.next_pause());
-    plan.remember(Progress { emptied, pauses });
+    memory.keep(Progress { emptied, pauses });
     Ok(plan)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Keys, Outcome, Plan, Scope, Target, Uid, View, World, Write,
+    Change, Controller, Event, Keys, Memory, Outcome, Plan, Scope, Target, Uid, View, World, Write,
 };
 use bulkhead_views::conditions::{DISRUPTION_TARGET, Truth, disruption_target};
 use bulkhead_views::pod::EVICTION_COUNTDOWN;
@@ -33,7 +33,7 @@ impl Judged {
 }
 
 pub fn controller(name: &'static str) -> Controller {
-    Controller::new(name, Scope::Namespace, reconcile)
+    Controller::with_memory(name, Scope::Namespace, reconcile)
         .seeded_by::<Pod>(wake_node_of_pod)
         .watches_if::<Node>(alters_evictions, wake_if_pods_here)
         .may(&["delete"], Pod::KIND)
@@ -57,11 +57,11 @@ fn wake_node_of_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys
     }
 }
 
-fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, memory: &mut Memory<Judged>) -> Outcome {
     let (now, node) = (world.now(), world.get::<Node>(name));
     let mut pods = readable_pods_on(name, world);
     pods.retain(|pod| !pod.meta.is_deleting());
-    let before = world.memory::<Judged>().unwrap_or_default();
+    let before = memory.last().unwrap_or_default();
     let judge_all = |node: Option<&Node>| -> Vec<Verdict> {
         let (taints, record) = node.map(|node| (evicting_taints(node), Record::of(node))).unwrap_or_default();
         pods.iter().map(|pod| countdown::judge(pod, &taints, &record, before.of(pod), now)).collect()
@@ -91,7 +91,7 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         }
     }
     if node.is_some_and(|node| !evicting_taints(node).is_empty()) {
-        plan.remember(judged);
+        memory.keep(judged);
         for pod in world.unreadable::<Pod>() {
             let message = "The pod cannot be decoded, so no NoExecute taint evicts it";
             plan.event(Event::warning(Target::new(Pod::KIND, pod), "EvictionWithheld", message).once());

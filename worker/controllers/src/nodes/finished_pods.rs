@@ -1,6 +1,8 @@
 //! Keeps the number of finished pods in the whole cluster at `--terminated-pod-gc-threshold`.
 
-use bulkhead_runtime::{Controller, Kind, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write};
+use bulkhead_runtime::{
+    Controller, Kind, Memory, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write,
+};
 use bulkhead_views::Pod;
 use bulkhead_views::pod::Phase;
 use jiff::{SignedDuration, Timestamp};
@@ -51,24 +53,24 @@ impl View for FinishedPod {
 }
 
 pub fn controller(name: &'static str, most: usize) -> Controller {
-    Controller::new(name, Scope::Duty(DUTY), move |_, world| reconcile(world, most))
+    Controller::with_memory(name, Scope::Duty(DUTY), move |_, world, memory| reconcile(world, most, memory))
         .seeded_by::<FinishedPod>(|_, _, keys| keys.add(DUTY))
         .may(&["delete"], Pod::KIND)
 }
 
-fn reconcile(world: &World<'_>, most: usize) -> Outcome {
+fn reconcile(world: &World<'_>, most: usize, memory: &mut Memory<LastRun>) -> Outcome {
     let mut plan = Plan::new();
     // A pod that cannot be read may not be finished, so it is kept and does not count.
     let unreadable = world.unreadable::<FinishedPod>().len();
     let surplus = world.count::<FinishedPod>().saturating_sub(unreadable).saturating_sub(most);
-    if let Some(last) = world.memory::<LastRun>().filter(|last| world.now() < last.0 + PERIOD) {
+    if let Some(last) = memory.last().filter(|last| world.now() < last.0 + PERIOD) {
         plan.wake_at(last.0 + PERIOD);
-        plan.remember::<LastRun>(last);
+        memory.keep(last);
     } else if surplus > 0 {
         let mut pods = world.all::<FinishedPod>();
         pods.sort_by_key(|pod| (pod.status.reason != "Evicted", pod.meta.created, &pod.meta.name));
         plan.in_parallel(pods.into_iter().take(surplus).map(|pod| Write::delete(pod).grace_period(0)));
-        plan.remember(LastRun(world.now()));
+        memory.keep(LastRun(world.now()));
     }
     Ok(plan)
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Halt, Keys, Kind, Meta, Outcome, Plan, Reach, Scope, Seen, Uid, View, World,
-    Write, qualified,
+    Change, Controller, Event, Halt, Keys, Kind, Memory, Meta, Outcome, Plan, Reach, Scope, Seen, Uid, View,
+    World, Write, qualified,
 };
 use bulkhead_views::Node;
 use bulkhead_views::conditions::Truth;
@@ -56,8 +56,8 @@ struct Heard {
 }
 
 impl Heard {
-    fn now(node: &Node, has_lease: bool, world: &World<'_>) -> Self {
-        let before = world.memory::<Self>().filter(|before| before.node == node.meta.uid);
+    fn now(node: &Node, has_lease: bool, last: Option<Arc<Self>>, world: &World<'_>) -> Self {
+        let before = last.filter(|before| before.node == node.meta.uid);
         let reported = node.condition("Ready").and_then(|ready| ready.last_heartbeat_time);
         let unchanged = before.as_ref().filter(|before| before.reported == reported);
         let lease_lost = match &before {
@@ -76,11 +76,13 @@ impl Heard {
 }
 
 pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
-    Controller::new(name, Scope::Node, move |node, world| reconcile(node, world, flags))
-        .reconciles::<Node>()
-        .watches::<NodeLease>(wake_if_made_or_deleted)
-        .may(&["patch"], Node::KIND)
-        .may_on(&["patch"], Node::KIND, "status")
+    Controller::with_memory(name, Scope::Node, move |node, world, memory| {
+        reconcile(node, world, flags, memory)
+    })
+    .reconciles::<Node>()
+    .watches::<NodeLease>(wake_if_made_or_deleted)
+    .may(&["patch"], Node::KIND)
+    .may_on(&["patch"], Node::KIND, "status")
 }
 
 fn wake_if_made_or_deleted(change: &Change<'_, NodeLease>, _: &World<'_>, keys: &mut Keys) {
@@ -89,13 +91,13 @@ fn wake_if_made_or_deleted(change: &Change<'_, NodeLease>, _: &World<'_>, keys: 
     }
 }
 
-fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags, memory: &mut Memory<Heard>) -> Outcome {
     let Some(node) = world.get::<Node>(name) else { return Ok(Plan::new()) };
     let (now, ready) = (world.now(), node.condition("Ready"));
     let lease = world.get::<NodeLease>(&qualified(LEASE_NAMESPACE, name));
-    let heard = Arc::new(Heard::now(node, lease.is_some(), world));
+    let heard = Arc::new(Heard::now(node, lease.is_some(), memory.last(), world));
     let mut plan = Plan::new();
-    plan.remember::<Heard>(heard.clone());
+    memory.keep(heard.clone());
 
     if node.status_of("Ready") != Some(Truth::Unknown) {
         let (status_heard, grace) = match ready {

@@ -1,7 +1,7 @@
 //! Fails and removes the pods that no kubelet will ever finish: those of deleted and out-of-service nodes, and
 //! terminating ones that were never scheduled.
 
-use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Change, Controller, Keys, Memory, Outcome, Plan, Scope, View, World, Write};
 use bulkhead_views::conditions::disruption_target;
 use bulkhead_views::pod::NODE_MISSING_SINCE;
 use bulkhead_views::{Node, Pod};
@@ -22,7 +22,7 @@ const POD_KEY: &str = "pod/";
 struct MissingSince(Timestamp);
 
 pub fn controller(name: &'static str) -> Controller {
-    Controller::new(name, Scope::Namespace, reconcile)
+    Controller::with_memory(name, Scope::Namespace, reconcile)
         .seeded_by::<Pod>(wake)
         .watches_if::<Node>(|change| change.alters(Node::is_out_of_service), wake_if_pods_here)
         .may(&["delete", "patch"], Pod::KIND)
@@ -42,12 +42,12 @@ fn wake(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
     }
 }
 
-fn reconcile(key: &str, world: &World<'_>) -> Outcome {
+fn reconcile(key: &str, world: &World<'_>, memory: &mut Memory<MissingSince>) -> Outcome {
     if let Some(name) = key.strip_prefix(POD_KEY) {
         return Ok(unscheduled(name, world));
     }
     let mut pods = readable_pods_on(key, world);
-    let Some(node) = world.get::<Node>(key) else { return of_missing_node(key, pods, world) };
+    let Some(node) = world.get::<Node>(key) else { return of_missing_node(key, pods, world, memory) };
     let mut plan = Plan::new();
     plan.in_parallel(pods.iter().filter(|pod| stored_start(pod).is_some()).map(|pod| store_start(pod, None)));
     plan.regardless();
@@ -71,12 +71,17 @@ fn unscheduled(name: &str, world: &World<'_>) -> Plan {
     plan
 }
 
-fn of_missing_node(node: &str, mut pods: Vec<&Pod>, world: &World<'_>) -> Outcome {
+fn of_missing_node(
+    node: &str,
+    mut pods: Vec<&Pod>,
+    world: &World<'_>,
+    memory: &mut Memory<MissingSince>,
+) -> Outcome {
     pods.retain(|pod| needs_removal(pod));
     let Some(oldest) = pods.iter().min_by_key(|pod| pod.meta.created) else { return Ok(Plan::new()) };
     let (now, mut plan) = (world.now(), Plan::new());
     let stored = pods.iter().filter_map(|pod| stored_start(pod)).min();
-    let since = stored.or(world.memory::<MissingSince>().map(|known| known.0)).unwrap_or(now).min(now);
+    let since = stored.or(memory.last().map(|known| known.0)).unwrap_or(now).min(now);
     if now < since + QUARANTINE {
         // Memory is enough until a move has lost it once. From then on the start is stored, on one of the pods.
         let was_moved = oldest.meta.created < world.owned_since()
@@ -84,10 +89,10 @@ fn of_missing_node(node: &str, mut pods: Vec<&Pod>, world: &World<'_>) -> Outcom
         if stored.is_none() && was_moved && world.live::<Node>(node)?.is_none() {
             plan.write(store_start(oldest, Some(since)));
         }
-        plan.remember(MissingSince(since));
+        memory.keep(MissingSince(since));
         plan.wake_at(since + QUARANTINE);
     } else if world.live::<Node>(node)?.is_none() {
-        plan.remember(MissingSince(since));
+        memory.keep(MissingSince(since));
         remove(&pods, Some(now), &mut plan);
     }
     Ok(plan)

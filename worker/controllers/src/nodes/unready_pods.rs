@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Keys, Name, Outcome, Plan, Scope, Uid, View, World, Write,
+    Change, Controller, Event, Keys, Memory, Name, Outcome, Plan, Scope, Uid, View, World, Write,
 };
 use bulkhead_views::conditions::Truth;
 use bulkhead_views::{Node, Pod};
@@ -31,7 +31,7 @@ struct Progress {
 }
 
 pub fn controller(name: &'static str) -> Controller {
-    Controller::new(name, Scope::Namespace, reconcile)
+    Controller::with_memory(name, Scope::Namespace, reconcile)
         .seeded_by::<Pod>(wake_node_of_pod)
         .watches_if::<Node>(
             |change| change.new.and_then(spell).is_some() && change.alters(spell),
@@ -51,9 +51,9 @@ fn wake_node_of_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys
     );
 }
 
-fn reconcile(node: &str, world: &World<'_>) -> Outcome {
+fn reconcile(node: &str, world: &World<'_>, memory: &mut Memory<Progress>) -> Outcome {
     let Some(current) = world.get::<Node>(node).and_then(spell) else { return Ok(Plan::new()) };
-    let before = world.memory::<Progress>().filter(|before| before.spell == current);
+    let before = memory.last().filter(|before| before.spell == current);
     let was_marked = |pod: &Pod| before.as_ref().is_some_and(|before| before.marked.contains(&pod.meta.uid));
     let (marked, mut due): (Vec<_>, Vec<_>) =
         readable_pods_on(node, world).into_iter().partition(|pod| !pod.is_ready() || was_marked(pod));
@@ -61,7 +61,7 @@ fn reconcile(node: &str, world: &World<'_>) -> Outcome {
     due.truncate(PER_PASS);
 
     let mut plan = Plan::new();
-    plan.remember(Progress {
+    memory.keep(Progress {
         spell: current,
         marked: marked.iter().map(|pod| pod.meta.uid.clone()).collect(),
         last_tried: due.last().map(|pod| pod.meta.name.clone()).unwrap_or_default(),

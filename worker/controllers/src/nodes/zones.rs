@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bulkhead_runtime::{
-    Change, Controller, Keys, Labels, Metric, Name, Outcome, Plan, Scope, Uid, View, World, Write,
+    Change, Controller, Keys, Labels, Memory, Metric, Name, Outcome, Plan, Scope, Uid, View, World, Write,
 };
 use bulkhead_views::Node;
 use bulkhead_views::conditions::Truth;
@@ -52,9 +52,11 @@ struct Zone<'a> {
 }
 
 pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
-    Controller::new(name, Scope::Duty("node-eviction"), move |_, world| reconcile(world, flags))
-        .seeded_by::<Node>(wake)
-        .may(&["patch"], Node::KIND)
+    Controller::with_memory(name, Scope::Duty("node-eviction"), move |_, world, memory| {
+        reconcile(world, flags, memory)
+    })
+    .seeded_by::<Node>(wake)
+    .may(&["patch"], Node::KIND)
 }
 
 fn wake(change: &Change<'_, Node>, _: &World<'_>, keys: &mut Keys) {
@@ -63,12 +65,12 @@ fn wake(change: &Change<'_, Node>, _: &World<'_>, keys: &mut Keys) {
     }
 }
 
-fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
+fn reconcile(world: &World<'_>, flags: NodeFlags, memory: &mut Memory<Turns>) -> Outcome {
     let now = world.now();
     let zones = zones(world);
     let all_are_down =
         zones.values().all(|zone| zone.ready == 0) && zones.values().any(|zone| zone.unready > 0);
-    let remembered = world.memory::<Turns>().unwrap_or_default();
+    let remembered = memory.last().unwrap_or_default();
     let (mut plan, mut writes, mut turns) = (Plan::new(), Vec::new(), Turns::default());
     for (name, zone) in zones {
         // Stock's label has a NUL between the two colons.
@@ -113,7 +115,7 @@ fn reconcile(world: &World<'_>, flags: NodeFlags) -> Outcome {
         turns.of_zones.extend(last.map(|last| (name, last)));
     }
     plan.in_parallel(writes);
-    plan.remember(turns);
+    memory.keep(turns);
     Ok(plan)
 }
 

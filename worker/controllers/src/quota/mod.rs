@@ -15,7 +15,7 @@ mod waking;
 
 use std::time::Duration;
 
-use bulkhead_runtime::{Controller, Outcome, Plan, Scope, Version, View, World, Write};
+use bulkhead_runtime::{Controller, Memory, Outcome, Plan, Scope, Version, View, World, Write};
 use bulkhead_support::flags;
 use bulkhead_views::{Claim, Pod, Service};
 use jiff::{SignedDuration, Timestamp};
@@ -46,8 +46,8 @@ struct LastCount {
 
 pub fn quotas(flags: &QuotaFlags) -> Controller {
     let period = Some(flags.resource_quota_sync_period).filter(|period| !period.is_zero());
-    Controller::new("resourcequota-controller", Scope::Namespace, move |key, world| {
-        reconcile(key, period, world)
+    Controller::with_memory("resourcequota-controller", Scope::Namespace, move |key, world, memory| {
+        reconcile(key, period, world, memory)
     })
     .seeded_by::<Quota>(waking::on_quota)
     .watches::<Pod>(waking::on_pod)
@@ -57,13 +57,18 @@ pub fn quotas(flags: &QuotaFlags) -> Controller {
     .may_on(&["patch"], Quota::KIND, "status")
 }
 
-fn reconcile(key: &str, period: Option<Duration>, world: &World<'_>) -> Outcome {
+fn reconcile(
+    key: &str,
+    period: Option<Duration>,
+    world: &World<'_>,
+    memory: &mut Memory<LastCount>,
+) -> Outcome {
     let (released, now, mut plan) = (key.strip_suffix(RELEASED), world.now(), Plan::new());
     let Some(quota) = world.get::<Quota>(released.unwrap_or(key)) else { return Ok(plan) };
-    let last = world.memory::<LastCount>();
+    let last = memory.last();
     if let Some(last) = last.clone().filter(|last| now < last.rests_until) {
         plan.wake_at(last.rests_until);
-        plan.remember::<LastCount>(last);
+        memory.keep(last);
         return Ok(plan);
     }
 
@@ -93,7 +98,7 @@ fn reconcile(key: &str, period: Option<Duration>, world: &World<'_>) -> Outcome 
     plan.write(Write::status(quota, &quota.status, &Status { hard: quota.spec.hard.clone(), used }));
     plan.wake_at(changes_at);
     failure.into_iter().for_each(|failure| plan.fail_afterwards(failure));
-    plan.remember(LastCount {
+    memory.keep(LastCount {
         rests_until: now + REST_PER_OBJECT * visited.try_into().unwrap_or(u32::MAX),
         excess,
     });

@@ -112,12 +112,6 @@ impl Plan {
         self.wake_at = self.wake_at.into_iter().chain(time.into()).min();
     }
 
-    /// Hands a value to this key's next reconcile, which must hand it on in turn. A move or a restart loses it,
-    /// so its absence must lead to the safe side.
-    pub fn remember<M: Any + Send + Sync>(&mut self, memory: impl Into<Arc<M>>) {
-        self.memory = Some(memory.into());
-    }
-
     /// What to write instead of the remaining steps if the apiserver refuses a write: usually a condition.
     /// The reconcile is then tried again after a back-off.
     pub fn on_failure(&mut self, fallback: impl Fn(&ApiError) -> Plan + Send + Sync + 'static) {

@@ -1,6 +1,6 @@
 //! What a reconcile can see: the cache, the time, and the answers to what it has asked.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -122,11 +122,6 @@ impl<'a> World<'a> {
     /// The objects of a kind for which a write of ours, of unknown outcome, may still land.
     pub fn doubted(&self, kind: Kind) -> Vec<&'a Target> {
         self.context.doubts.iter().map(|(target, _)| target).filter(|target| target.kind == kind).collect()
-    }
-
-    /// What this key's last plan [remembered](crate::Plan::remember).
-    pub fn memory<M: Any + Send + Sync>(&self) -> Option<Arc<M>> {
-        self.context.memory.clone()?.downcast().ok()
     }
 
     /// The [hints](crate::Keys::add_with_hint) that this key was woken with since its last plan, which tell what is

@@ -11,7 +11,7 @@ mod tests;
 mod tracking;
 mod verdict;
 
-use bulkhead_runtime::{Change, Controller, Event, Keys, Outcome, Plan, Scope, View, World};
+use bulkhead_runtime::{Change, Controller, Event, Keys, Memory, Outcome, Plan, Scope, View, World};
 use bulkhead_views::{Namespace, Pod};
 use jiff::Timestamp;
 
@@ -23,7 +23,7 @@ use report::Report;
 use verdict::Verdict;
 
 pub fn controller() -> Controller {
-    Controller::new("job-controller", Scope::Namespace, reconcile)
+    Controller::with_memory("job-controller", Scope::Namespace, reconcile)
         .reconciles::<Job>()
         .seeded_by::<Pod>(wake_for_pod)
         .watches::<Namespace>(|change, world, keys| {
@@ -54,10 +54,10 @@ fn wake_for_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
     }
 }
 
-fn reconcile(name: &str, world: &World<'_>) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
     let leftovers = tracking::free_leftovers(name, world)?;
     let mut plan = match world.get::<Job>(name) {
-        Some(job) if !job.is_finished() && !job.is_managed_elsewhere() => run(job, world)?,
+        Some(job) if !job.is_finished() && !job.is_managed_elsewhere() => run(job, world, memory)?,
         _ => Plan::new(),
     };
     plan.regardless();
@@ -65,7 +65,7 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     Ok(plan)
 }
 
-fn run(job: &Job, world: &World<'_>) -> Outcome {
+fn run(job: &Job, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
     let (mut plan, now) = (Plan::new(), world.now());
     if job.spec.completion_mode == CompletionMode::Unknown {
         let message = "Skipped Job sync because completion mode is unknown";
@@ -78,11 +78,11 @@ fn run(job: &Job, world: &World<'_>) -> Outcome {
     let is_going = job.meta.is_deleting()
         || world.get::<Namespace>(world.namespace()).is_some_and(|namespace| namespace.meta.is_deleting());
     let census = Census::new(job, claim.owned, is_going);
-    let streak = Streak::new(&census, world.memory().as_deref());
+    let streak = Streak::new(&census, memory.last().as_deref());
     if !plan.has_writes() {
         advance(&census, &streak, now, &mut plan);
     }
-    plan.remember::<Streak>(streak);
+    memory.keep(streak);
     Ok(plan)
 }
 

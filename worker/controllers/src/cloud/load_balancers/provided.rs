@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bulkhead_proto::provider::{self as api, LoadBalancerId, LoadBalancerSpec};
 use bulkhead_provider::{Provider, ProviderError, Reply};
-use bulkhead_runtime::{Event, Halt, Outcome, Plan, Version, World};
+use bulkhead_runtime::{Event, Halt, Memory, Outcome, Plan, Version, World};
 
 use super::backends::{self, Fingerprint};
 use super::service::{Ingress, Service};
@@ -23,7 +23,7 @@ const CHECK_PERIOD: Duration = Duration::from_secs(300);
 
 /// One Service's load balancer, which may exist at the provider.
 #[derive(Clone)]
-struct Record {
+pub struct Record {
     id: LoadBalancerId,
     /// The Service as it was last read live. The rest of the record holds for that version.
     version: Version,
@@ -41,8 +41,13 @@ struct Built {
     nodes: Option<Fingerprint>,
 }
 
-pub fn reconcile(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>) -> Outcome {
-    let (cached, record) = (world.get::<Service>(name), world.memory::<Record>().map(Arc::unwrap_or_clone));
+pub fn reconcile(
+    name: &str,
+    world: &World<'_>,
+    provider: &Arc<dyn Provider>,
+    memory: &mut Memory<Record>,
+) -> Outcome {
+    let (cached, record) = (world.get::<Service>(name), memory.last().map(Arc::unwrap_or_clone));
     let mut pass = Pass { world, provider, plan: Plan::new() };
     let record = match (cached, record) {
         (Some(service), Some(mut record))
@@ -61,7 +66,7 @@ pub fn reconcile(name: &str, world: &World<'_>, provider: &Arc<dyn Provider>) ->
     };
     if let Some(record) = record {
         pass.plan.wake_at(record.next.at);
-        pass.plan.remember(record);
+        memory.keep(record);
     }
     Ok(pass.plan)
 }

@@ -5,7 +5,7 @@ mod offers;
 mod pool;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Halt, Keys, Kind, Meta, Name, Outcome, Plan, Scope, View, World, Write,
+    Change, Controller, Event, Halt, Keys, Kind, Memory, Meta, Name, Outcome, Plan, Scope, View, World, Write,
 };
 use bulkhead_views::{Node, ip};
 use ipnet::IpNet;
@@ -48,8 +48,8 @@ impl View for RangeHolder {
 pub fn controller(flags: &CidrFlags) -> Controller {
     // Flags that do not fit together are refused at start.
     let (pools, reserved) = (flags.pools().unwrap_or_default(), flags.service_cluster_ip_range.clone());
-    Controller::new("node-ipam-controller", Scope::Duty(DUTY), move |_, world| {
-        reconcile(world, &pools, &reserved)
+    Controller::with_memory("node-ipam-controller", Scope::Duty(DUTY), move |_, world, memory| {
+        reconcile(world, &pools, &reserved, memory)
     })
     .account(super::ACCOUNT)
     .event_source("cidrAllocator")
@@ -82,7 +82,7 @@ fn ranges_of_unreadable(nodes: &[&Meta], world: &World<'_>) -> Result<Vec<IpNet>
     Ok(texts.filter_map(|text| parse_range(text)).collect())
 }
 
-fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
+fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet], memory: &mut Memory<Offers>) -> Outcome {
     let unreadable = world.unreadable::<Node>();
     let (mut waiting, served): (Vec<_>, Vec<_>) =
         world.all::<Node>().into_iter().partition(|node| node.spec.pod_cidrs.is_empty());
@@ -110,7 +110,7 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
         let newest = served.iter().max_by_key(|node| (node.meta.created, ranges_of(node).next()));
         Offers::starting_after(newest.into_iter().flat_map(|node| ranges_of(node)).collect())
     };
-    let before = world.memory::<Offers>().unwrap_or_else(|| after_newest().into());
+    let before = memory.last().unwrap_or_else(|| after_newest().into());
     let offers = before.renewed(&waiting, &taken, pools, world);
 
     // A patch by the duty's last owner may yet give any waiting Node one of the ranges that look free. It carries
@@ -143,7 +143,7 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet]) -> Outcome {
         }
     }
     plan.in_parallel(writes);
-    plan.remember(offers);
+    memory.keep(offers);
     Ok(plan)
 }
 

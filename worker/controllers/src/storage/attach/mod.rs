@@ -24,8 +24,8 @@ pub fn controllers(flags: &StorageFlags) -> Vec<Controller> {
         ("persistentvolume-attach-detach-controller", !flags.disable_force_detach_on_timeout);
     let by_device =
         Controller::new(name, Scope::Duty(DUTY), attaching::reconcile).may(&["create"], Attachment::KIND);
-    let by_node = Controller::new(name, Scope::Duty(DUTY), move |node, world| {
-        node_state::reconcile(node, may_force, world)
+    let by_node = Controller::with_memory(name, Scope::Duty(DUTY), move |node, world, memory| {
+        node_state::reconcile(node, may_force, world, memory)
     })
     .may(&["delete", "patch"], Attachment::KIND);
     vec![with_inputs::<ByDevice>(by_device), with_inputs::<ByNode>(by_node)]

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bulkhead_model::LATE_WRITES;
-use bulkhead_runtime::{Halt, Outcome, Plan, Target, View, World, Write};
+use bulkhead_runtime::{Halt, Memory, Outcome, Plan, Target, View, World, Write};
 use bulkhead_views::Node;
 use bulkhead_views::node::AttachedVolume;
 use bulkhead_views::storage::{Attachment, Device, VolumeUser};
 use serde_json::json;
 
 use super::needs::{Need, answer_for_unreadable, is_managed, needs_of};
-use super::release::Release;
+use super::release::{Earlier, Release};
 use crate::storage::{kept, may_need_it};
 
-pub fn reconcile(name: &str, may_force: bool, world: &World<'_>) -> Outcome {
+pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Memory<Earlier>) -> Outcome {
     let node = world.get::<Node>(name);
     if node.is_some_and(|node| !is_managed(node)) {
         return Ok(Plan::new());
@@ -25,7 +25,8 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>) -> Outcome {
     }
     let before = node.map_or(&[][..], |node| &node.status.volumes_attached);
     let was_listed: BTreeSet<_> = before.iter().map(|it| &it.name).collect();
-    let (mut plan, mut release) = (Plan::new(), Release::new(name, node, may_force, world));
+    let (mut plan, mut release) =
+        (Plan::new(), Release::new(name, node, may_force, memory.last().unwrap_or_default(), world));
     let (mut added, mut dropped) = (Vec::new(), BTreeSet::new());
     let (mut news, mut detachments, mut has_asked) = (Vec::new(), Vec::new(), false);
 
@@ -74,7 +75,7 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>) -> Outcome {
         news.into_iter().for_each(|event| plan.event(event));
     }
     plan.in_parallel(detachments);
-    release.remember(&mut plan);
+    release.keep_in(memory);
     Ok(plan)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_runtime::{Halt, Name, Plan, World, Write};
+use bulkhead_runtime::{Halt, Memory, Name, Plan, World, Write};
 use bulkhead_views::Node;
 use bulkhead_views::storage::{Attachment, Device};
 use jiff::{SignedDuration, Timestamp};
@@ -20,7 +20,7 @@ pub const UNWANTED_SINCE: &str = "bulkhead.internal/unwanted-since";
 const RECHECK: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
-struct Memory {
+pub struct Earlier {
     /// What the Node last reported, for when it is deleted. Without this, everything counts as in use.
     in_use: Option<Box<[Name]>>,
     /// For devices that have no VolumeAttachment to store it on.
@@ -32,23 +32,21 @@ pub struct Release<'a, 'w> {
     node: Option<&'a Node>,
     may_force: bool,
     world: &'a World<'w>,
-    earlier: Arc<Memory>,
+    earlier: Arc<Earlier>,
     /// Read when the first device is due.
     residents: Option<Result<Residents, Halt>>,
     unwanted_since: BTreeMap<Device, Timestamp>,
 }
 
 impl<'a, 'w> Release<'a, 'w> {
-    pub fn new(name: &'a str, node: Option<&'a Node>, may_force: bool, world: &'a World<'w>) -> Self {
-        Self {
-            name,
-            node,
-            may_force,
-            world,
-            earlier: world.memory().unwrap_or_default(),
-            residents: None,
-            unwanted_since: BTreeMap::new(),
-        }
+    pub fn new(
+        name: &'a str,
+        node: Option<&'a Node>,
+        may_force: bool,
+        earlier: Arc<Earlier>,
+        world: &'a World<'w>,
+    ) -> Self {
+        Self { name, node, may_force, world, earlier, residents: None, unwanted_since: BTreeMap::new() }
     }
 
     pub fn is_due(
@@ -84,13 +82,11 @@ impl<'a, 'w> Release<'a, 'w> {
             .then(|| annotate(attachment, json!({UNWANTED_SINCE: null})))
     }
 
-    pub fn remember(self, plan: &mut Plan) {
+    pub fn keep_in(self, memory: &mut Memory<Earlier>) {
         if self.node.is_some() || !self.world.indexed::<Attachment>(Attachment::on_node(self.name)).is_empty()
         {
-            plan.remember(Memory {
-                in_use: self.in_use().map(Into::into),
-                unwanted_since: self.unwanted_since,
-            });
+            memory
+                .keep(Earlier { in_use: self.in_use().map(Into::into), unwanted_since: self.unwanted_since });
         }
     }
 
