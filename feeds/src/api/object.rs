@@ -21,11 +21,19 @@ pub enum Encoded<'a> {
 
 impl Encoded<'_> {
     pub fn decode<T: DeserializeOwned>(self) -> Result<T, Unreadable> {
-        Ok(match self {
-            Self::Bare(json) => from_json(json)?,
-            Self::InEvent(json) => from_json::<WatchEvent<T>>(json)?.object,
-            Self::Protobuf(object) => object.decode()?,
-        })
+        match self {
+            Self::Protobuf(object) => Ok(object.decode()?),
+            _ => self.decode_json(),
+        }
+    }
+
+    /// For a type that is never sent protobuf, and so needs no code for it.
+    pub fn decode_json<T: DeserializeOwned>(self) -> Result<T, Unreadable> {
+        match self {
+            Self::Bare(json) => Ok(from_json(json)?),
+            Self::InEvent(json) => Ok(from_json::<WatchEvent<T>>(json)?.object),
+            Self::Protobuf(_) => Err(Unreadable::NotJson),
+        }
     }
 
     pub fn header(self) -> Result<Header, Unreadable> {

@@ -77,6 +77,8 @@ pub fn is_protobuf(headers: &HeaderMap) -> bool {
 pub enum Unreadable {
     #[error("unexpected JSON at column {0}")]
     Json(usize),
+    #[error("it came as protobuf, although JSON was asked for")]
+    NotJson,
     #[error("the list is malformed or cut short")]
     List,
     #[error(transparent)]

@@ -31,7 +31,10 @@ impl Source {
             view: TypeId::of::<T>(),
             collection: Collection { kind: T::kind(), field_selector: T::FIELD_SELECTOR, detail },
             reach: T::reach(),
-            decode: |encoded| Ok(store(encoded.decode::<T>()?)),
+            decode: |encoded| match const { T::METADATA_ONLY || T::PROTOBUF } {
+                true => encoded.decode::<T>().map(store),
+                false => encoded.decode_json::<T>().map(store),
+            },
             salvage: |meta, encoded| match T::salvage(&meta, encoded) {
                 Some(view) => store(view),
                 None => Some(Arc::new(Undecoded(meta))),
