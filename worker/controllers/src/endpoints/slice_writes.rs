@@ -50,12 +50,21 @@ impl<'a, O: View> SliceWrites<'a, O> {
         labels.insert(SERVICE_NAME, meta.name.clone());
         labels.insert(SLICE_MANAGER, manager);
         let is_owned = |slice: &&EndpointSlice| slice.meta.owners.iter().any(|owner| owner.uid == meta.uid);
-        let (untaken, foreign): (Vec<_>, Vec<_>) =
+        let (untaken, mut foreign): (Vec<_>, Vec<_>) =
             managed(manager, &meta.name, world).into_iter().partition(is_owned);
-        // They may just as well be a later owner's.
-        if !foreign.is_empty() && world.live::<O>(&meta.name)?.is_none_or(|live| live.meta().uid != meta.uid)
-        {
-            return Err(Halt::Failed(format!("{} {} has been deleted or replaced", O::KIND.name, meta.name)));
+        if !foreign.is_empty() {
+            // They may just as well be a later owner's.
+            let Some(live) = world.live::<O>(&meta.name)?.filter(|live| live.meta().uid == meta.uid) else {
+                return Err(Halt::Failed(format!(
+                    "{} {} has been deleted or replaced",
+                    O::KIND.name,
+                    meta.name
+                )));
+            };
+            // Or this owner's, which an orphan deletion has just set free.
+            if live.meta().is_deleting() {
+                foreign.clear();
+            }
         }
         let (creates, updates, written) = Default::default();
         Ok(Self { owner, labels, complaint, untaken, creates, updates, written, spare: foreign })

@@ -80,6 +80,17 @@ fn an_earlier_services_slices_are_replaced_unless_it_is_the_cache_that_is_behind
 }
 
 #[test]
+fn slices_that_an_orphan_deletion_has_freed_stay_even_if_the_cache_has_yet_to_show_it() {
+    let mut bench = bench(service(), [pod(1)]);
+    bench.run();
+    bench.edit::<EndpointSlice>("web-1", json!({"metadata": {"ownerReferences": []}}));
+    bench.set_live(Service::KIND, service().with(terminating()));
+    assert!(!bench.reconcile("web").actions().contains(&"delete endpointslices web-1"));
+    bench.add::<Service>(service().with(terminating()));
+    bench.reconcile("web").assert_does_nothing();
+}
+
+#[test]
 fn slices_of_other_managers_and_those_being_deleted_do_not_count() {
     let theirs = json!({"metadata": {"labels": {"endpointslice.kubernetes.io/managed-by": "mesh"}}});
     for edit in [theirs, terminating()] {
