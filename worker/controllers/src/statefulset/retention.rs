@@ -92,8 +92,7 @@ impl Place<'_> {
         let warranted = self.warranted_owners(claim);
         let (ours, mut others): (Vec<_>, Vec<_>) =
             warranted.iter().cloned().partition(|it| self.names_us(it));
-        // It belongs to a predecessor of the set or the pod, and goes with that.
-        if ours.iter().any(|owner| owner.uid != self.set.meta.uid && !self.is_the_pod(owner)) {
+        if self.is_a_predecessors(claim) {
             return warranted;
         }
         if others.iter().any(is_controller) {
@@ -135,12 +134,22 @@ impl Place<'_> {
     /// Its owners, without those through which it would be deleted against the policy. The garbage collector goes
     /// by UID, so this does too.
     fn warranted_owners(&self, claim: &Meta) -> Vec<OwnerRef> {
+        // Our reference may be all that keeps it, until the collector has taken off the one that leads nowhere.
+        if self.is_a_predecessors(claim) {
+            return claim.owners.to_vec();
+        }
         let is_warranted = |owner: &&OwnerRef| match owner {
             _ if owner.uid == self.set.meta.uid => self.goes_with_set(),
             _ if self.is_the_pod(owner) => self.goes_with_pod(),
             _ => true,
         };
         claim.owners.iter().filter(is_warranted).cloned().collect()
+    }
+
+    /// Whether an earlier set or pod of the same name is among its owners.
+    fn is_a_predecessors(&self, claim: &Meta) -> bool {
+        let mut ours = claim.owners.iter().filter(|owner| self.names_us(owner));
+        ours.any(|owner| owner.uid != self.set.meta.uid && !self.is_the_pod(owner))
     }
 
     fn is_surplus(&self) -> bool {

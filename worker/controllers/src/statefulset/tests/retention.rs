@@ -37,6 +37,17 @@ fn retaining_again_frees_every_claim_whatever_the_set_is_waiting_for() {
 }
 
 #[test]
+fn a_claim_is_not_left_with_only_a_predecessor_for_its_owner() {
+    let earlier = json!({"uid": "earlier", "controller": false});
+    for predecessor in [controller_ref::<StatefulSet>("web"), controller_ref::<Pod>("web-0")] {
+        let owners = [controller_ref::<StatefulSet>("web"), predecessor.with(earlier.clone())];
+        let mut fixture = fixture(with_storage(set(1), "Retain", "Retain"), [pod(0)]);
+        fixture.add::<Claim>(claim(0).with(json!({"metadata": {"ownerReferences": owners}})));
+        assert!(!fixture.reconcile("web").actions().contains(&FIRST));
+    }
+}
+
+#[test]
 fn a_claim_gets_the_set_as_its_owner_before_it_has_a_pod() {
     let planned =
         fixture(with_storage(set(1), "Delete", "Retain"), []).add::<Claim>(claim(0)).reconcile("web");
