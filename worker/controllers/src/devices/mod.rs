@@ -52,6 +52,7 @@ fn wake_claims(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
     for pod in change.sides() {
         pod.resource_claims().for_each(|claim| keys.add(claim));
         keys.add_all(world.owned_by::<ResourceClaim>(&pod.meta.uid));
+        keys.add_all(world.indexed::<ResourceClaim>(ResourceClaim::reserved_for(&pod.meta.uid)));
     }
 }
 

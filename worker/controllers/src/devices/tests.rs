@@ -66,6 +66,15 @@ fn devices_are_freed_only_once_the_pod_is_known_to_be_done() {
 }
 
 #[test]
+fn a_pods_end_wakes_a_claim_that_it_holds_but_no_longer_owns_or_names() {
+    let consumer = json!({"resource": "pods", "name": "web", "uid": "web-uid"});
+    let mut fixture = Fixture::new(controllers().remove(1));
+    fixture
+        .add::<ResourceClaim>(json!({"metadata": {"name": "held"}, "status": {"reservedFor": [consumer]}}));
+    assert_eq!(fixture.woken_by(Pod::KIND, Some(pod()), None), ["held"]);
+}
+
+#[test]
 fn an_unreadable_pod_keeps_its_devices_and_no_other_pods() {
     let consumers =
         ["web", "gone"].map(|name| json!({"resource": "pods", "name": name, "uid": format!("{name}-uid")}));

@@ -1,6 +1,6 @@
 //! ResourceClaims.
 
-use bulkhead_runtime::{Kind, Meta, Name, Uid, View, Write};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View, Write};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -44,9 +44,18 @@ impl View for ResourceClaim {
     fn trim(&mut self) {
         self.meta.annotations.retain(|key| key == ENTRY);
     }
+
+    fn index_keys(&self) -> Vec<IndexKey> {
+        self.status.reserved_for.iter().map(|consumer| Self::reserved_for(&consumer.uid)).collect()
+    }
 }
 
 impl ResourceClaim {
+    /// The index of the claims that a consumer holds, whether or not it still names them.
+    pub fn reserved_for(consumer: &Uid) -> IndexKey {
+        IndexKey::new("consumer", consumer.as_str())
+    }
+
     /// Consumers are merged by UID.
     pub fn patch_status(&self, status: Value) -> Write {
         Write::strategic_patch(self, json!({"status": status})).subresource("status")
