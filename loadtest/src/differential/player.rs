@@ -78,7 +78,7 @@ impl<'a> Player<'a> {
             };
             self.page(|page| page.record.answers.push(text));
             if matches!(answer, Answer::Done) && !matches!(step, Step::AddNode { .. }) {
-                self.settle().await?;
+                self.settle(step).await?;
             }
         }
         Ok(())
@@ -206,9 +206,13 @@ impl<'a> Player<'a> {
         until(&format!("{path} is changed"), attempt).await
     }
 
-    async fn settle(&mut self) -> Result<()> {
+    async fn settle(&mut self, step: &Step) -> Result<()> {
         self.rest(QUIET, |page| self.pending(page)).await;
-        if self.page(|page| std::mem::take(&mut page.was_refused) || timers::is_claim_overdue(page)) {
+        // Stock overlooks some of these until the workload changes next. Bulkhead has to notice by itself.
+        let may_be_overlooked = self.stage.runs_stock() && step.meddles();
+        if self.page(|page| std::mem::take(&mut page.was_refused) || timers::is_claim_overdue(page))
+            || may_be_overlooked
+        {
             self.note_stuck();
             self.nudge().await?;
             self.rest(QUIET, |page| self.pending(page)).await;

@@ -126,6 +126,14 @@ impl TryFrom<String> for Target {
     }
 }
 
+impl Step {
+    /// Whether it changes a node, or something that a controller made.
+    pub fn meddles(&self) -> bool {
+        let (Self::Set { object, .. } | Self::Delete { object, .. }) = self else { return false };
+        object.nth.is_some() || object.plural == "nodes"
+    }
+}
+
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)

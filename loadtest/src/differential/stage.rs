@@ -187,6 +187,10 @@ impl<'a> Stage<'a> {
         until("the API of widgets has come or gone", || widgets_are_served(&self.cluster, is_served)).await
     }
 
+    pub fn runs_stock(&self) -> bool {
+        matches!(self.engine, Engine::Stock(_))
+    }
+
     pub async fn move_shard(&self, namespace: &str, duty: Option<&str>) -> Result<()> {
         let Engine::Bulkhead(fleet) = &self.engine else { return Ok(()) };
         let _turn = self.moving.lock().await;

@@ -23,7 +23,7 @@ pub fn pending(page: &Page, plural: &str, object: &Object) -> Duration {
         "nodes" => page.silent_nodes.contains(&object.metadata.name) && !is_barred_by(object, "unreachable"),
         "namespaces" => object.is_terminating(),
         "pods" => is_collectable(page, object),
-        "jobs" => is_backing_off(object),
+        "jobs" => is_backing_off(page, object),
         _ => false,
     };
     let has_work = match plural {
@@ -88,14 +88,18 @@ fn is_due_for_removal(page: &Page, object: &Object, finalizer: &str) -> bool {
     }
 }
 
-fn is_backing_off(job: &Object) -> bool {
+/// By its pods, since the counts in its status may lag.
+fn is_backing_off(page: &Page, job: &Object) -> bool {
     let count = |pointer: &str| job.at(pointer).as_u64().unwrap_or_default();
     let left = count("/spec/completions").saturating_sub(count("/status/succeeded"));
     let is_halted =
         job.is_terminating() || job.items("/status/conditions").iter().any(|it| it["status"] == "True");
-    // A failure that the policy ignores is not counted, and yet is backed off from.
-    let may_have_failed = count("/status/failed") > 0 || !job.at("/spec/podFailurePolicy").is_null();
-    may_have_failed && !is_halted && count("/status/active") < left.min(count("/spec/parallelism"))
+    let is_own =
+        |pod: &Object| pod.metadata.owner_references.iter().any(|owner| owner["uid"] == job.metadata.uid);
+    let pods = page.record.lives.iter().filter(|life| life.plural == "pods" && is_own(&life.object));
+    let (ended, active): (Vec<_>, Vec<_>) =
+        pods.partition(|life| life.is_gone || life.object.is_finished() || life.object.is_terminating());
+    !is_halted && !ended.is_empty() && (active.len() as u64) < left.min(count("/spec/parallelism"))
 }
 
 fn is_collectable(page: &Page, pod: &Object) -> bool {
