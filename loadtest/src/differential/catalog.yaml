@@ -144,6 +144,8 @@ kinds:
         - {name: data, labels: {app: other, tier: gold}, annotations: {note: kept}}
         - {name: data, finalizers: [example.com/hold]}
         - {name: data, ownerReferences: [$OWNER]}
+        - name: data
+          ownerReferences: [{apiVersion: example.org/v1, kind: Operator, name: db, uid: operator, controller: true}]
 
   daemonsets:
     apiVersion: apps/v1
