@@ -205,7 +205,10 @@ impl<'a> World<'a> {
     /// The apiserver's answer to any query, fetched once per pass. To have several fetched at once, ask for all
     /// of them before the first `?`. Waiting for these holds up no other key.
     pub fn ask<T: DeserializeOwned>(&self, query: Query) -> Result<Result<T, ApiError>, Halt> {
-        self.answer(Question::Other(query))
+        // A pass reads an object once, so that what it has checked of a live read holds for this answer too.
+        let mut asked = self.context.answers.keys();
+        let read = asked.find(|it| matches!(it, Question::Object(known, _) if *known == query));
+        self.answer(read.cloned().unwrap_or(Question::Other(query)))
     }
 
     /// Has the plan carried out only if every table that the reconcile read in this namespace, node or duty was

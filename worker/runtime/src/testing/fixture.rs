@@ -199,8 +199,9 @@ impl Fixture {
                 self.hints.insert(key.to_owned(), Hints::default());
                 self.memories.remove(key);
                 self.memories.extend(plan.memory.clone().map(|memory| (key.to_owned(), memory)));
-                let live_reads =
+                let mut live_reads: Vec<_> =
                     context.answers.keys().map(|question| question.query().path().to_owned()).collect();
+                live_reads.sort();
                 return Ok(Planned::new(&self.runner.controller, plan, live_reads, trail.wants_fresh));
             }
             for (key, call) in trail.calls {
