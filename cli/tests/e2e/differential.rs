@@ -9,7 +9,7 @@ use crate::harness::*;
 const SEEDS: &str = "2,30";
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![own_cluster(seeded_scripts_end_alike_under_both_engines)]
+    vec![own_cluster(seeded_scripts_end_alike_under_both_engines).patient()]
 }
 
 async fn seeded_scripts_end_alike_under_both_engines(lab: &Lab) -> Result<()> {

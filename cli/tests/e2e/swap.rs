@@ -12,7 +12,7 @@ use crate::storage;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario(settled_workloads_get_no_writes_for_a_minute).slow(),
-        own_cluster(no_pod_restarts_and_nothing_is_made_twice_in_either_direction),
+        own_cluster(no_pod_restarts_and_nothing_is_made_twice_in_either_direction).patient(),
     ]
 }
 

@@ -20,7 +20,7 @@ const SHUT_DOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         own_cluster(a_provider_is_followed_through_its_faults_and_moves),
-        own_cluster(the_static_provider_and_the_node_agent_serve_a_cluster),
+        own_cluster(the_static_provider_and_the_node_agent_serve_a_cluster).patient(),
         own_cluster(contract::the_check_tells_a_sound_provider_from_a_flawed_one),
     ]
 }

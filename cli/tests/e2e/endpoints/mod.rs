@@ -27,7 +27,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(faults::a_write_that_changes_nothing_neither_wedges_nor_repeats),
         scenario(faults::a_recreated_service_gets_its_own_slices).exclusive(),
         scenario(faults::refused_writes_are_reported_and_retried),
-        own_cluster(faults::neither_engine_rewrites_what_the_other_wrote),
+        own_cluster(faults::neither_engine_rewrites_what_the_other_wrote).patient(),
     ]
 }
 

@@ -1,4 +1,4 @@
-//! Runs the selected scenarios on one cluster at a time.
+//! Runs the selected scenarios on one cluster at a time, or a few for those that mostly wait.
 //!
 //! Trials are sorted into batches: per mode, all that can share the cluster, then each exclusive one.
 //! A batch starts when the one before it has finished, and the first trial of a mode starts its cluster.
@@ -16,13 +16,14 @@ use bulkhead_testbed::{Binaries, Cluster, Engine, Fleet, Mover, Stock, StockOpti
 use futures::FutureExt;
 use libtest_mimic::{Arguments, Completion, Trial};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::scenario::Body;
 use super::{Cx, Lab, Mode, Scenario};
 
 /// Scenarios mostly wait, so more of them run at once than there are cores.
 const CONCURRENCY: usize = 12;
+const MOST_OWN_CLUSTERS: usize = 3;
 const SCENARIO_LIMIT: Duration = Duration::from_secs(240);
 const FAILED_RUNS_KEPT: usize = 20;
 
@@ -92,6 +93,7 @@ struct Runner {
     dir: PathBuf,
     binary: PathBuf,
     stage: tokio::sync::Mutex<Option<(Mode, Started)>>,
+    own_clusters: Semaphore,
     finished: watch::Sender<usize>,
     timings: Mutex<Vec<(Duration, String)>>,
 }
@@ -112,6 +114,7 @@ impl Runner {
             dir,
             binary,
             stage: Default::default(),
+            own_clusters: Semaphore::new(MOST_OWN_CLUSTERS),
             finished: Default::default(),
             timings: Mutex::default(),
         })
@@ -136,6 +139,7 @@ impl Runner {
             Body::Shared(body) => body,
             Body::Own(body) => {
                 self.stage.lock().await.take();
+                let _place = self.own_clusters.acquire().await?;
                 let lab = self.lab(&scenario.name.replace("::", "-"))?;
                 let outcome = self.timed(case, guarded(SCENARIO_LIMIT, body(&lab))).await;
                 return outcome.map_err(|error| anyhow!("{error:#}\n\nlogs: {}", lab.dir.display()));

@@ -11,7 +11,7 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         // After a move nothing tells which range is in doubt, so all waiting nodes do wait for a while.
         scenario(a_node_that_cannot_be_patched_keeps_no_other_from_its_range).not_in(Mode::Moving),
-        own_cluster(a_small_pool_is_used_up_and_recovers_under_both_engines),
+        own_cluster(a_small_pool_is_used_up_and_recovers_under_both_engines).patient(),
     ]
 }
 

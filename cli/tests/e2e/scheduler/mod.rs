@@ -22,7 +22,7 @@ const CHECKS_AT_ONCE: usize = 12;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        own_cluster(behaves_like_kube_scheduler),
+        own_cluster(behaves_like_kube_scheduler).patient(),
         own_cluster(takeover::replaces_kube_scheduler_and_never_overcommits),
     ]
 }

@@ -17,7 +17,7 @@ const VALID: i32 = 2200;
 const EXPIRED: i32 = 2001;
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![own_cluster(strangers_are_refused_and_work_is_traced_without_secrets)]
+    vec![own_cluster(strangers_are_refused_and_work_is_traced_without_secrets).patient()]
 }
 
 struct Stage {
