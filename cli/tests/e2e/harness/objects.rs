@@ -144,7 +144,9 @@ impl Cx {
     /// Gives the namespace a quota of pods, and returns once it has been counted.
     pub async fn limit_pods(&self, most: usize) -> Result<()> {
         let hard = json!({"hard": {"pods": most.to_string()}});
-        self.create(super::object::<ResourceQuota>("pods", json!({"spec": hard}))).await?;
+        let quota = json!(super::object::<ResourceQuota>("pods", json!({"spec": hard})));
+        // It outlasts the scenario: a plan that is under way when its workload is deleted would make all its pods.
+        self.call(&self.collection::<ResourceQuota>(), Action::Create(&quota)).await?;
         self.wait_for_status::<ResourceQuota>("pods", hard).await.map(drop)
     }
 
