@@ -66,8 +66,7 @@ impl Stage<'_> {
         let (played, ()) = tokio::join!(try_join_all(during), sleep(REDISCOVERY));
         played?;
         self.serve_widgets(true).await?;
-        // The apiserver's discovery stays stale for a while, and stock keeps what it read then for a further period.
-        sleep(REDISCOVERY * if self.runs_stock() { 2 } else { 1 }).await;
+        sleep(REDISCOVERY).await;
         let endings = waiting.into_iter().map(|mut player| async move {
             player.play(player.script.outage().1..player.script.0.len()).await?;
             keep(player.finish().await?)
