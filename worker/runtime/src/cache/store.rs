@@ -135,14 +135,16 @@ impl Cache {
     }
 
     pub fn hold(&self, held: HeldRanges) {
-        self.held.send_if_modified(|before| std::mem::replace(before, held) != *before);
+        if self.held.send_if_modified(|before| std::mem::replace(before, held) != *before) {
+            self.announce_warmth();
+        }
     }
 
     pub fn held(&self) -> watch::Receiver<HeldRanges> {
         self.held.subscribe()
     }
 
-    /// Changes whenever a view is synced, is reset or has trouble.
+    /// Changes whenever what is held or synced does, and when a view has trouble.
     pub fn warmth(&self) -> watch::Receiver<()> {
         self.warmth.subscribe()
     }
@@ -272,6 +274,7 @@ impl Cache {
         for partition in self.partitions_of(view, &RangeSet::everything().without(kept)) {
             partition.tables.write().remove(&view.id);
         }
+        self.announce_warmth();
     }
 
     pub(super) fn reset(&self, view: &CachedView) {

@@ -57,6 +57,7 @@ struct Worker {
     server: FakeApiserver,
     runtime: Arc<Runtime>,
     incarnation: IncarnationId,
+    readiness: Readiness,
     _running: AbortOnDropHandle<JoinError>,
 }
 
@@ -101,11 +102,12 @@ impl Worker {
             protobuf: true,
             gates: &[],
         };
+        let readiness = Readiness::default();
         let runtime = Arc::new(Runtime::new(
             server.client(),
             vec![controller],
             &options,
-            &Readiness::default(),
+            &readiness,
             &mut Registry::default(),
         ));
         let (incarnation, running) = (IncarnationId::random(), runtime.clone());
@@ -114,6 +116,7 @@ impl Worker {
             server,
             runtime,
             incarnation,
+            readiness,
             _running: AbortOnDropHandle::new(tokio::spawn(async move { running.run().await })),
         }
     }

@@ -53,3 +53,13 @@ async fn a_throttled_list_keeps_its_pages_and_a_throttled_watch_waits_as_told() 
     assert!(server.watches[0] - start >= Duration::from_secs(6));
     assert!(server.watches[1] - server.watches[0] >= Duration::from_secs(2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_is_ready_again_when_it_loses_a_shard_that_it_was_still_listing() {
+    let worker = Worker::start();
+    worker.server.0.lock().throttled_pages = 5;
+    worker.hold(&[("shop", OWNER)]).await;
+    assert!(worker.readiness.report().lines.contains("[-]caches failed: things: not listed yet"));
+    worker.hold(&[]).await;
+    assert!(worker.readiness.report().is_ready);
+}
