@@ -16,6 +16,7 @@ mod report;
 mod rollout;
 mod scale_out;
 mod scheduling;
+mod soak;
 mod tally;
 mod timings;
 mod workload;
@@ -72,6 +73,8 @@ enum Local {
     Churn(churn::Args),
     /// CPU while nodes do nothing but heartbeat
     Idle(idle::Args),
+    /// Half an hour of churn; fails unless memory levels off
+    Soak(soak::Args),
     /// Single steps: decoding an event, storing it, planning, and listing a pod
     Micro(micro::Args),
     /// A backlog of 10,000 pods on 1,000 nodes: kube-scheduler against Bulkhead's scheduler
@@ -123,6 +126,7 @@ impl Local {
             Self::Scheduling(args) => scheduling::run(&arena, args).await?.print(output)?,
             Self::Micro(args) => micro::run(&arena, args).await?.print(output)?,
             Self::Idle(args) => idle::run(&arena, args).await?.print(output)?,
+            Self::Soak(args) => soak::run(&arena, args).await?.print(output)?,
             Self::Rollout(args) => rollout::run(&arena, args).await?.print(output)?,
             Self::Failover(args) => failover::run(&arena, args).await?.print(output)?,
             Self::Moves(args) => moves::run(&arena, args).await?.print(output)?,
