@@ -12,7 +12,7 @@ imagePullSecrets: []
 
 workers:
   replicas: 3
-  # kube-controller-manager's flags, such as --allocate-node-cidrs=true.
+  # kube-controller-manager's flags, such as --allocate-node-cidrs=true. A takeover needs --root-ca-file.
   args: []
   # A Secret to mount at /etc/bulkhead/keys, for the files that those flags name.
   keysSecret: ""

@@ -1,6 +1,6 @@
 //! Times the planner for `loadtest micro`, with workers that do at once whatever they are told.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,15 +24,8 @@ pub fn plan_times(workers: usize, namespaces: usize) -> Option<Vec<Duration>> {
     let admitted: BTreeSet<_> = (1..=workers as i64).map(MemberId).collect();
     let (mut table, mut times) = (Table::found(None), Vec::new());
     while times.len() < MOST_PLANS {
-        let inputs = Inputs {
-            members: &obeying(&table, &admitted, &keys),
-            admitted: &admitted,
-            stopped: &BTreeMap::new(),
-            may_grant: true,
-            balance: true,
-            embargo_over: true,
-            expired_moves: &[],
-        };
+        let members = obeying(&table, &admitted, &keys);
+        let inputs = Inputs::untroubled(&members);
         let began = Instant::now();
         let next = plan(&table, &inputs).table;
         times.push(began.elapsed());

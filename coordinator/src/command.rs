@@ -31,6 +31,10 @@ pub enum Refusal {
     BadNamespace(String),
     #[error("worker {0} is cordoned; run `bulkhead uncordon {0}` first")]
     Cordoned(String),
+    #[error("worker {0} is unhealthy or has only just recovered; `bulkhead status` says why")]
+    Sidelined(String),
+    #[error("{0} is held back, because workers that held it kept dying; it is tried again by itself")]
+    HeldBack(Shard),
     #[error("worker {worker} does not run the controllers of {shard}")]
     LacksDuty { worker: String, shard: Shard },
     #[error("{shard} is pinned to {worker}; unpin its namespace first")]
@@ -60,7 +64,7 @@ impl Scene<'_> {
             Some(owner) => {
                 !row.is_moving() && self.members.get(owner).is_some_and(|owner| owner.writes(&row.shard))
             }
-            None => !self.working && row.home.is_some(),
+            None => self.table.withholds(&row.shard) || (!self.working && row.home.is_some()),
         }
     }
 
@@ -80,12 +84,15 @@ impl Scene<'_> {
 impl Command {
     /// The next table, or `None` if this one already says so.
     pub fn apply(&self, parent: &Table, members: &Members) -> Result<Option<Table>, Refusal> {
-        let roster = Roster::new(members, &parent.policy);
+        let roster = Roster::new(members, parent);
         let mut table = parent.clone();
         match self {
             Self::Move { shard, to } => {
                 let position = table.position(shard).ok_or_else(|| Refusal::UnknownShard(shard.clone()))?;
-                let target = open_worker(&roster, to)?;
+                if parent.withholds(shard) {
+                    return Err(Refusal::HeldBack(shard.clone()));
+                }
+                let target = open_worker(&roster, parent, to)?;
                 if !roster.can_take(target, shard) {
                     return Err(Refusal::LacksDuty { worker: to.clone(), shard: shard.clone() });
                 }
@@ -97,7 +104,7 @@ impl Command {
             }
             Self::Pin { namespace, to } => {
                 check_namespace(namespace)?;
-                open_worker(&roster, to)?;
+                open_worker(&roster, parent, to)?;
                 table.policy.pins.insert(namespace.clone(), to.clone());
                 at_most(table.policy.pins.len(), MAX_PINS, "pins")?;
             }
@@ -132,7 +139,7 @@ impl Command {
     pub fn moves_left(&self, scene: Scene, concerns: &[Shard]) -> Result<usize, Refusal> {
         let Scene { table, members, .. } = scene;
         if let Self::Move { to, .. } | Self::Pin { to, .. } = self {
-            open_worker(&Roster::new(members, &table.policy), to)?;
+            open_worker(&Roster::new(members, table), table, to)?;
         }
         let is_on =
             |row: &Row, worker: &str| members.name(row.home) == Some(worker) && scene.has_arrived(row);
@@ -177,14 +184,17 @@ fn known_worker(roster: &Roster, name: &str) -> Result<MemberId, Refusal> {
     roster.named(name).ok_or_else(|| Refusal::UnknownWorker(name.chars().take(260).collect()))
 }
 
-fn open_worker(roster: &Roster, name: &str) -> Result<MemberId, Refusal> {
+fn open_worker(roster: &Roster, table: &Table, name: &str) -> Result<MemberId, Refusal> {
     let id = known_worker(roster, name)?;
+    if table.trouble.sidelined.contains(name) && !roster.workers().contains(&id) {
+        return Err(Refusal::Sidelined(name.to_owned()));
+    }
     if roster.is_cordoned(name) { Err(Refusal::Cordoned(name.to_owned())) } else { Ok(id) }
 }
 
 /// A cordoned worker stays on the roster only for what nobody else can do.
 fn check_replaceable(table: &Table, members: &Members, worker: &str) -> Result<(), Refusal> {
-    let roster = Roster::new(members, &table.policy);
+    let roster = Roster::new(members, table);
     let Some(id) = roster.named(worker) else { return Ok(()) };
     match table.rows.iter().map(|row| &row.shard).find(|shard| roster.can_take(id, shard)) {
         None => Ok(()),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use bulkhead_model::LATE_WRITES;
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_protocol::{Profile, naming};
 use bulkhead_serve::rbac::fence_rule;
@@ -24,6 +25,8 @@ use crate::table::Predecessor;
 /// The longest lease that a member may have. It outlives etcd's data, and shows that a fleet has been here.
 const LEASE_ANNOTATION: &str = "bulkhead.internal/lease-seconds";
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// The apiserver's own limit. It may wait for a webhook that hangs, and drops a write whose sender has given up.
+const WRITE_TIMEOUT: Duration = LATE_WRITES;
 /// Without HTTP/2 and its pings, a watch on a dead connection looks just like a quiet one.
 const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 
@@ -89,7 +92,7 @@ impl Fence {
         let longest = members.iter().map(|member| member.record.lease()).fold(self.lease, Duration::max);
         wanted.annotations_mut().insert(LEASE_ANNOTATION.to_owned(), longest.as_secs().to_string());
         if wanted != role {
-            ask(TIMEOUT, self.roles.replace(&self.role, &PostParams::default(), &wanted)).await?;
+            ask(WRITE_TIMEOUT, self.roles.replace(&self.role, &PostParams::default(), &wanted)).await?;
         }
 
         for lost in members.iter().filter(|member| !member.is_live && !confirmed.shuts_out(member.id)) {
@@ -103,7 +106,7 @@ impl Fence {
         let mut role = ClusterRole::default();
         role.metadata.name = Some(self.role.clone());
         role.annotations_mut().insert(LEASE_ANNOTATION.to_owned(), self.lease.as_secs().to_string());
-        ask(TIMEOUT, self.roles.replace(&self.role, &PostParams::default(), &role)).await
+        ask(WRITE_TIMEOUT, self.roles.replace(&self.role, &PostParams::default(), &role)).await
     }
 
     /// An identity that may name any incarnation cannot be fenced; its deadline alone stops it.

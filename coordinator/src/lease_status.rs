@@ -6,6 +6,9 @@ use tokio::time::Instant;
 
 use crate::store::SeatId;
 
+/// Time enough for a worker's next heartbeat to reach another replica.
+const RUNNING_OUT: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stance {
     Held,
@@ -13,8 +16,12 @@ pub enum Stance {
     TakingOver,
     Waiting,
     Observing,
-    /// Would take over, but controllers are missing.
+    /// Would claim it, but controllers are missing.
     Refused,
+    /// Would claim it, but the fleet has yet to show that it can work.
+    Unproven,
+    /// Shards stayed unserved, so the Lease is left to a spare manager.
+    LetGo,
     /// There is no worker, so the Lease is left to lapse and a spare manager can step in.
     Idle,
     Unreachable,
@@ -30,6 +37,8 @@ impl Stance {
             Self::Waiting => "waiting",
             Self::Observing => "observing",
             Self::Refused => "refused",
+            Self::Unproven => "unproven",
+            Self::LetGo => "let-go",
             Self::Idle => "idle",
             Self::Unreachable => "unreachable",
             Self::Ignored => "ignored",
@@ -57,12 +66,25 @@ pub struct LeaseStatus {
     pub seat: Option<SeatId>,
     pub safe_until: Option<Instant>,
     pub late_until: Option<Instant>,
+    /// Whether somebody else wrote it first at the last try.
+    pub has_lost_race: bool,
+    /// What keeps the fleet from claiming or renewing it.
+    pub reason: Option<String>,
 }
 
 impl LeaseStatus {
     pub fn new(is_ignored: bool) -> Self {
         let stance = if is_ignored { Stance::Ignored } else { Stance::Unreachable };
-        Self { stance, holder: None, holder_name: None, seat: None, safe_until: None, late_until: None }
+        Self {
+            stance,
+            holder: None,
+            holder_name: None,
+            seat: None,
+            safe_until: None,
+            late_until: None,
+            has_lost_race: false,
+            reason: None,
+        }
     }
 
     /// For how long from `now` no other manager can start.
@@ -87,14 +109,28 @@ impl LeaseStatus {
         self.late_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now))
     }
 
+    pub fn warning(&self) -> Option<String> {
+        let reason = self.reason.as_ref()?;
+        Some(match self.stance {
+            Stance::LetGo => {
+                format!("the fleet has let the Lease go, so that a spare manager can step in: {reason}")
+            }
+            _ => format!("the Lease is not claimed until the fleet has shown that it can work: {reason}"),
+        })
+    }
+
     /// Two fleets would take each other's incarnations out of the fence.
     pub fn may_keep_fence(&self) -> bool {
         self.stance == Stance::Ignored || self.holder.is_some_and(|holder| holder != Holder::OtherFleet)
     }
 
-    /// Whether another replica may be renewing the Lease when this one is not.
-    pub fn is_left_out(&self) -> bool {
-        self.stance == Stance::Unreachable
-            || (self.stance == Stance::Observing && self.holder == Some(Holder::Us))
+    /// Whether another replica may be renewing the Lease when this one is not, or is losing the race to.
+    pub fn is_left_out(&self, now: Instant) -> bool {
+        match self.stance {
+            Stance::Unreachable => true,
+            Stance::Observing | Stance::LetGo => self.holder == Some(Holder::Us),
+            Stance::Held => self.has_lost_race && self.safe_for(now) < RUNNING_OUT,
+            _ => false,
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Assigns shards to workers.
 //!
 //! Decisions are made without I/O: by `planner` and `leader` (the table), `attendance` (heartbeats),
-//! `command` (operators) and `lease::claim` (stock's Lease). The other modules only carry them out.
+//! `command` (operators) and `lease::claim` with `lease::fitness` (stock's Lease). The other modules only carry them out.
 
 mod apiserver;
 mod args;
@@ -10,6 +10,7 @@ mod attendance;
 pub mod bench;
 mod command;
 mod fence;
+mod fence_keeper;
 mod leader;
 mod lease;
 mod lease_status;
@@ -17,6 +18,7 @@ mod member_id;
 mod members;
 mod metrics;
 mod move_traces;
+mod namespaces;
 mod page;
 mod planner;
 mod planning;
@@ -26,7 +28,9 @@ mod service;
 mod simulation;
 mod status;
 mod store;
+mod streaks;
 mod table;
+mod territory;
 
 use std::sync::Arc;
 
@@ -110,7 +114,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     let fence = Fence::new(client.clone(), args.fleet.role("fence"), args.shard_lease_duration);
     let (etcd_check, fence_check) = (readiness.check("etcd"), readiness.check("fence"));
     let lease_check = args.election.enabled.then(|| readiness.check("lease"));
-    let mut keeper = Keeper::new(client, args.election, mode);
+    let mut keeper = Keeper::new(client.clone(), args.election, mode);
     info!(%address, "serving");
 
     let duties = async {
@@ -119,7 +123,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
                 keeper.run(&replica, &lease_status, check).await;
             }
         };
-        let planning = planning::plan_when_elected(&replica, &fence, &metrics, fence_check);
+        let planning = planning::plan_when_elected(&replica, &client, &fence, &metrics, fence_check);
         shutdown
             .run_until_cancelled(async {
                 tokio::join!(

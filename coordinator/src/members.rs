@@ -7,6 +7,7 @@ use std::time::Duration;
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::shard::Shard;
 use bulkhead_protocol::{Farewell, Measure, Profile, Report, ShardReport, Stage, overlapping};
+use bulkhead_support::vitals::{Health, NewestVersions, Problem};
 
 use crate::member_id::MemberId;
 use crate::table::Row;
@@ -32,6 +33,20 @@ impl Member {
         self.live_report().is_some()
     }
 
+    /// Whether the apiserver has accepted it, and it means to stay.
+    pub fn is_admitted(&self) -> bool {
+        self.live_report().is_some_and(|report| report.fence.is_some() && !report.leaving)
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.live_report().is_some_and(|report| report.vitals.health == Health::Healthy)
+    }
+
+    /// Why it says that it cannot work.
+    pub fn problem(&self) -> Option<&Problem> {
+        self.live_report()?.vitals.health.problem()
+    }
+
     /// Whether it says that it may write in `shard`, even if it has yet to hear of a split or merge.
     pub fn writes(&self, shard: &Shard) -> bool {
         let is_writing = |report: &ShardReport| matches!(report.stage, Stage::Writing(_));
@@ -54,6 +69,31 @@ impl Members {
 
     pub fn is_live(&self, id: MemberId) -> bool {
         self.get(id).is_some_and(Member::is_live)
+    }
+
+    /// The youngest live incarnation of each name.
+    pub fn by_name(&self) -> BTreeMap<&str, (MemberId, &Member)> {
+        let mut youngest = BTreeMap::new();
+        youngest.extend(self.live().map(|(id, member)| (member.profile.name.as_str(), (id, member))));
+        youngest
+    }
+
+    pub fn problem(&self, id: MemberId) -> Option<&Problem> {
+        self.get(id)?.problem()
+    }
+
+    /// A worker that is cut off is not believed, since the cluster may have been restored without its knowledge.
+    pub fn newest_versions(&self) -> NewestVersions {
+        let in_touch =
+            self.live().filter(|(_, member)| member.problem().is_none_or(|it| !it.cause.is_total()));
+        let mut newest = NewestVersions::new();
+        for (kind, version) in
+            in_touch.filter_map(|(_, member)| member.live_report()).flat_map(|it| &it.vitals.newest)
+        {
+            let known = newest.entry(kind.clone()).or_default();
+            *known = (*known).max(*version);
+        }
+        newest
     }
 
     pub fn name(&self, id: Option<MemberId>) -> Option<&str> {

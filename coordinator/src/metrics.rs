@@ -1,4 +1,4 @@
-//! The coordinator's metrics, and the log line that goes with unowned shards.
+//! The coordinator's metrics, and the log lines that go with lasting trouble.
 
 use std::time::Duration;
 
@@ -8,6 +8,8 @@ use prometheus_client::registry::Registry;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use crate::lease;
+use crate::lease_status::Stance;
 use crate::replica::Replica;
 use crate::status::{self, ShardState};
 
@@ -27,6 +29,14 @@ pub struct Metrics {
     fence: Gauge,
     lease: Gauge,
     planner: Gauge,
+    impaired: Gauge,
+    held_back: Gauge,
+    suspects: Gauge,
+    unhealthy_workers: Gauge,
+    fence_stuck: Gauge,
+    lease_let_go: Gauge,
+    missing_controllers: Gauge,
+    differing_settings: Gauge,
 }
 
 impl Metrics {
@@ -64,6 +74,34 @@ impl Metrics {
                 "Whether workers may write, as far as kube-controller-manager's Lease goes",
                 &this.lease,
             ),
+            ("impaired_shards", "Shards whose owner says that it cannot work", &this.impaired),
+            (
+                "held_back_shards",
+                "Shards that get no owner, because their holders kept dying",
+                &this.held_back,
+            ),
+            ("suspect_shards", "Shards that several workers held when they died", &this.suspects),
+            ("unhealthy_workers", "Workers that say that they cannot work", &this.unhealthy_workers),
+            (
+                "fence_stuck",
+                "Whether the fence's role is out of date and cannot be written",
+                &this.fence_stuck,
+            ),
+            (
+                "lease_let_go",
+                "Whether the Lease is left to a spare, because shards went unserved",
+                &this.lease_let_go,
+            ),
+            (
+                "missing_controllers",
+                "Default controllers that some worker neither runs nor has turned off by name",
+                &this.missing_controllers,
+            ),
+            (
+                "differing_settings",
+                "Flags that shape writes, and on which workers disagree",
+                &this.differing_settings,
+            ),
             ("planner", "Whether this replica is the planner", &this.planner),
         ] {
             registry.register(name, help, gauge.clone());
@@ -82,26 +120,38 @@ pub async fn keep_current(replica: &Replica, metrics: &Metrics) {
             (mirror.borrow_and_update().clone(), lease_statuses.borrow_and_update().clone());
         metrics.planner.set(replica.is_planner().into());
         metrics.lease.set(lease_status.is_working(now).into());
-        let mut warning = None;
+        metrics.lease_let_go.set((lease_status.stance == Stance::LetGo).into());
+        let mut warnings = Vec::new();
         if let Some(state) = &state
             && let Some(table) = &state.table
         {
             let members = &state.members;
-            let count = |wanted| {
-                table.rows.iter().filter(|row| ShardState::of(row, members) == wanted).count() as i64
-            };
-            metrics.shards.set(table.rows.len() as i64);
-            metrics.unowned.set(count(ShardState::Unowned));
-            metrics.moving.set(count(ShardState::Moving));
-            metrics.workers.set(members.live().count() as i64);
-            metrics.fence.set(status::is_fence_enforced(members).into());
-            warning = status::unowned_warning(table, members, &lease_status);
+            for (gauge, count) in [
+                (&metrics.shards, table.rows.len()),
+                (&metrics.unowned, ShardState::Unowned.count(table, members)),
+                (&metrics.moving, ShardState::Moving.count(table, members)),
+                (&metrics.impaired, ShardState::Impaired.count(table, members)),
+                (&metrics.held_back, ShardState::HeldBack.count(table, members)),
+                (&metrics.suspects, table.trouble.suspects.len()),
+                (&metrics.workers, members.live().count()),
+                (
+                    &metrics.unhealthy_workers,
+                    members.live().filter_map(|(_, member)| member.problem()).count(),
+                ),
+                (&metrics.fence, status::is_fence_enforced(members).into()),
+                (&metrics.fence_stuck, state.fence_problem().is_some().into()),
+                (&metrics.missing_controllers, lease::missing_controllers(members).len()),
+                (&metrics.differing_settings, status::differing_settings(members).len()),
+            ] {
+                gauge.set(count as i64);
+            }
+            warnings = status::troubles(state, table, &lease_status);
         } else {
             metrics.unowned.set(metrics.shards.get());
         }
-        warn_at = warning.map(|warning| match warn_at {
+        warn_at = (!warnings.is_empty()).then(|| match warn_at {
             Some(time) if time <= now => {
-                warn!("{warning}");
+                warnings.iter().for_each(|warning| warn!("{}", warning.replace(char::is_control, " ")));
                 now + WARN_EVERY
             }
             _ => warn_at.unwrap_or(now + FIRST_WARNING_AFTER),

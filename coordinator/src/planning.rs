@@ -1,29 +1,40 @@
 //! Carries out the planner's decisions, for as long as this replica has the oldest seat.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_support::backoff::Backoff;
 use bulkhead_support::health::Check;
-use tokio::sync::{Notify, watch};
+use kube::Client;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
-use tracing::{debug, info, warn};
+use tracing::{debug, error, info, warn};
 
-use crate::apiserver::ApiError;
 use crate::fence::{Fence, FenceError};
-use crate::leader::{Fenced, Leader};
-use crate::member_id::MemberId;
+use crate::fence_keeper::keep_fence;
+use crate::leader::{Fenced, Knowledge, Leader, Namespaces};
 use crate::metrics::Metrics;
+use crate::namespaces;
 use crate::replica::Replica;
 use crate::store::{Seat, State};
-use crate::table::Table;
+use crate::table::{Regime, Suspect, Table};
 
-const fn retries() -> Backoff {
-    Backoff::new(Duration::from_millis(20), Duration::from_millis(500))
+/// What the planner hears from the tasks beside it, and what it asks of them.
+struct Beside {
+    fenced: watch::Receiver<Fenced>,
+    namespaces: watch::Receiver<Option<Arc<Namespaces>>>,
+    wants_namespaces: watch::Sender<bool>,
 }
 
 /// `check` says whether the fence is being kept, if that is this replica's job.
-pub async fn plan_when_elected(replica: &Replica, fence: &Fence, metrics: &Metrics, check: Check) {
+pub async fn plan_when_elected(
+    replica: &Replica,
+    client: &Client,
+    fence: &Fence,
+    metrics: &Metrics,
+    check: Check,
+) {
     let mut seats = replica.seat.clone();
     loop {
         let seat = *seats.borrow_and_update();
@@ -35,12 +46,20 @@ pub async fn plan_when_elected(replica: &Replica, fence: &Fence, metrics: &Metri
                 replica.state_where(is_first).await;
             }
             info!("this replica is the planner");
-            let (fenced, news) = watch::channel(Fenced::default());
-            let role_changed = Notify::new();
+            let (mended, fenced) = watch::channel(Fenced::default());
+            let ((listed, namespaces), (wants_namespaces, is_wanted)) =
+                (watch::channel(None), watch::channel(false));
             tokio::join!(
-                fence.watch(&role_changed),
-                keep_fence(replica, fence, &role_changed, fenced, &check),
-                keep_planning(replica, fence, metrics, seat, news, &check),
+                keep_fence(replica, fence, seat, mended, &check),
+                namespaces::keep_listing(client, is_wanted, listed),
+                keep_planning(
+                    replica,
+                    fence,
+                    metrics,
+                    seat,
+                    Beside { fenced, namespaces, wants_namespaces },
+                    &check
+                ),
             )
         };
         tokio::select! {
@@ -50,68 +69,24 @@ pub async fn plan_when_elected(replica: &Replica, fence: &Fence, metrics: &Metri
     }
 }
 
-async fn keep_fence(
-    replica: &Replica,
-    fence: &Fence,
-    role_changed: &Notify,
-    fenced: watch::Sender<Fenced>,
-    check: &Check,
-) {
-    let mut lease_status = replica.lease_status.clone();
-    let mut backoff = retries();
-    loop {
-        // The first mending marks the role, and a table founded after that would wait for nothing.
-        replica.state_where(|state| state.table.is_some()).await;
-        if !lease_status.borrow().may_keep_fence() {
-            check.fail("the Lease has not been read yet, or another Bulkhead fleet holds it");
-        }
-        let _ = lease_status.wait_for(|lease_status| lease_status.may_keep_fence()).await;
-        let confirmed = fenced.borrow().clone();
-        match fence.mend(&replica.store, &confirmed).await {
-            Ok(mended) => {
-                check.pass();
-                backoff.reset();
-                fenced.send_replace(mended.clone());
-                // The mirror may lag behind the list that the role was mended from.
-                let is_outdated = |state: &State| {
-                    let is_lost = |id: &MemberId| id.0 <= state.revision && !state.members.is_live(*id);
-                    state.members.0.keys().next_back() > Some(&mended.up_to)
-                        || mended.admitted.iter().any(is_lost)
-                };
-                tokio::select! {
-                    () = role_changed.notified() => {}
-                    _ = replica.state_where(is_outdated) => {}
-                }
-            }
-            Err(FenceError::Api(ApiError::Conflict)) => backoff.wait().await,
-            Err(error) => {
-                if backoff.failures() == 0 {
-                    warn!("cannot keep the fence: {error}; retrying");
-                }
-                check.fail(&error);
-                backoff.wait().await;
-            }
-        }
-    }
-}
-
 async fn keep_planning(
     replica: &Replica,
     fence: &Fence,
     metrics: &Metrics,
     seat: Seat,
-    mut fenced: watch::Receiver<Fenced>,
+    Beside { mut fenced, mut namespaces, wants_namespaces }: Beside,
     check: &Check,
 ) {
     let (mut mirror, mut lease_status) = (replica.mirror.clone(), replica.lease_status.clone());
     let mut leader = Leader::new(replica.shard_lease);
-    let mut backoff = retries();
+    let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
     loop {
         mirror.mark_unchanged();
         let state = replica.state_where(|_| true).await;
         let now = Instant::now();
         let may_grant = lease_status.borrow_and_update().may_grant(now);
-        let fenced_now = fenced.borrow_and_update().clone();
+        let (fenced_now, listed) =
+            (fenced.borrow_and_update().clone(), namespaces.borrow_and_update().clone());
         let step = async {
             let Some(parent) = &state.table else {
                 let table = Table::found(fence.predecessor().await.inspect_err(|error| check.fail(error))?);
@@ -119,7 +94,9 @@ async fn keep_planning(
                 commit(replica, metrics, &state, &table, seat).await?;
                 return Ok::<_, FenceError>(Some(now));
             };
-            let decision = leader.decide(parent, &state.members, &fenced_now, may_grant, now);
+            let knowledge = Knowledge { fenced: &fenced_now, may_grant, namespaces: listed.as_deref() };
+            let decision = leader.decide(parent, &state.members, knowledge, now);
+            wants_namespaces.send_replace(decision.wants_namespaces);
             if let Some(table) = &decision.table {
                 commit(replica, metrics, &state, table, seat).await?;
                 return Ok(Some(now));
@@ -134,6 +111,7 @@ async fn keep_planning(
                 tokio::select! {
                     Ok(()) = mirror.changed() => {}
                     Ok(()) = fenced.changed() => {}
+                    Ok(()) = namespaces.changed() => {}
                     Ok(()) = lease_status.changed() => {}
                     () = sleep_until(wake_at.unwrap_or(now)), if wake_at.is_some() => {}
                 }
@@ -184,6 +162,16 @@ fn announce(metrics: &Metrics, state: &State, table: &Table) {
     if granted > 0 {
         metrics.grants.inc_by(granted);
         info!(shards = granted, version = table.version, "granted");
+    }
+    for worker in table.trouble.sidelined.difference(&parent.trouble.sidelined) {
+        warn!(worker, "taking the shards of a worker that cannot work");
+    }
+    for (shard, Suspect { namespace, deaths, regime }) in &table.trouble.suspects {
+        if let Regime::HeldBack(seconds) = regime
+            && !parent.trouble.suspects.get(shard).is_some_and(|before| before.regime == *regime)
+        {
+            error!(%shard, namespace, deaths, seconds, "holding back a shard whose workers keep dying");
+        }
     }
     let owners = |table: &Table| table.rows.iter().filter_map(|row| row.owner).collect::<BTreeSet<_>>();
     for lost in owners(parent).difference(&owners(table)).filter(|id| !state.members.is_live(**id)) {

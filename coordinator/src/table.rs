@@ -6,6 +6,7 @@ use std::time::Duration;
 use bulkhead_model::LATE_WRITES;
 use bulkhead_model::shard::{HashRange, Shard, Space, hash_name};
 use bulkhead_protocol::{Load, Order, Tenure};
+use serde::{Deserialize, Serialize};
 
 use crate::member_id::MemberId;
 
@@ -14,6 +15,8 @@ pub const MAX_ROWS: usize = 8400;
 pub const MAX_DUTIES: usize = 200;
 pub const MAX_PINS: usize = 500;
 pub const MAX_CORDONS: usize = 500;
+pub const MAX_SIDELINED: usize = 200;
+pub const MAX_SUSPECTS: usize = 256;
 
 /// A space of names that is divided into ranges.
 #[derive(Clone, Copy, Debug)]
@@ -108,6 +111,34 @@ pub struct Policy {
     pub cordons: BTreeSet<String>,
 }
 
+/// What the planner is doing about workers that cannot work, and about workers that keep dying.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trouble {
+    /// The names of the workers that get no shards while any other can take them.
+    pub sidelined: BTreeSet<String>,
+    pub suspects: BTreeMap<Shard, Suspect>,
+}
+
+/// A shard that several workers held when they died. It gets no new standby, and is neither balanced nor reshaped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Suspect {
+    pub deaths: u32,
+    /// Set once the shard is down to this one.
+    pub namespace: Option<String>,
+    pub regime: Regime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Regime {
+    /// It is served apart from the other suspects, so that the next death tells which is at fault.
+    Tried,
+    /// There are too few workers for that.
+    Waiting,
+    /// It is at fault, and nobody holds it for so many seconds.
+    HeldBack(u64),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Table {
     /// Rises with every change. Epochs are drawn from it, so whoever has seen a version has seen every
@@ -122,6 +153,7 @@ pub struct Table {
     pub embargo: Option<Duration>,
     /// Duties that have had an owner and have since lost their row.
     pub dropped_duties: BTreeSet<String>,
+    pub trouble: Trouble,
 }
 
 /// What is known of a fleet whose table was lost.
@@ -143,6 +175,7 @@ impl Table {
             refounded,
             embargo: predecessor.map(|lost| lost.longest_lease),
             dropped_duties: BTreeSet::new(),
+            trouble: Trouble::default(),
         }
     }
 
@@ -169,11 +202,41 @@ impl Table {
 
     /// The shards that hold one pinned namespace each, and the workers that they are pinned to.
     pub fn pinned(&self) -> BTreeMap<Shard, &str> {
-        let alone = |namespace: &str| {
-            let hash = hash_name(namespace);
-            HashRange::new(hash, hash).map(Shard::Namespaces)
-        };
-        self.policy.pins.iter().filter_map(|(namespace, to)| Some((alone(namespace)?, to.as_str()))).collect()
+        let alone = |namespace: &str| Shard::Namespaces(HashRange::single(hash_name(namespace)));
+        self.policy.pins.iter().map(|(namespace, to)| (alone(namespace), to.as_str())).collect()
+    }
+
+    /// The shards that keep their bounds and their homes, whatever the load.
+    pub fn fixed(&self) -> BTreeSet<Shard> {
+        self.pinned().into_keys().chain(self.trouble.suspects.keys().cloned()).collect()
+    }
+
+    /// Whether it is meant to have no owner at present.
+    pub fn withholds(&self, shard: &Shard) -> bool {
+        self.trouble.suspects.get(shard).is_some_and(|suspect| suspect.regime != Regime::Tried)
+    }
+
+    /// Makes `hash` the first of a namespace shard, unless the one that covers it is being released.
+    pub fn cut_before(&mut self, hash: u64) {
+        let position = self.position_of(Ranges::NAMESPACES, hash);
+        let (row, range) = (&self.rows[position], self.rows[position].shard.range());
+        let below = hash.checked_sub(1).and_then(|last| HashRange::new(range.first(), last));
+        if let Some(pieces) = below.zip(HashRange::new(hash, range.last()))
+            && !row.releasing
+            && self.rows.len() < MAX_ROWS
+        {
+            let piece = |range| Row { shard: Shard::Namespaces(range), load: row.load / 2, ..row.clone() };
+            let pieces = <[_; 2]>::from(pieces).map(piece);
+            self.rows.splice(position..=position, pieces);
+        }
+    }
+
+    /// Likewise at both ends of `range`.
+    pub fn cut_out(&mut self, range: HashRange) {
+        [Some(range.first()), range.last().checked_add(1)]
+            .into_iter()
+            .flatten()
+            .for_each(|hash| self.cut_before(hash));
     }
 
     /// Each member's own part of the table.

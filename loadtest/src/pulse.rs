@@ -11,7 +11,7 @@ use bulkhead_testbed::Cluster;
 use bulkhead_testbed::api::{self, Action};
 use bulkhead_testbed::audit::{AuditLog, Entry};
 use bulkhead_testbed::engine::canary;
-use bulkhead_testbed::wait::until;
+use bulkhead_testbed::wait::{PATIENCE, until_within};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::JoinSet;
@@ -19,6 +19,10 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 pub fn path(namespace: &str) -> String {
     format!("/api/v1/namespaces/{namespace}/configmaps/{}", canary::NAME)
+}
+
+pub fn is_answer(write: &Entry) -> bool {
+    write.is_from_engine() && write.object.resource == "configmaps" && write.was_accepted()
 }
 
 /// Stops when it is dropped.
@@ -66,16 +70,24 @@ impl Answers {
 
     /// Waits until every namespace has had an answer that was sent after `since`, and returns when the last did.
     pub async fn all_after(&mut self, since: Timestamp) -> Result<Timestamp> {
+        self.all_after_within(since, PATIENCE).await
+    }
+
+    pub async fn all_after_within(&mut self, since: Timestamp, limit: Duration) -> Result<Timestamp> {
         let attempt = || std::future::ready(self.last_to_answer(since));
-        until("every namespace is written", attempt).await
+        until_within(limit, "every namespace is written", attempt).await
+    }
+
+    /// Catches up with the log.
+    pub fn read(&mut self) -> Result<()> {
+        for entry in self.log.read_new()?.into_iter().filter(is_answer) {
+            self.by_namespace.entry(entry.object.namespace.clone()).and_modify(|all| all.push(entry));
+        }
+        Ok(())
     }
 
     fn last_to_answer(&mut self, since: Timestamp) -> Result<Timestamp> {
-        for entry in self.log.read_new()? {
-            if entry.is_from_engine() && entry.object.resource == "configmaps" && entry.was_accepted() {
-                self.by_namespace.entry(entry.object.namespace.clone()).and_modify(|all| all.push(entry));
-            }
-        }
+        self.read()?;
         self.by_namespace.iter().try_fold(since, |last, (namespace, answers)| {
             let first = answers.iter().find(|answer| answer.received > since);
             Ok(last.max(first.ok_or_else(|| anyhow::anyhow!("{namespace} is not"))?.finished))

@@ -139,6 +139,8 @@ impl Scheduler {
         if contender == Contender::Bulkhead {
             let mut options = arena.fleet_options()?;
             options.worker_flags.push("--controllers=scheduler".into());
+            // Like kube-scheduler here. With so many controllers missing, the fleet would claim no Lease.
+            options.coordinator_flags.push("--leader-elect=false".into());
             return Ok(Self::Bulkhead(Fleet::start(cluster, options).await?.into()));
         }
         let kubeconfig = cluster.kubeconfig_for("scheduler", User::Scheduler)?;

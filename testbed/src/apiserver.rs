@@ -12,7 +12,7 @@ use crate::pki::{FRONT_PROXY_USER, Pki};
 use crate::port::Port;
 use crate::process::Process;
 use crate::users::{Tokens, User};
-use crate::{Etcd, SERVICE_RANGES, audit};
+use crate::{SERVICE_RANGES, audit};
 
 pub struct ApiServer {
     pub process: Process,
@@ -22,9 +22,12 @@ pub struct ApiServer {
     admin: Client,
 }
 
+#[derive(Clone)]
 pub(crate) struct Setup<'a> {
+    pub name: &'a str,
     pub program: &'a Path,
-    pub etcd: &'a Etcd,
+    pub etcd_urls: &'a [String],
+    pub tokens: Tokens,
     pub pki: &'a Pki,
     pub scratch: &'a Path,
     pub logs: &'a Path,
@@ -34,12 +37,12 @@ pub(crate) struct Setup<'a> {
 
 impl ApiServer {
     pub(crate) async fn start(setup: Setup<'_>) -> Result<Self> {
-        let Setup { program, etcd, pki, scratch, logs, audit_log, flags } = setup;
-        let (port, tokens) = (Port::reserve()?, Tokens::generate());
+        let Setup { name, program, etcd_urls, tokens, pki, scratch, logs, audit_log, flags } = setup;
+        let port = Port::reserve()?;
         let token_file = scratch.join("tokens.csv");
         fs::write(&token_file, tokens.csv())?;
         let mut args = vec![
-            format!("--etcd-servers={}", etcd.urls().join(",")),
+            format!("--etcd-servers={}", etcd_urls.join(",")),
             format!("--secure-port={}", port.address().port()),
             format!("--service-cluster-ip-range={SERVICE_RANGES}"),
             format!("--token-auth-file={}", token_file.display()),
@@ -83,7 +86,7 @@ impl ApiServer {
         }
         args.extend_from_slice(flags);
 
-        let process = Process::spawn("kube-apiserver", program, args, logs)?;
+        let process = Process::spawn(name, program, args, logs)?;
         let url = format!("https://{}", port.address());
         let admin = connect(tokens.kubeconfig(User::Admin, &url, pki.ca_pem())).await?;
         let server = Self { process, port, tokens, ca_pem: pki.ca_pem().into(), admin };

@@ -93,23 +93,26 @@ impl Entry {
 
 /// Reads the log as it grows.
 pub struct AuditLog {
-    pub(crate) path: PathBuf,
-    pub(crate) offset: u64,
+    /// One for each apiserver, and how much of it has been read.
+    pub(crate) files: Vec<(PathBuf, u64)>,
 }
 
 impl AuditLog {
     /// The entries added since the last call, in the order in which they finished.
     pub fn read_new(&mut self) -> Result<Vec<Entry>> {
-        let file = File::open(&self.path).with_context(|| format!("cannot read {}", self.path.display()))?;
-        let mut reader = BufReader::new(file);
-        reader.seek(SeekFrom::Start(self.offset))?;
-        let (mut entries, mut line) = (Vec::new(), Vec::new());
-        // A last line without its end is still being written.
-        while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            entries.push(serde_json::from_slice(&line).context("the audit log has a bad line")?);
-            self.offset += line.len() as u64;
-            line.clear();
+        let mut entries = Vec::new();
+        for (path, offset) in &mut self.files {
+            let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+            reader.seek(SeekFrom::Start(*offset))?;
+            // A last line without its end is still being written.
+            while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+                entries.push(serde_json::from_slice::<Entry>(&line).context("the audit log has a bad line")?);
+                *offset += line.len() as u64;
+                line.clear();
+            }
         }
+        entries.sort_by_key(|entry| entry.finished);
         Ok(entries)
     }
 }

@@ -18,7 +18,8 @@ use crate::audit::AuditLog;
 use crate::kubelet::{KubeletOptions, Kubelets};
 use crate::process::foreign_settings;
 use crate::proxy::Proxy;
-use crate::{Binaries, Etcd, Link, POD_RANGES, Pki, Process, SERVICE_RANGES, User};
+use crate::users::Tokens;
+use crate::{Binaries, Etcd, LaggingEtcd, Link, POD_RANGES, Pki, Process, SERVICE_RANGES, User};
 
 #[derive(Clone, Debug)]
 pub struct ClusterOptions {
@@ -28,6 +29,8 @@ pub struct ClusterOptions {
     pub faults: bool,
     /// Without `faults`: puts a TCP balancer there, which closes connections that are idle for this long.
     pub balancer: Option<Duration>,
+    /// With `faults`: these clients get a second apiserver, whose caches can be made to lag.
+    pub on_second_apiserver: Vec<String>,
     pub audit: bool,
     /// Runs stock's scheduler.
     pub scheduler: bool,
@@ -43,6 +46,7 @@ impl Default for ClusterOptions {
             kubelets: KubeletOptions::default(),
             faults: false,
             balancer: None,
+            on_second_apiserver: Vec::new(),
             audit: false,
             scheduler: true,
             apiserver_flags: Vec::new(),
@@ -59,12 +63,13 @@ pub struct Cluster {
     pub balancer: Option<Link>,
     scheduler: Option<Process>,
     pub apiserver: ApiServer,
+    pub second_apiserver: Option<(ApiServer, LaggingEtcd)>,
     /// The apiserver's. Bulkhead has its own.
     pub etcd: Etcd,
     pub pki: Pki,
     pub binaries: Binaries,
     engine_flags: Vec<String>,
-    audit_log: Option<PathBuf>,
+    audit_logs: Vec<PathBuf>,
     logs: PathBuf,
     scratch: TempDir,
 }
@@ -82,17 +87,35 @@ impl Cluster {
         let pki = Pki::generate(scratch.path().join("pki"))?;
         let etcd = Etcd::start(&binaries.etcd, "etcd", 1, scratch.path(), &logs).await?;
         let audit_log = options.audit.then(|| logs.join("audit.log"));
-        let apiserver = ApiServer::start(apiserver::Setup {
+        let setup = apiserver::Setup {
+            name: "kube-apiserver",
             program: &binaries.apiserver,
-            etcd: &etcd,
+            etcd_urls: &etcd.urls(),
+            tokens: Tokens::generate(),
             pki: &pki,
             scratch: scratch.path(),
             logs: &logs,
             audit_log: audit_log.as_ref(),
             flags: &options.apiserver_flags,
-        })
-        .await?;
-        let proxy = options.faults.then(|| Proxy::new(&apiserver, &pki)).transpose()?;
+        };
+        let apiserver = ApiServer::start(setup.clone()).await?;
+        let (mut second_apiserver, mut audit_logs) = (None, Vec::from_iter(audit_log.clone()));
+        if !options.on_second_apiserver.is_empty() {
+            let (link, log) = (
+                LaggingEtcd::to(etcd.members()[0].address())?,
+                options.audit.then(|| logs.join("audit-2.log")),
+            );
+            let (name, etcd_urls, audit_log) = ("kube-apiserver-2", &[link.url()], log.as_ref());
+            second_apiserver = Some((
+                ApiServer::start(apiserver::Setup { name, etcd_urls, audit_log, ..setup }).await?,
+                link,
+            ));
+            audit_logs.extend(log);
+        }
+        let detours = second_apiserver.iter().flat_map(|(second, _)| {
+            options.on_second_apiserver.iter().map(|client| (client.clone(), second.url()))
+        });
+        let proxy = options.faults.then(|| Proxy::new(&apiserver, detours.collect(), &pki)).transpose()?;
         let kubelets = Kubelets::start(apiserver.client(User::Kubelet).await?, options.kubelets);
 
         let mut engine_flags = vec![
@@ -112,11 +135,12 @@ impl Cluster {
             balancer: options.balancer.map(|idle| Link::balancer(apiserver.address(), idle)).transpose()?,
             scheduler: None,
             apiserver,
+            second_apiserver,
             etcd,
             pki,
             binaries,
             engine_flags,
-            audit_log,
+            audit_logs,
             logs,
             scratch,
         };
@@ -170,10 +194,8 @@ impl Cluster {
 
     /// A reader at the start of the audit log.
     pub fn audit_log(&self) -> Result<AuditLog> {
-        Ok(AuditLog {
-            path: self.audit_log.clone().context("the cluster was started without `audit`")?,
-            offset: 0,
-        })
+        ensure!(!self.audit_logs.is_empty(), "the cluster was started without `audit`");
+        Ok(AuditLog { files: self.audit_logs.iter().map(|path| (path.clone(), 0)).collect() })
     }
 
     /// A kubeconfig for the process called `client`, which leads through the proxy if there is one.
@@ -203,7 +225,8 @@ impl Cluster {
 
     pub fn processes(&self) -> impl Iterator<Item = &Process> {
         let etcd = self.etcd.members().iter().map(|member| &member.process);
-        etcd.chain([&self.apiserver.process]).chain(&self.scheduler)
+        let second = self.second_apiserver.iter().map(|(second, _)| &second.process);
+        etcd.chain([&self.apiserver.process]).chain(second).chain(&self.scheduler)
     }
 
     /// Lifts every fault, brings the control plane back and lets every node heartbeat.

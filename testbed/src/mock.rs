@@ -71,6 +71,20 @@ impl Mock {
         json!({"url": format!("https://{}/", self.link.address()), "caBundle": self.ca_bundle})
     }
 
+    /// A webhook configuration that sends every change of a ClusterRole here. `failure_policy` is `Fail` or `Ignore`.
+    pub fn guarding_cluster_roles(&self, name: &str, failure_policy: &str) -> Value {
+        let rule = json!({"operations": ["*"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["clusterroles"]});
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": name},
+            "webhooks": [{
+                "name": "roles.bulkhead.internal", "clientConfig": self.client_config(), "rules": [rule],
+                "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": failure_policy,
+            }],
+        })
+    }
+
     /// The Service and the APIService that make this server `group/version`. It must then answer
     /// `/apis/<group>/<version>` with an `APIResourceList`, and `/apis` with 404.
     pub fn api_service(&self, namespace: &str, group: &str, version: &str) -> [Value; 2] {

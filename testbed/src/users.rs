@@ -36,6 +36,7 @@ impl User {
 }
 
 /// Bearer tokens rather than client certificates, because they pass through the proxy.
+#[derive(Clone)]
 pub(crate) struct Tokens(HashMap<User, String>);
 
 impl Tokens {

@@ -63,7 +63,8 @@ before=$(containers before)
 step "helm install with three workers"
 kubectl create namespace bulkhead >/dev/null
 kubectl label namespace bulkhead pod-security.kubernetes.io/enforce=restricted >/dev/null
-kubectl -n bulkhead create secret generic cluster-keys --from-file sa.key --from-file ca.crt --from-file ca.key >/dev/null
+kubectl -n bulkhead create secret generic cluster-keys --from-file sa.key --from-file ca.crt --from-file ca.key \
+    --from-file root-ca.crt=serving/apiserver.crt >/dev/null
 helm install bulkhead "$chart" -n bulkhead -f "$here/values.yaml" --wait --timeout 3m "$@" >/dev/null
 eventually 60 "three workers observe" status_is '.lease.state == "observing" and (.workers | length) == 3'
 stock_holds_the_lease || fail "installing took the Lease"

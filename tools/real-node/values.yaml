@@ -5,6 +5,7 @@ workers:
   replicas: 3
   keysSecret: cluster-keys
   args:
+    - --root-ca-file=/etc/bulkhead/keys/root-ca.crt
     - --service-account-private-key-file=/etc/bulkhead/keys/sa.key
     - --cluster-signing-cert-file=/etc/bulkhead/keys/ca.crt
     - --cluster-signing-key-file=/etc/bulkhead/keys/ca.key

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bulkhead_controllers::Settings;
-use bulkhead_runtime::{Options, RateLimit};
+use bulkhead_model::fleet::FleetName;
+use bulkhead_runtime::{Kind, Options, RateLimit, Subject};
 use bulkhead_serve::address;
 use bulkhead_serve::http::ServingFlags;
 use bulkhead_serve::telemetry::LogFlags;
@@ -17,6 +18,8 @@ use crate::stock_flags::StockFlags;
 /// What stock assumes for the other, when only one of `--kube-api-qps` and `--kube-api-burst` is given.
 const STOCK_QPS: f64 = 20.0;
 const STOCK_BURST: u32 = 30;
+
+const LEASE: Kind = Kind::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -79,13 +82,16 @@ fn requests_a_second(text: &str) -> Result<f64, &'static str> {
 }
 
 impl ProcessFlags {
-    pub(crate) fn runtime_options(&self) -> Options {
+    pub(crate) fn runtime_options(&self, fleet: &FleetName) -> Options {
+        // Whoever runs the controllers renews it every two seconds. Other fleets may not read Leases.
+        let lease = Subject { kind: LEASE, namespace: "kube-system".into(), name: fleet.lease().into() };
         Options {
             worker: self.name.clone(),
             writes_in_flight: self.max_writes_in_flight,
             rate_limit: rate_limit(self.kube_api_qps, self.kube_api_burst),
             protobuf: self.kube_api_content_type.last().is_some_and(|wanted| wanted.contains("protobuf")),
             gates: bulkhead_controllers::GATES,
+            pulse: fleet.is_default().then_some(lease),
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bulkhead_controllers::{BadSettings, Selection};
+use bulkhead_controllers::{BadSettings, Digests, Selection};
 use bulkhead_model::fleet::FleetName;
-use bulkhead_runtime::{Controller, Runtime, Scope};
+use bulkhead_runtime::{Controller, Death, Runtime, Scope};
 use bulkhead_serve::cluster::{self, ConnectError};
 use bulkhead_serve::http::{self, ListenError};
 use bulkhead_serve::tls::TlsError;
@@ -35,8 +35,8 @@ pub enum Error {
     Listen(#[from] ListenError),
     #[error(transparent)]
     Link(#[from] LinkError),
-    #[error("a task of the runtime died")]
-    Runtime(#[source] tokio::task::JoinError),
+    #[error(transparent)]
+    Runtime(#[from] Death),
 }
 
 /// Runs stock's controllers until `shutdown`, and then hands its shards over.
@@ -56,13 +56,15 @@ pub(crate) async fn run_with(
     if let Some(cloud) = bulkhead_cloud::open(provider, process.grpc.insecure, calls)? {
         settings.set_cloud(cloud);
     }
-    settings.set_own_root_ca(cluster::root_ca(process.kubeconfig.as_deref()));
+    let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    settings.set_own_root_ca(cluster::root_ca(process.kubeconfig.as_deref()), is_in_pod);
     let mut selection = settings.select();
     selection.controllers.extend(own);
     let job = Job {
         fleet: FleetName::default(),
         selection,
         choices: settings.choices(),
+        digests: settings.digests(),
         warnings: inert.warnings().collect(),
     };
     work(process, job, shutdown).await
@@ -74,6 +76,7 @@ pub(crate) struct Job {
     pub selection: Selection,
     /// The items of `--controllers`.
     pub choices: Vec<String>,
+    pub digests: Digests,
     /// Logged once nothing can stop the start, so that an error stands alone.
     pub warnings: Vec<String>,
 }
@@ -98,6 +101,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
         controllers_flag: job.choices,
         missing_controllers: missing,
         limits,
+        digests: job.digests,
         side_leases: controllers
             .iter()
             .filter_map(|controller| controller.lease())
@@ -109,7 +113,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
     let runtime = Arc::new(Runtime::new(
         client.clone(),
         controllers,
-        &args.runtime_options(),
+        &args.runtime_options(&job.fleet),
         &readiness,
         &mut registry,
     ));
@@ -119,7 +123,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
     tracing::info!(name = args.name, "worker started");
     tokio::select! {
         outcome = link.run(shutdown) => Ok(outcome?),
-        death = runtime.run() => Err(Error::Runtime(death)),
+        death = runtime.run() => Err(death.into()),
         () = server.serve(readiness, registry, Default::default()) => Ok(()),
     }
 }

@@ -1,7 +1,7 @@
 # For `promtool test rules`.
 rule_files: [../files/alerts.yaml]
 tests:
-  # A healthy fleet with a few errors and a move.
+  # A healthy fleet with a few errors, a move, and tenants whose Deployments are stuck.
   - interval: 1m
     input_series:
       - {series: 'bulkhead_planner{pod="c"}', values: 1x30}
@@ -12,6 +12,14 @@ tests:
       - {series: 'bulkhead_moving_shards{pod="c"}', values: 0x28 2 2}
       - {series: 'bulkhead_fence_enforced{pod="c"}', values: 1x30}
       - {series: 'bulkhead_workers{pod="c"}', values: 3x30}
+      - {series: 'bulkhead_unhealthy_workers{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_differing_settings{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_held_back_shards{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_fence_stuck{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_lease_let_go{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_missing_controllers{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_impaired_shards{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_reconciles_total{controller="replicaset", outcome="rejected"}', values: 0+4x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="failed"}', values: 0+1x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="done"}', values: 0+100x30}
       - {series: 'workqueue_queue_duration_seconds_sum{job="bulkhead-worker", pod="w", name="job"}', values: 0+1x30}
@@ -33,6 +41,13 @@ tests:
       - {series: 'bulkhead_moving_shards{pod="c"}', values: 1x30}
       - {series: 'bulkhead_fence_enforced{pod="c"}', values: 0x30}
       - {series: 'bulkhead_workers{pod="c"}', values: 3x30}
+      - {series: 'bulkhead_unhealthy_workers{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_differing_settings{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_held_back_shards{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_fence_stuck{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_lease_let_go{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_missing_controllers{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_impaired_shards{pod="c"}', values: 1x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="failed"}', values: 0+100x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="done"}', values: 0+100x30}
       - {series: 'workqueue_queue_duration_seconds_sum{job="bulkhead-worker", pod="w", name="job"}', values: 0+200x30}
@@ -44,6 +59,13 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="BulkheadNoPlanner"}', value: 1}
+          - {labels: '{alertname="BulkheadWorkerUnhealthy"}', value: 1}
+          - {labels: '{alertname="BulkheadWorkersDisagree"}', value: 1}
+          - {labels: '{alertname="BulkheadShardHeldBack"}', value: 1}
+          - {labels: '{alertname="BulkheadFenceStuck"}', value: 1}
+          - {labels: '{alertname="BulkheadLeaseLetGo"}', value: 1}
+          - {labels: '{alertname="BulkheadControllersMissing"}', value: 1}
+          - {labels: '{alertname="BulkheadShardsImpaired"}', value: 1}
           - {labels: '{alertname="BulkheadWorkerDown"}', value: 1}
           - {labels: '{alertname="BulkheadWorkerFlapping"}', value: 1}
           - {labels: '{alertname="BulkheadShardsUnowned"}', value: 1}

@@ -20,6 +20,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Worker {{ $labels.pod }} keeps losing its lease.
+      - alert: BulkheadWorkerUnhealthy
+        expr: max(bulkhead_unhealthy_workers) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Some workers run and cannot work.
+      - alert: BulkheadWorkersDisagree
+        expr: max(bulkhead_differing_settings) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Workers have different keys, ranges or other settings that shape writes.
+      - alert: BulkheadShardHeldBack
+        expr: max(max_over_time(bulkhead_held_back_shards[5m])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A namespace or duty keeps killing workers, and gets no controllers.
+      - alert: BulkheadFenceStuck
+        expr: max(bulkhead_fence_stuck) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The fence's ClusterRole cannot be written, so failover is slow and no new worker can join.
   # The chart leaves this group out while Bulkhead only observes.
   - name: bulkhead-in-charge
     rules:
@@ -29,6 +53,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Bulkhead does not hold kube-controller-manager's Lease.
+      - alert: BulkheadLeaseLetGo
+        expr: max(max_over_time(bulkhead_lease_let_go[5m])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Shards stayed unserved, so Bulkhead has left the cluster to kube-controller-manager.
+      - alert: BulkheadControllersMissing
+        expr: max(bulkhead_missing_controllers) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Some of kube-controller-manager's controllers are neither configured nor turned off by name.
+      - alert: BulkheadShardsImpaired
+        expr: min(bulkhead_impaired_shards) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The owners of {{ $value }} shards cannot work, and no other worker is better off.
       - alert: BulkheadShardsUnowned
         expr: min(bulkhead_unowned_shards and bulkhead_lease_held == 1) > 0
         for: 1m
@@ -47,6 +89,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The apiserver would not refuse a stale worker.
+      # What quotas, policies and validation refuse has the outcome "rejected", and is for tenants to mend.
       - alert: BulkheadReconcilesFailing
         expr: |-
           sum by (controller) (rate(bulkhead_reconciles_total{outcome="failed"}[10m]))

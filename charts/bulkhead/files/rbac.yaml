@@ -33,6 +33,12 @@ rules:
   - create
   - update
 - apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - list
+- apiGroups:
   - authentication.k8s.io
   resources:
   - userextras/bulkhead.internal/incarnation

@@ -10,10 +10,12 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 async fn one_fault_of_each_kind_breaks_no_rule(lab: &Lab) -> Result<()> {
-    let options = chaos::Options::try_parse_from(["chaos", "--faults=16", "--namespaces=4"])?;
+    // The trial is one that a build without the fence and the deadline cannot pass.
+    let flags = ["chaos", "--faults=26", "--fault-ms=900", "--namespaces=4", "--trials=stale-owner"];
+    let options = chaos::Options::try_parse_from(flags)?;
     let outcome = chaos::run(lab.dir(), lab.fleet_options(), &options, || ()).await?;
     outcome.check()?;
     ensure!(outcome.faults.len() == options.faults, "{outcome}");
-    ensure!(outcome.incarnations > 3 && outcome.examined("no write after") > 0, "{outcome}");
+    ensure!(outcome.incarnations > 3, "{outcome}");
     Ok(())
 }

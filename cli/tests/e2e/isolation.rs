@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use futures::future::try_join_all;
+use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::harness::*;
@@ -19,9 +20,7 @@ async fn a_pod_comes_while_ten_namespaces_wait_for_a_webhook(cx: &Cx) -> Result<
         let asked = stuck.inject(Calls::of(Verb::Create, "pods"), Effect::Delay(Duration::ZERO))?;
         // Between them, more than each worker has slots and places in its queue.
         for set in 0..24 {
-            stuck
-                .call(&sets_of(&stuck), Action::Create(&json!(replica_set(&format!("web-{set}"), 1))))
-                .await?;
+            stuck.create_lasting(replica_set(&format!("web-{set}"), 1)).await?;
         }
         asked.until_hit().await?;
         anyhow::Ok((stuck, webhook))
@@ -38,14 +37,10 @@ async fn a_pod_comes_while_ten_namespaces_wait_for_a_webhook(cx: &Cx) -> Result<
             "the webhook had timed out by then"
         );
     }
+    // Cleaning up so many one at a time is slow.
     for (stuck, _) in &stuck {
-        stuck.call(&sets_of(stuck), Action::Delete(&json!({}))).await?;
+        stuck.call(&stuck.collection::<ReplicaSet>(), Action::Delete(&json!({}))).await?;
     }
     stuck.iter().for_each(|(_, webhook)| webhook.link.cut());
     Ok(())
-}
-
-/// They are made and deleted by this path, since cleaning up so many one at a time is slow.
-fn sets_of(cx: &Cx) -> String {
-    format!("/apis/apps/v1/namespaces/{}/replicasets", cx.namespace())
 }

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use bulkhead_support::ip::number;
 use bulkhead_views::ip::Family;
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -16,13 +17,6 @@ struct Range {
     family: Family,
     first: u128,
     last: u128,
-}
-
-fn number(ip: IpAddr) -> u128 {
-    match ip {
-        IpAddr::V4(ip) => ip.to_bits().into(),
-        IpAddr::V6(ip) => ip.to_bits(),
-    }
 }
 
 impl Range {

@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
+use super::fitness::Fitness;
 use crate::lease_status::{Holder, Stance};
 
 const IDENTITY_PREFIX: &str = "bulkhead_";
@@ -33,10 +34,11 @@ pub enum Mode {
 }
 
 /// What the fleet is up to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fleet {
     pub has_workers: bool,
     pub lacks_controllers: bool,
+    pub fitness: Fitness,
 }
 
 #[derive(Debug)]
@@ -90,16 +92,19 @@ impl Claimant {
     }
 
     /// `lease` is as just read; an absent one has no spec.
-    pub fn consider(&mut self, mut lease: Lease, fleet: Fleet, now: Instant, wall: Timestamp) -> Verdict {
+    pub fn consider(&mut self, mut lease: Lease, fleet: &Fleet, now: Instant, wall: Timestamp) -> Verdict {
         let (holder, rival_until) = self.judge_holder(lease.spec.as_ref(), now);
         let stand_by =
             |stance| Verdict { holder, stance, write: None, late_until: None, wake_at: rival_until };
-        match (self.mode, holder) {
-            (Mode::Observe, _) => return stand_by(Stance::Observing),
-            (Mode::Yield, Holder::Stock) | (_, Holder::OtherFleet) => return stand_by(Stance::Waiting),
+        match (self.mode, holder, &fleet.fitness) {
+            (Mode::Observe, ..) => return stand_by(Stance::Observing),
+            (_, _, Fitness::LetGo(_)) if fleet.has_workers => return stand_by(Stance::LetGo),
+            (Mode::Yield, Holder::Stock, _) | (_, Holder::OtherFleet, _) => return stand_by(Stance::Waiting),
             _ if !fleet.has_workers => return stand_by(Stance::Idle),
-            (Mode::Takeover, Holder::Stock) if fleet.lacks_controllers => return stand_by(Stance::Refused),
-            _ => {}
+            (_, Holder::Us, _) => {}
+            _ if fleet.lacks_controllers => return stand_by(Stance::Refused),
+            (_, _, Fitness::Proven) | (_, Holder::Nobody, Fitness::Unproven(_)) => {}
+            _ => return stand_by(Stance::Unproven),
         }
 
         let mut spec = lease.spec.take().unwrap_or_default();

@@ -1,7 +1,7 @@
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);
-const READY: Fleet = Fleet { has_workers: true, lacks_controllers: false };
+const READY: Fleet = Fleet { has_workers: true, lacks_controllers: false, fitness: Fitness::Proven };
 
 /// A Lease, and a clock that starts at zero.
 struct Stage {
@@ -22,7 +22,7 @@ impl Stage {
 
     fn turn_with(&mut self, claimant: &mut Claimant, second: u32, fleet: Fleet) -> Verdict {
         let wall = Timestamp::from_second(second.into()).unwrap();
-        let verdict = claimant.consider(self.lease.clone(), fleet, self.start + second * SECOND, wall);
+        let verdict = claimant.consider(self.lease.clone(), &fleet, self.start + second * SECOND, wall);
         self.lease = verdict.write.clone().unwrap_or(self.lease.clone());
         verdict
     }
@@ -98,13 +98,19 @@ fn a_takeover_waits_out_the_displaced_manager_even_if_the_replica_is_replaced() 
 }
 
 #[test]
-fn nothing_is_written_by_an_observer_without_workers_or_while_controllers_are_missing() {
-    let lacking = Fleet { lacks_controllers: true, ..READY };
+fn nothing_is_written_by_an_observer_or_by_a_fleet_that_cannot_do_the_work() {
+    let lacking = || Fleet { lacks_controllers: true, ..READY };
+    let judged = |fitness: fn(String) -> Fitness| Fleet { fitness: fitness(String::new()), ..READY };
     for (mode, holder, fleet, stance) in [
         (Mode::Observe, None, READY, Stance::Observing),
         (Mode::Yield, Some("bulkhead_0000000000000001"), Fleet::default(), Stance::Idle),
         (Mode::Takeover, Some("stock"), Fleet::default(), Stance::Idle),
-        (Mode::Takeover, Some("stock"), lacking, Stance::Refused),
+        (Mode::Takeover, Some("stock"), lacking(), Stance::Refused),
+        (Mode::Takeover, Some(""), lacking(), Stance::Refused),
+        (Mode::Yield, None, lacking(), Stance::Refused),
+        (Mode::Takeover, Some("stock"), judged(Fitness::Unproven), Stance::Unproven),
+        (Mode::Yield, None, judged(Fitness::Unable), Stance::Unproven),
+        (Mode::Yield, Some("bulkhead_0000000000000001"), judged(Fitness::LetGo), Stance::LetGo),
         (Mode::Takeover, Some("bulkhead_0000000000000002"), READY, Stance::Waiting),
     ] {
         let verdict = Stage::held_by(holder).turn_with(&mut replica(mode), 0, fleet);

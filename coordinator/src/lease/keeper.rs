@@ -12,17 +12,21 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{error, info, warn};
 
 use super::claim::{Claimant, Fleet, Mode};
+use super::fitness::{Examiner, Fitness};
 use super::flags::LeaderElection;
 use super::missing::{missing_controllers, refusal};
 use crate::apiserver::{ApiError, ask};
 use crate::lease_status::{Holder, LeaseStatus, Stance};
+use crate::members::Member;
 use crate::replica::Replica;
 use crate::store::{SeatId, State, Store};
 
 /// What makes the keeper look at the Lease before its next turn.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Circumstances {
-    fleet: Fleet,
+    has_workers: bool,
+    has_admitted_workers: bool,
+    lacks_controllers: bool,
     fleet_id: Option<u64>,
     seat: Option<SeatId>,
     /// Another replica has claimed the Lease, if shards are being granted.
@@ -33,13 +37,16 @@ impl Circumstances {
     fn of(state: Option<&State>, seat: Option<SeatId>) -> Self {
         let Some(state) = state else { return Self { seat, ..Self::default() } };
         let live = || state.members.live().map(|(_, member)| member);
-        let fleet = Fleet {
-            has_workers: seat.is_some() && live().next().is_some(),
-            lacks_controllers: live().any(|member| !member.profile.missing_controllers.is_empty()),
-        };
         let has_owners =
             state.table.as_ref().is_some_and(|table| table.rows.iter().any(|row| row.owner.is_some()));
-        Self { fleet, fleet_id: Some(state.fleet_id), seat, has_owners }
+        Self {
+            has_workers: seat.is_some() && live().next().is_some(),
+            has_admitted_workers: live().any(Member::is_admitted),
+            lacks_controllers: live().any(|member| !member.profile.missing_controllers.is_empty()),
+            fleet_id: Some(state.fleet_id),
+            seat,
+            has_owners,
+        }
     }
 }
 
@@ -47,19 +54,24 @@ pub struct Keeper {
     leases: Api<Lease>,
     flags: LeaderElection,
     claimant: Claimant,
-    /// The Lease is another program's, and is wanted only while the fleet stands in for that.
-    is_side: bool,
+    /// `None` for another program's Lease, which is wanted only while the fleet works and stands in for that.
+    examiner: Option<Examiner>,
+    /// As last stored, if that took long. Renewing it unread takes half the time, so a slow apiserver is borne as long
+    /// as stock bears it. But replicas that all did so would always conflict.
+    slowly_written: Option<Lease>,
 }
 
 impl Keeper {
     pub fn new(client: Client, flags: LeaderElection, mode: Mode) -> Self {
         let claimant = Claimant::new(mode, flags.lease_duration);
-        Self { leases: Api::namespaced(client, &flags.resource_namespace), flags, claimant, is_side: false }
+        let (leases, examiner) =
+            (Api::namespaced(client, &flags.resource_namespace), Examiner::new(flags.lease_duration));
+        Self { leases, flags, claimant, examiner: Some(examiner), slowly_written: None }
     }
 
     /// For another program's Lease.
     pub fn of_side_lease(client: Client, flags: LeaderElection, mode: Mode) -> Self {
-        Self { is_side: true, ..Self::new(client, flags, mode) }
+        Self { examiner: None, ..Self::new(client, flags, mode) }
     }
 
     /// Tells this fleet's claims from another's. [`Keeper::run`] finds it out by itself.
@@ -70,17 +82,23 @@ impl Keeper {
     fn circumstances(&self, replica: &Replica) -> Circumstances {
         let state = replica.state();
         let mut circumstances = Circumstances::of(state.as_deref(), replica.seat_id());
-        if self.is_side {
+        if self.examiner.is_none() {
             let mut workers = state.iter().flat_map(|state| state.members.live());
             let is_asked =
                 workers.any(|(_, member)| member.profile.side_leases.contains(&self.flags.resource_name));
             let is_working = replica.lease_status.borrow().is_working(Instant::now());
-            circumstances.fleet = Fleet {
-                has_workers: circumstances.fleet.has_workers && is_asked && is_working,
-                lacks_controllers: false,
-            };
+            circumstances.has_workers &= is_asked && is_working;
+            circumstances.lacks_controllers = false;
         }
         circumstances
+    }
+
+    fn examine(&mut self, state: Option<&State>, lease_status: &LeaseStatus) -> Fitness {
+        let fleet = state.and_then(|state| Some((state.table.as_deref()?, &state.members)));
+        self.examiner
+            .as_mut()
+            .map(|examiner| examiner.judge(fleet, lease_status, Instant::now()))
+            .unwrap_or_default()
     }
 
     pub async fn run(&mut self, replica: &Replica, lease_status: &watch::Sender<LeaseStatus>, check: Check) {
@@ -98,11 +116,19 @@ impl Keeper {
             if next.seat != circumstances.seat {
                 (next.seat, next.safe_until) = (circumstances.seat, None);
             }
-            let news = match self.take_turn(circumstances.fleet, &mut next).await {
+            let Circumstances { has_workers, lacks_controllers, .. } = circumstances;
+            let fleet = Fleet {
+                has_workers,
+                lacks_controllers,
+                fitness: self.examine(replica.state().as_deref(), &next),
+            };
+            let outcome = self.take_turn(&fleet, &mut next).await;
+            next.has_lost_race = matches!(outcome, Err(ApiError::Conflict));
+            let news = match outcome {
                 Ok(end_of_wait) => {
                     check.pass();
                     wake_at = wake_at.min(end_of_wait.unwrap_or(wake_at));
-                    describe(&next, replica.state().as_deref().filter(|_| !self.is_side))
+                    describe(&next, replica.state().as_deref().filter(|_| self.examiner.is_some()))
                 }
                 // Most likely another replica's renewal.
                 Err(ApiError::Conflict) => {
@@ -119,7 +145,7 @@ impl Keeper {
             if news != told {
                 let lease = &self.flags.resource_name;
                 match next.stance {
-                    Stance::Refused => error!(lease, "{news}"),
+                    Stance::Refused | Stance::LetGo => error!(lease, "{news}"),
                     Stance::Unreachable => warn!(lease, "{news}"),
                     _ => info!(lease, "{news}"),
                 }
@@ -141,10 +167,13 @@ impl Keeper {
     /// Returns when a wait ends.
     async fn take_turn(
         &mut self,
-        fleet: Fleet,
+        fleet: &Fleet,
         lease_status: &mut LeaseStatus,
     ) -> Result<Option<Instant>, ApiError> {
-        let lease = self.read().await?;
+        let lease = match self.slowly_written.take() {
+            Some(lease) => lease,
+            None => self.read().await?,
+        };
         let holder_name =
             |lease: &Lease| lease.spec.as_ref()?.holder_identity.clone().filter(|name| !name.is_empty());
         lease_status.holder_name = holder_name(&lease);
@@ -155,13 +184,21 @@ impl Keeper {
             lease_status.safe_until = None;
         }
         if let Some(lease) = &verdict.write {
-            self.write(lease).await?;
+            let stored = self.write(lease).await?;
+            self.slowly_written = (sent.elapsed() > self.flags.retry_period / 2).then_some(stored);
             (lease_status.holder, lease_status.holder_name) = (Some(Holder::Us), holder_name(lease));
             lease_status.safe_until =
                 (verdict.stance == Stance::Held).then(|| sent + self.flags.renew_deadline);
             lease_status.late_until = verdict.late_until;
         }
         lease_status.stance = verdict.stance;
+        lease_status.reason = match (verdict.stance, &fleet.fitness) {
+            (
+                Stance::LetGo | Stance::Unproven,
+                Fitness::LetGo(why) | Fitness::Unable(why) | Fitness::Unproven(why),
+            ) => Some(why.clone()),
+            _ => None,
+        };
         Ok(verdict.wake_at)
     }
 
@@ -174,13 +211,13 @@ impl Keeper {
 
     /// A PUT also creates a Lease, and RBAC can restrict that to one name. Without a resourceVersion it
     /// never overwrites one.
-    async fn write(&self, lease: &Lease) -> Result<(), ApiError> {
+    async fn write(&self, lease: &Lease) -> Result<Lease, ApiError> {
         let params = PostParams::default();
         match ask(self.timeout(), self.leases.replace(&self.flags.resource_name, &params, lease)).await {
             Err(ApiError::Refused(why)) if why.contains("metadata.resourceVersion") => {
                 Err(ApiError::Conflict)
             }
-            outcome => outcome.map(drop),
+            outcome => outcome,
         }
     }
 
@@ -200,7 +237,7 @@ impl Keeper {
             }
             match self.write(&released).await {
                 Err(ApiError::Conflict) => {}
-                outcome => return outcome.inspect(|()| info!("gave the Lease back")),
+                outcome => return outcome.map(|_| info!("gave the Lease back")),
             }
         }
     }
@@ -221,6 +258,7 @@ fn describe(lease_status: &LeaseStatus, state: Option<&State>) -> String {
         Stance::Waiting => format!("waiting behind {holder:?}, which holds the Lease"),
         Stance::Observing => format!("observing only; the Lease is held by {holder:?}"),
         Stance::Refused => members.map(refusal).unwrap_or_default(),
+        Stance::Unproven | Stance::LetGo => lease_status.warning().unwrap_or_default(),
         Stance::Idle | Stance::Unreachable | Stance::Ignored => {
             "not renewing the Lease while no worker is up".to_owned()
         }

@@ -10,7 +10,15 @@ pub fn missing_controllers(members: &Members) -> BTreeMap<&str, &str> {
     missing.map(|(name, reason)| (name.as_str(), reason.as_str())).collect()
 }
 
-/// Why `--takeover` is refused, and what would lift that.
+/// One of them that no worker runs at all.
+pub fn missing_everywhere(members: &Members) -> Option<&str> {
+    let lacks = |name: &&String| {
+        members.live().all(|(_, member)| member.profile.missing_controllers.contains_key(*name))
+    };
+    members.live().next()?.1.profile.missing_controllers.keys().find(lacks).map(String::as_str)
+}
+
+/// Why the Lease is not claimed, and what would lift that.
 pub fn refusal(members: &Members) -> String {
     let missing = missing_controllers(members);
     let lacking = members.live().find(|(_, member)| !member.profile.missing_controllers.is_empty());
@@ -18,7 +26,7 @@ pub fn refusal(members: &Members) -> String {
     let kept = flag.iter().filter(|item| !missing.contains_key(item.as_str())).cloned();
     let lifted: Vec<String> = kept.chain(missing.keys().map(|name| format!("-{name}"))).collect();
     format!(
-        "--takeover is refused: it would silence kube-controller-manager while {} of its controllers do not run \
+        "the Lease is not claimed, and --takeover is refused: it would silence kube-controller-manager while {} of its controllers do not run \
          here. Configure them, or turn them off by starting every worker with --controllers={}",
         missing.len(),
         lifted.join(",")

@@ -78,7 +78,8 @@ impl View<'_> {
                 dl {
                     div { dt { "Lease" } dd { (lease.state) " " span .note { (lease.holder.unwrap_or_default()) } } }
                     div { dt { "Fence" } dd { (fleet.fence) } }
-                    div { dt { "Shards" } dd { (count("active")) " active, " (count("moving")) " moving, " (count("unowned")) " unowned" } }
+                    div { dt { "Shards" } dd { (count("active")) " active, " (count("moving")) " moving, " (count("unowned")) " unowned"
+                        @for state in ["impaired", "held-back"] { @if count(state) > 0 { ", " (count(state)) " " (state) } } } }
                     div {
                         dt { "Coordinators" }
                         @for replica in &fleet.coordinators {
@@ -227,6 +228,7 @@ mod tests {
     use crate::page::moves::Move;
     use crate::page::snapshot::tests::{members, owned_by};
     use crate::store::State;
+    use crate::store::format::SeatRecord;
     use crate::table::Row;
 
     #[test]
@@ -237,7 +239,7 @@ mod tests {
         table.rows.push(Row::new(Shard::Duty(name.into()), false));
         state.table = Some(Arc::new(table));
         state.members = members(&[(name, &[(name, 1)])]);
-        state.seats.insert(1, name.into());
+        state.seats.insert(1, SeatRecord { name: name.into(), fence_problem: Some(name.into()) });
         lease_status.holder_name = Some(name.into());
         let at = jiff::Timestamp::UNIX_EPOCH;
         let moves = vec![Move { at, shard: Shard::Duty(name.into()), from: name.into(), to: name.into() }];

@@ -29,7 +29,8 @@ impl Snapshot {
     pub fn of(state: &State, lease_status: &LeaseStatus, moves: Vec<Move>, search: &str) -> Option<Self> {
         let (table, members) = (state.table.as_deref()?, &state.members);
         let is_name = (1..=253).contains(&search.len());
-        let locate = |ranges: Ranges| (ranges.space, status::shard(table.locate(ranges, search), members));
+        let locate =
+            |ranges: Ranges| (ranges.space, status::shard(table.locate(ranges, search), table, members));
         Some(Self {
             fleet: status::fleet(state, table, lease_status),
             ring: Ring::of(table, members),

@@ -34,8 +34,8 @@ const CLOSE_ENOUGH: u64 = 3;
 const LEAST_GIANT: Load = 25 * UNIT_LOAD;
 
 pub fn spread(table: &mut Table, roster: &Roster, tolerance: Tolerance) {
-    let pinned: BTreeSet<Shard> = table.pinned().into_keys().collect();
-    let mut scales = Scales::new(&mut table.rows, Pool::Namespaces, roster.workers(), roster, &pinned);
+    let fixed = table.fixed();
+    let mut scales = Scales::new(&mut table.rows, Pool::Namespaces, roster.workers(), roster, &fixed);
     scales.level(tolerance);
 
     // A worker that one namespace fills is given nothing else, and at twice that it gives up all else.
@@ -48,7 +48,11 @@ pub fn spread(table: &mut Table, roster: &Roster, tolerance: Tolerance) {
     let (filled, burning) = (homes_of_giants(filled_at), homes_of_giants(2 * filled_at));
     let others: Vec<MemberId> = roster.workers().iter().copied().filter(|id| !filled.contains(id)).collect();
     for pool in [Pool::Nodes, Pool::Duties, Pool::Vacant] {
-        for row in table.rows.iter_mut().filter(|row| weigh(row).0 == pool && !row.by_hand) {
+        for row in table
+            .rows
+            .iter_mut()
+            .filter(|row| weigh(row).0 == pool && !row.by_hand && !fixed.contains(&row.shard))
+        {
             if row.home.is_some_and(|home| burning.contains(&home)) {
                 let by_ring = roster.by_ring(&row.shard, |id| !filled.contains(&id));
                 let any = || others.iter().copied().find(|id| roster.can_take(*id, &row.shard));
@@ -56,7 +60,7 @@ pub fn spread(table: &mut Table, roster: &Roster, tolerance: Tolerance) {
             }
         }
         let workers = if others.is_empty() { roster.workers() } else { &others };
-        Scales::new(&mut table.rows, pool, workers, roster, &pinned).level(tolerance);
+        Scales::new(&mut table.rows, pool, workers, roster, &fixed).level(tolerance);
     }
 }
 
@@ -82,7 +86,7 @@ impl<'a, 'r> Scales<'a, 'r> {
         pool: Pool,
         workers: &[MemberId],
         roster: &'a Roster<'r>,
-        pinned: &BTreeSet<Shard>,
+        fixed: &BTreeSet<Shard>,
     ) -> Self {
         let mut pans: BTreeMap<_, _> = workers.iter().map(|id| (*id, Pan::default())).collect();
         for (position, row) in rows.iter().enumerate() {
@@ -92,7 +96,7 @@ impl<'a, 'r> Scales<'a, 'r> {
                 && let Some(pan) = row.home.and_then(|home| pans.get_mut(&home))
             {
                 pan.load += weight;
-                if !row.by_hand && !pinned.contains(&row.shard) {
+                if !row.by_hand && !fixed.contains(&row.shard) {
                     pan.movable.insert((weight, position));
                 }
             }

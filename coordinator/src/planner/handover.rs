@@ -30,13 +30,15 @@ pub fn end_tenures(table: &mut Table, inputs: &Inputs) {
 pub fn advance(table: &mut Table, roster: &Roster, inputs: &Inputs) {
     let may_grant = inputs.may_grant && table.embargo.is_none();
     for row in &mut table.rows {
-        let can_own =
-            |id: &MemberId| may_grant && inputs.admitted.contains(id) && roster.can_take(*id, &row.shard);
+        let can_own = |id: &MemberId| may_grant && roster.can_take(*id, &row.shard);
+        let is_unhealthy = |id: MemberId| inputs.members.problem(id).is_some();
         let is_ready = |id: &MemberId| can_own(id) && inputs.members.is_warm(*id, &row.shard);
         match row.owner {
             Some(owner) if row.home == Some(owner) => {}
+            Some(owner) if row.home.is_some_and(is_unhealthy) && !is_unhealthy(owner) => {}
             // With nowhere to go, a shard is let go all the same, so that its owner can exit.
             Some(_) => row.releasing |= row.home.as_ref().is_none_or(is_ready),
+            None if roster.awaits(row.home) => {}
             None => {
                 row.owner =
                     row.home.filter(is_ready).or(row.standby.filter(is_ready)).or(row.home.filter(can_own));

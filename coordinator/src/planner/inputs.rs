@@ -6,13 +6,13 @@ use bulkhead_protocol::Farewell;
 
 use crate::member_id::MemberId;
 use crate::members::Members;
+use crate::table::Suspect;
+use crate::territory::Territory;
 
 pub struct Inputs<'a> {
     pub members: &'a Members,
-    /// The members that the fence lets through.
-    pub admitted: &'a BTreeSet<MemberId>,
-    /// The members that are fenced and whose deadline has passed.
-    pub stopped: &'a BTreeMap<MemberId, Farewell>,
+    /// The members whose deadline has passed, and that are fenced or have been waited out.
+    pub stopped: BTreeMap<MemberId, Farewell>,
     /// Whether Bulkhead holds stock's Lease.
     pub may_grant: bool,
     /// Whether to act on uneven load, or only to report it.
@@ -20,5 +20,35 @@ pub struct Inputs<'a> {
     /// Whether the table's embargo has been waited out.
     pub embargo_over: bool,
     /// The rows whose placement by hand has had its time.
-    pub expired_moves: &'a [usize],
+    pub expired_moves: Vec<usize>,
+    pub sidelined: BTreeSet<String>,
+    /// Whether workers are registering anew after an outage, so that shards wait for the workers that had them.
+    pub is_regrouping: bool,
+    pub lots: Vec<Lot>,
+}
+
+/// Suspects that are kept together, and apart from the other lots.
+#[derive(Clone, Debug)]
+pub struct Lot {
+    pub territory: Territory,
+    pub suspect: Suspect,
+}
+
+impl<'a> Inputs<'a> {
+    /// Of a fleet that is in charge, has no trouble, and balances at once.
+    pub fn untroubled(members: &'a Members) -> Self {
+        let (stopped, expired_moves, sidelined, lots) = Default::default();
+        let (may_grant, balance, embargo_over, is_regrouping) = (true, true, true, false);
+        Self {
+            members,
+            stopped,
+            may_grant,
+            balance,
+            embargo_over,
+            expired_moves,
+            sidelined,
+            is_regrouping,
+            lots,
+        }
+    }
 }

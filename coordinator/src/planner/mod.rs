@@ -1,6 +1,6 @@
 //! The planner: a pure function from a table and the members' reports to the next table.
 //!
-//! Placement ([`place`], [`reshape`], [`balance`], [`standby`]) says where each shard belongs, and cannot
+//! Placement ([`place`], [`reshape`], [`quarantine`], [`balance`], [`standby`]) says where each shard belongs, and cannot
 //! give a shard two writers however wrong it is. Only [`handover`] changes who may write.
 
 mod balance;
@@ -8,13 +8,14 @@ mod handover;
 mod inputs;
 mod loads;
 mod place;
+mod quarantine;
 mod reshape;
 mod ring;
 mod roster;
 mod standby;
 
 pub use self::balance::Tolerance;
-pub use self::inputs::Inputs;
+pub use self::inputs::{Inputs, Lot};
 pub use self::roster::Roster;
 use crate::members::Members;
 use crate::table::Table;
@@ -29,18 +30,20 @@ pub struct Plan {
 }
 
 pub fn plan(parent: &Table, inputs: &Inputs) -> Plan {
-    let roster = Roster::new(inputs.members, &parent.policy);
+    let roster = Roster::with(inputs.members, &parent.policy, &inputs.sidelined, inputs.is_regrouping);
     let measured = with_fresh_loads(parent, inputs.members);
     let mut table = measured.clone();
     if inputs.embargo_over {
         table.embargo = None;
     }
-    for &position in inputs.expired_moves {
+    table.trouble.sidelined.clone_from(&inputs.sidelined);
+    for &position in &inputs.expired_moves {
         table.rows[position].by_hand = false;
     }
     handover::end_tenures(&mut table, inputs);
     place::list_duties(&mut table, &roster);
     reshape::isolate_pins(&mut table);
+    quarantine::impose(&mut table, &roster, &inputs.lots);
     place::find_homes(&mut table, &roster);
 
     let mut evened = table.clone();
@@ -57,7 +60,7 @@ pub fn plan(parent: &Table, inputs: &Inputs) -> Plan {
 
 /// One round of balancing alone, which leaves every owner as it is.
 pub fn rebalance(parent: &Table, members: &Members, tolerance: Tolerance) -> Plan {
-    let roster = Roster::new(members, &parent.policy);
+    let roster = Roster::new(members, parent);
     let measured = with_fresh_loads(parent, members);
     let mut table = measured.clone();
     if tolerance.overrides_operators {

@@ -40,17 +40,22 @@ pub fn find_homes(table: &mut Table, roster: &Roster) {
     let pinned = table.pinned();
     let pins: Vec<_> = pinned
         .iter()
-        .filter(|(_, to)| !roster.is_cordoned(to))
-        .filter_map(|(shard, to)| Some((table.position(shard)?, roster.named(to)?)))
+        .filter(|(shard, to)| !roster.is_cordoned(to) && !table.withholds(shard))
+        .filter_map(|(shard, to)| Some((table.position(shard)?, roster.heir_to(to, shard)?)))
         .collect();
     for (position, to) in pins {
         table.rows[position].home = Some(to);
     }
 
     let mut homeless = Vec::new();
-    for (position, row) in table.rows.iter_mut().enumerate() {
+    for position in 0..table.rows.len() {
+        if table.withholds(&table.rows[position].shard) {
+            continue;
+        }
+        let row = &mut table.rows[position];
         // A lost owner's shards cannot be granted yet. By the time they can, it may be back under its name.
-        let may_return = || row.home == row.owner && row.owner.is_some_and(|id| !roster.members.is_live(id));
+        let may_return =
+            || roster.is_lost(row.home) && (roster.is_lost(row.owner) || roster.workers().is_empty());
         match roster.heir(row.home, &row.shard) {
             Some(heir) => row.home = Some(heir),
             None if may_return() => {}

@@ -22,25 +22,12 @@ const CROWDED: usize = 32;
 /// Gives each pinned namespace a shard of its own.
 pub fn isolate_pins(table: &mut Table) {
     let wanted: Vec<HashRange> = table.pinned().keys().map(Shard::range).collect();
-    for alone in wanted {
-        let position = table.position_of(Ranges::NAMESPACES, alone.first());
-        let row = &table.rows[position];
-        let range = row.shard.range();
-        if range == alone || row.releasing || table.rows.len() + 2 > MAX_ROWS {
-            continue;
-        }
-        let below = alone.first().checked_sub(1).and_then(|last| HashRange::new(range.first(), last));
-        let above = alone.last().checked_add(1).and_then(|first| HashRange::new(first, range.last()));
-        let pieces = [below, Some(alone), above].into_iter().flatten();
-        let piece = |range| Row { shard: Shard::Namespaces(range), load: row.load / 3, ..row.clone() };
-        let pieces: Vec<Row> = pieces.map(piece).collect();
-        table.rows.splice(position..=position, pieces);
-    }
+    wanted.into_iter().for_each(|alone| table.cut_out(alone));
 }
 
 /// Returns whether every shard is as small as it need be, as far as anybody is going to tell.
 pub fn split_and_merge(table: &mut Table, roster: &Roster) -> bool {
-    let pinned: BTreeSet<Shard> = table.pinned().into_keys().collect();
+    let fixed = table.fixed();
     let mut loads = Loads::of(&table.rows);
     let mut spare_rows = MAX_ROWS.saturating_sub(table.rows.len());
     let mut rest = mem::take(&mut table.rows).into_iter().peekable();
@@ -48,7 +35,7 @@ pub fn split_and_merge(table: &mut Table, roster: &Roster) -> bool {
     for ranges in Ranges::ALL {
         let rows = std::iter::from_fn(|| rest.next_if(|row| row.shard.space() == ranges.space));
         let rows: Vec<_> = rows.map(|row| (roster.members.measure(&row), row)).collect();
-        let shaper = Shaper::new(ranges, &rows, roster, &pinned);
+        let shaper = Shaper::new(ranges, &rows, roster, &fixed);
         let mut splits_left = ranges.max_rows.saturating_sub(rows.len()).min(spare_rows);
         let mut rows = rows.into_iter().peekable();
         while let Some((measure, mut row)) = rows.next() {
@@ -79,7 +66,7 @@ pub fn split_and_merge(table: &mut Table, roster: &Roster) -> bool {
 struct Shaper<'a, 'r> {
     ranges: Ranges,
     roster: &'a Roster<'r>,
-    pinned: &'a BTreeSet<Shard>,
+    fixed: &'a BTreeSet<Shard>,
     share: Load,
     /// The load above which a shard is split.
     grain: Load,
@@ -91,7 +78,7 @@ impl<'a, 'r> Shaper<'a, 'r> {
         ranges: Ranges,
         rows: &[(Option<Measure>, Row)],
         roster: &'a Roster<'r>,
-        pinned: &'a BTreeSet<Shard>,
+        fixed: &'a BTreeSet<Shard>,
     ) -> Self {
         let workers = roster.workers().len();
         let total: Load = rows.iter().map(|(_, row)| row.load).sum();
@@ -101,12 +88,12 @@ impl<'a, 'r> Shaper<'a, 'r> {
         // Halving leaves shards of at least half the grain, so this many fit in the table.
         let coarsest = 2 * share * workers as Load / ranges.max_rows as Load;
         let grain = (share / SHARDS_PER_SHARE).max(coarsest).max(FINEST_GRAIN);
-        Self { ranges, roster, pinned, share, grain, crowded: rows.len() > CROWDED * workers }
+        Self { ranges, roster, fixed, share, grain, crowded: rows.len() > CROWDED * workers }
     }
 
     /// A release is reported by shard id, and an operator refers to a shard by it.
     fn is_fixed(&self, row: &Row) -> bool {
-        row.releasing || row.by_hand || self.pinned.contains(&row.shard)
+        row.releasing || row.by_hand || self.fixed.contains(&row.shard)
     }
 
     fn split(&self, row: &Row, measure: Option<Measure>) -> Option<[Row; 2]> {

@@ -4,13 +4,24 @@ use std::collections::HashMap;
 
 use super::Roster;
 use crate::member_id::MemberId;
-use crate::table::{Row, Table};
+use crate::table::{Regime, Row, Table};
 
 /// Standbys are spread by number: heavy shards are split, and a number does not jitter as load does.
 pub fn choose(table: &mut Table, roster: &Roster) {
     let mut counts: HashMap<MemberId, usize> = HashMap::new();
+    let suspects = &table.trouble.suspects;
     for row in &mut table.rows {
-        row.standby = roster.heir(row.standby, &row.shard).filter(|id| may_stand_by(row, *id));
+        // With no worker left, a lost one keeps its place for when it is back under its name.
+        let awaited = row.standby.filter(|_| roster.workers().is_empty() && roster.is_lost(row.standby));
+        // A suspect keeps a standby that has shown that it can bear it.
+        let can_bear = |id: MemberId| {
+            let suspect = suspects.get(&row.shard);
+            suspect.is_none_or(|it| it.regime == Regime::Tried && roster.members.is_warm(id, &row.shard))
+        };
+        row.standby = roster
+            .heir(row.standby, &row.shard)
+            .or(awaited)
+            .filter(|id| may_stand_by(row, *id) && can_bear(*id));
         if let Some(standby) = row.standby {
             *counts.entry(standby).or_default() += 1;
         }
@@ -18,7 +29,8 @@ pub fn choose(table: &mut Table, roster: &Roster) {
     let mean = table.rows.len().div_ceil(roster.workers().len().max(1));
     let too_many = mean + mean / 4 + 1;
 
-    for row in table.rows.iter_mut().filter(|row| row.standby.is_none()) {
+    for row in table.rows.iter_mut().filter(|row| row.standby.is_none() && !suspects.contains_key(&row.shard))
+    {
         let count = |id: &MemberId| counts.get(id).copied().unwrap_or(0);
         let others = || roster.takers(&row.shard).iter().copied().filter(|id| may_stand_by(row, *id));
         row.standby = roster
@@ -30,7 +42,7 @@ pub fn choose(table: &mut Table, roster: &Roster) {
     }
 
     // A shard in transit keeps the standby that it has.
-    for row in table.rows.iter_mut().filter(|row| !row.is_moving()) {
+    for row in table.rows.iter_mut().filter(|row| !row.is_moving() && !suspects.contains_key(&row.shard)) {
         let count = |id: MemberId| counts.get(&id).copied().unwrap_or(0);
         if let Some(from) = row.standby.filter(|id| count(*id) > too_many)
             && let Some(to) = roster.by_ring(&row.shard, |id| may_stand_by(row, id) && count(id) < mean)

@@ -137,7 +137,7 @@ impl AdminService {
         let mut moved = Vec::new();
         loop {
             let members = &view.state.members;
-            if Roster::new(members, &view.table.policy).workers().is_empty() {
+            if Roster::new(members, &view.table).workers().is_empty() {
                 return Err(Status::failed_precondition("there is no worker to balance"));
             }
             let plan = planner::rebalance(&view.table, members, Tolerance::TIGHT);
@@ -247,7 +247,7 @@ impl pb::admin_server::Admin for AdminService {
             )));
         }
         let view = self.fresh().await?;
-        Ok(Response::new(status::shard(view.table.locate(ranges, &name), &view.state.members)))
+        Ok(Response::new(status::shard(view.table.locate(ranges, &name), &view.table, &view.state.members)))
     }
 
     async fn rebalance(&self, request: Request<pb::RebalanceRequest>) -> Reply<Self::RebalanceStream> {

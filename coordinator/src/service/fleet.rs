@@ -9,6 +9,7 @@ use bulkhead_model::shard::Shard;
 use bulkhead_proto::worker as pb;
 use bulkhead_proto::worker::watch_response::News;
 use bulkhead_protocol::{self as protocol, Ack, Assignment, Beat, Farewell, Order, Profile, Registered};
+use bulkhead_support::vitals::NewestVersions;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -56,6 +57,7 @@ pub struct FleetService {
     attendance: Mutex<Attendance>,
     adopted: Notify,
     assignments: watch::Sender<Assignments>,
+    newest: Mutex<NewestVersions>,
 }
 
 impl FleetService {
@@ -66,12 +68,21 @@ impl FleetService {
             attendance: Mutex::default(),
             adopted: Notify::new(),
             assignments: watch::Sender::default(),
+            newest: Mutex::default(),
         }
     }
 
     /// The service's background work. It never returns.
     pub async fn run(&self) {
-        tokio::join!(self.divide_tables(), self.adopt_all(), self.declare_overdue());
+        tokio::join!(self.divide_tables(), self.adopt_all(), self.declare_overdue(), self.gather_versions());
+    }
+
+    async fn gather_versions(&self) {
+        loop {
+            *self.newest.lock() =
+                self.replica.state().map(|state| state.members.newest_versions()).unwrap_or_default();
+            sleep(Duration::from_secs(1)).await;
+        }
     }
 
     async fn divide_tables(&self) {
@@ -178,7 +189,8 @@ impl FleetService {
             return Ok(Ack {
                 write_for: protocol::usable(standing.record.lease()).min(safe_for),
                 late_writes: lease_status.late_writes(now),
-                try_elsewhere: lease_status.is_left_out(),
+                try_elsewhere: lease_status.is_left_out(now),
+                newest: self.newest.lock().clone(),
                 side_leases: self.side_leases.held(safe_for.min(standing.record.lease()), now),
                 assignment: assignments.of(&beat.incarnation).filter(|new| new.version > beat.seen_version),
             });

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::shard::Shard;
 use bulkhead_protocol::{Ack, Assignment, Beat, Call, Farewell, Order, Registered, usable};
 use tokio::time::Instant;
 
-use super::{Event, Input, LEASE, Pid, REPLICAS, Simulation};
+use super::{Event, Input, LEASE, Pid, REPLICAS, SECOND, Simulation};
 use crate::attendance::Attendance;
-use crate::leader::{Fenced, Leader};
+use crate::leader::{Fenced, Knowledge, Leader};
 use crate::member_id::MemberId;
 use crate::members::{Member, Members};
+use crate::planner::{Inputs, plan};
 use crate::table::{Predecessor, Table};
 
 struct Record {
@@ -33,7 +33,10 @@ pub struct Control {
     pub replica_down_until: [Instant; REPLICAS],
     pub leader: Leader,
     pub leaderless_until: Instant,
-    pub stock_holds_until: Instant,
+    pub apiserver_down_until: Instant,
+    /// As by a webhook.
+    pub fence_stuck_until: Instant,
+    may_grant: bool,
     fenced: Fenced,
     /// The planner has something to look at.
     pub news: bool,
@@ -54,7 +57,9 @@ impl Control {
             replica_down_until: [now; REPLICAS],
             leader: Leader::new(LEASE),
             leaderless_until: now,
-            stock_holds_until: now,
+            apiserver_down_until: now,
+            fence_stuck_until: now,
+            may_grant: false,
             fenced: Fenced::default(),
             news: true,
             wake_at: None,
@@ -85,16 +90,7 @@ impl Control {
 
     /// What the planner would do now, if it were in a hurry.
     pub fn plan_again(&self) -> Option<Table> {
-        let inputs = crate::planner::Inputs {
-            members: &self.members,
-            admitted: &self.fenced.admitted,
-            stopped: &BTreeMap::new(),
-            may_grant: true,
-            balance: true,
-            embargo_over: false,
-            expired_moves: &[],
-        };
-        crate::planner::plan(&self.table, &inputs).table
+        plan(&self.table, &Inputs { embargo_over: false, ..Inputs::untroubled(&self.members) }).table
     }
 }
 
@@ -149,10 +145,11 @@ impl Simulation {
             record.revision = control.revision;
             control.attendance[replica].adopt(&incarnation, record.revision, LEASE, now);
         }
-        let version = control.table.version;
+        let (version, lease_status) = (control.table.version, &self.election.keepers[replica].status);
         let ack = Ack {
-            side_leases: Vec::new(),
-            write_for: if control.stock_holds_until > now { Duration::ZERO } else { usable(LEASE) },
+            write_for: usable(LEASE).min(lease_status.safe_for(now)),
+            late_writes: lease_status.late_writes(now),
+            try_elsewhere: lease_status.is_left_out(now),
             assignment: (version > seen_version).then(|| Assignment {
                 version,
                 orders: record.orders.clone(),
@@ -167,6 +164,22 @@ impl Simulation {
         Input::Acked(incarnation, sent, ack)
     }
 
+    pub(super) fn take_turns_at_the_lease(&mut self) {
+        let (now, control, election) = (self.now, &mut self.control, &mut self.election);
+        let is_reachable = control.apiserver_down_until <= now;
+        let running = (0..REPLICAS).filter(|replica| control.replica_down_until[*replica] <= now);
+        for replica in running.clone() {
+            election.replicas_turn(replica, (&control.table, &control.members), is_reachable, now);
+        }
+        let may_grant = running.into_iter().any(|replica| election.keepers[replica].status.may_grant(now));
+        control.news |= std::mem::replace(&mut control.may_grant, may_grant) != may_grant;
+        // The replicas ask more often, and mostly win the race when the apiserver is back.
+        if control.apiserver_down_until + SECOND <= now {
+            election.spares_turn(now);
+        }
+        assert!(!(election.spare_works(now) && self.world.lock().has_writer()), "there are two managers");
+    }
+
     pub(super) fn look_around(&mut self) {
         let (now, control) = (self.now, &mut self.control);
         for replica in 0..REPLICAS {
@@ -178,22 +191,28 @@ impl Simulation {
             control.records.values().filter(|it| it.expires <= now).map(|it| it.id).collect();
         expired.into_iter().for_each(|id| control.revoke(id));
 
-        let may_grant = control.stock_holds_until <= now;
-        control.news |= !may_grant || control.wake_at.is_some_and(|wake_at| wake_at <= now);
+        control.news |= control.wake_at.is_some_and(|wake_at| wake_at <= now);
         if !control.news || control.is_committing || control.leaderless_until > now {
             return;
         }
-        let decision =
-            control.leader.decide(&control.table, &control.members, &control.fenced, may_grant, now);
+        let world = self.world.lock();
+        let knowledge = Knowledge {
+            fenced: &control.fenced,
+            may_grant: control.may_grant,
+            namespaces: Some(&world.namespaces),
+        };
+        let decision = control.leader.decide(&control.table, &control.members, knowledge, now);
+        drop(world);
         control.wake_at = decision.wake_at;
         for id in decision.forget {
             control.records.remove(&control.members.0.remove(&id).unwrap().incarnation);
         }
         // The fence follows one step behind.
         let admitted: BTreeSet<_> = control.members.live().map(|(id, _)| id).collect();
-        control.news =
-            !may_grant || admitted != control.fenced.admitted || control.fenced.up_to.0 != control.revision;
-        control.fenced = Fenced { up_to: MemberId(control.revision), admitted };
+        control.news = admitted != control.fenced.admitted || control.fenced.up_to.0 != control.revision;
+        if control.fence_stuck_until.max(control.apiserver_down_until) <= now {
+            control.fenced = Fenced { up_to: MemberId(control.revision), admitted };
+        }
 
         if let Some(table) = decision.table {
             control.is_committing = true;

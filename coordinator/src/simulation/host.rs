@@ -9,11 +9,13 @@ use bulkhead_model::ids::{Epoch, IncarnationId};
 use bulkhead_model::shard::{Shard, Space, hash_name};
 use bulkhead_protocol::overlapping;
 use bulkhead_support::host::{Holding, KeyLoad, Released, Role, ShardHost};
+use bulkhead_support::vitals::{Cause, Health, Problem, Vitals};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Pid;
+use crate::leader::Namespaces;
 
 const WARM_UP: Duration = Duration::from_millis(150);
 
@@ -21,8 +23,32 @@ fn overlap(a: &Shard, b: &Shard) -> bool {
     a.space() == b.space() && a.range().intersection(b.range()).is_some()
 }
 
+/// A time in which a worker lives and cannot work.
+#[derive(Clone, Copy)]
+pub struct Illness {
+    pub cause: Cause,
+    pub from: Instant,
+    pub until: Instant,
+    /// How late its probes notice the start, and the end.
+    pub lags: [Duration; 2],
+}
+
+impl Illness {
+    /// As the runtime's monitor finds it.
+    fn health(&self, now: Instant) -> Health {
+        let (noticed, over) = (self.from + self.lags[0], self.until + self.lags[1]);
+        let (slow, hopeless) = (noticed + Duration::from_millis(2500), noticed + Duration::from_secs(6));
+        match now {
+            _ if (hopeless..over).contains(&now) => Health::Unhealthy(Problem::new(self.cause, "simulated")),
+            _ if slow < over && (slow..over + Duration::from_secs(8)).contains(&now) => Health::Unsure,
+            _ => Health::Healthy,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Runtime {
+    illness: Option<Illness>,
     lease: Option<(IncarnationId, Instant)>,
     warm_at: BTreeMap<Shard, Instant>,
     warming: Option<Instant>,
@@ -34,6 +60,7 @@ pub struct World {
     pub now: Instant,
     /// The load of each namespace and node, by hash.
     keys: BTreeMap<(Space, u64), f64>,
+    pub namespaces: Namespaces,
     runtimes: Vec<Runtime>,
     /// Each `writing` shard by its first hash, with its writer.
     writers: BTreeMap<(Space, u64), (Shard, Pid)>,
@@ -45,13 +72,16 @@ pub struct World {
 
 impl World {
     pub fn new(now: Instant) -> Self {
-        let (keys, runtimes, writers, doubts) = Default::default();
-        Self { now, keys, runtimes, writers, doubts, handovers: 0 }
+        let (keys, namespaces, runtimes, writers, doubts) = Default::default();
+        Self { now, keys, namespaces, runtimes, writers, doubts, handovers: 0 }
     }
 
     /// A load of zero deletes the key.
     pub fn set_load(&mut self, space: Space, name: &str, load: f64) {
         let key = (space, hash_name(name));
+        if space == Space::Namespace {
+            self.namespaces.insert(key.1, name.to_owned());
+        }
         if load > 0.0 {
             self.keys.insert(key, load)
         } else {
@@ -69,6 +99,28 @@ impl World {
         self.keys
             .range((space, 0)..=(space, u64::MAX))
             .map(move |((_, hash), load)| (*load, self.writer_of(space, *hash)))
+    }
+
+    pub fn sicken(&mut self, pid: Pid, illness: Illness) {
+        self.runtimes[pid].illness = Some(illness);
+    }
+
+    pub fn is_ill(&self, pid: Pid) -> bool {
+        self.runtimes[pid].illness.is_some_and(|illness| illness.until > self.now)
+    }
+
+    /// Until when it gets no answer from the apiserver, if it gets none now.
+    pub fn cut_off_until(&self, pid: Pid) -> Option<Instant> {
+        let illness = self.runtimes[pid].illness.filter(|illness| illness.cause.is_total())?;
+        Some(illness.until + illness.lags[1]).filter(|until| *until > self.now)
+    }
+
+    pub fn caches(&self, pid: Pid, namespace: &str) -> bool {
+        self.runtimes[pid].warm_at.keys().any(|shard| shard.covers(Space::Namespace, namespace))
+    }
+
+    pub fn has_writer(&self) -> bool {
+        self.writers.values().any(|(_, pid)| self.is_in_force(*pid))
     }
 
     pub fn take_warming(&mut self, pid: Pid) -> Option<Instant> {
@@ -218,5 +270,11 @@ impl ShardHost for Host {
         let (space, range) = (shard.space(), shard.range());
         let key = |(&(_, hash), &load): (&(Space, u64), &f64)| KeyLoad { name: String::new(), hash, load };
         self.world.lock().keys.range((space, range.first())..=(space, range.last())).map(key).collect()
+    }
+
+    fn take_vitals(&self) -> Vitals {
+        let world = self.world.lock();
+        let health = world.runtimes[self.pid].illness.map(|illness| illness.health(world.now));
+        Vitals { health: health.unwrap_or_default(), ..Vitals::default() }
     }
 }

@@ -1,11 +1,13 @@
 //! A seeded simulation of a whole fleet on virtual time.
 //!
 //! Workers run the real [`Session`], replicas the real [`Attendance`], and the planner the real [`Leader`].
-//! The network, etcd and the runtime are models. The fence is left out of the check, so the protocol must
+//! The network, etcd, the runtime and a spare manager are models. The fence is left out of the check, so the protocol must
 //! keep writers apart by deadlines alone.
 
 mod control;
+mod election;
 mod faults;
+mod gray_tests;
 mod host;
 mod tests;
 
@@ -23,9 +25,12 @@ use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 
 use self::control::Control;
+use self::election::Election;
+use self::faults::Poison;
 use self::host::{Host, World};
 use crate::table::Table;
 
+const SECOND: Duration = Duration::from_secs(1);
 const LEASE: Duration = Duration::from_secs(5);
 const REPLICAS: usize = 2;
 const DUTIES: [&str; 3] = ["pod-cidrs", "volumes", "certificates"];
@@ -73,6 +78,7 @@ enum Event {
         parent: Arc<Table>,
         table: Arc<Table>,
     },
+    Start(String),
     /// Time for the control side to look around.
     Tick,
 }
@@ -85,6 +91,8 @@ struct Simulation {
     world: Arc<Mutex<World>>,
     processes: Vec<Process>,
     control: Control,
+    election: Election,
+    poison: Option<Poison>,
     /// Whether messages are lost, late and repeated.
     stormy: bool,
     tick: Duration,
@@ -101,6 +109,8 @@ impl Simulation {
             world: Arc::new(Mutex::new(World::new(now))),
             processes: Vec::new(),
             control: Control::new(now),
+            election: Election::new(now),
+            poison: None,
             stormy: false,
             tick: Duration::from_millis(50),
         };
@@ -170,7 +180,10 @@ impl Simulation {
                 Event::Worker(pid, input) => self.feed(pid, input),
                 Event::Request { from, replica, sent, call } => self.serve(from, replica, sent, call),
                 Event::Commit { parent, table } => self.commit(&parent, table),
+                Event::Start(name) => _ = self.start_worker(&name),
                 Event::Tick => {
+                    self.let_poison_work();
+                    self.take_turns_at_the_lease();
                     self.look_around();
                     self.schedule(self.now + self.tick, Event::Tick);
                 }
@@ -192,6 +205,15 @@ impl Simulation {
         if process.paused_until > now {
             let resumed = process.paused_until;
             return self.schedule(resumed, Event::Worker(pid, input));
+        }
+        // Both take an answer from the apiserver.
+        let cut_off = self
+            .world
+            .lock()
+            .cut_off_until(pid)
+            .filter(|_| matches!(input, Input::Released(..) | Input::Admitted(_)));
+        if let Some(until) = cut_off {
+            return self.schedule(until, Event::Worker(pid, input));
         }
         let session = &mut process.session;
         match input {

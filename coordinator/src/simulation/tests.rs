@@ -5,27 +5,25 @@ use std::time::Duration;
 use bulkhead_model::shard::{Space, hash_name};
 use rand::RngExt;
 
-use super::{DUTIES, LEASE, Pid, Simulation};
+use super::{DUTIES, LEASE, Pid, SECOND, Simulation};
 use crate::command::{Command, Refusal};
 use crate::leader::{Leader, MOVE_RESPECTED_FOR, PATIENCE};
 use crate::status::ShardState;
 use crate::table::Ranges;
 
-const SECOND: Duration = Duration::from_secs(1);
-
 /// `SIMULATION_SEEDS=1000` searches further than the tests have time for.
-fn seeds(usual: u64) -> impl Iterator<Item = u64> {
+pub fn seeds(usual: u64) -> impl Iterator<Item = u64> {
     let count = std::env::var("SIMULATION_SEEDS").map_or(usual, |count| count.parse().unwrap());
     (0..count).inspect(|seed| println!("seed {seed}"))
 }
 
-fn team(number: usize) -> String {
+pub fn team(number: usize) -> String {
     format!("team-{number:02}")
 }
 
 impl Simulation {
     /// A settled fleet with like namespaces.
-    fn of(seed: u64, workers: usize, namespaces: usize) -> Self {
+    pub(super) fn of(seed: u64, workers: usize, namespaces: usize) -> Self {
         let mut this = Self::new(seed);
         this.set_teams(0..namespaces, 1.1);
         this.start_workers(0..workers);
@@ -50,7 +48,7 @@ impl Simulation {
             let writer =
                 |hash| world.writer_of(row.shard.space(), hash).filter(|pid| self.processes[*pid].is_running);
             let range = row.shard.range();
-            ShardState::of(row, members) == ShardState::Active
+            ShardState::of(row, table, members) == ShardState::Active
                 && members.measure(row).is_some()
                 && writer(range.first()).is_some_and(|pid| writer(range.last()) == Some(pid))
         };
@@ -65,7 +63,7 @@ impl Simulation {
 
     /// Runs until it has been settled for longer than loads take to be reported.
     #[track_caller]
-    fn settle(&mut self, limit: Duration) {
+    pub(super) fn settle(&mut self, limit: Duration) {
         let (give_up, mut calm) = (self.now + limit, 0);
         while calm < 2 {
             assert!(self.now < give_up, "not settled within {limit:?}");
@@ -75,17 +73,17 @@ impl Simulation {
     }
 
     #[track_caller]
-    fn stays_as_it_is(&mut self, time: Duration) {
+    pub(super) fn stays_as_it_is(&mut self, time: Duration) {
         let commits = self.control.commits;
         self.run_for(time);
         assert_eq!(self.control.commits, commits, "a steady fleet wrote a table");
     }
 
-    fn writers(&self, space: Space) -> Vec<Option<Pid>> {
+    pub(super) fn writers(&self, space: Space) -> Vec<Option<Pid>> {
         self.world.lock().keys(space).map(|(_, writer)| writer).collect()
     }
 
-    fn writer_of(&self, namespace: &str) -> Option<Pid> {
+    pub(super) fn writer_of(&self, namespace: &str) -> Option<Pid> {
         self.world.lock().writer_of(Space::Namespace, hash_name(namespace))
     }
 
@@ -97,8 +95,29 @@ impl Simulation {
             / loads.values().sum::<f64>()
     }
 
+    /// The namespaces in which neither the spare nor a worker that is able to gets anything done.
+    pub(super) fn unserved(&self) -> Vec<String> {
+        let world = self.world.lock();
+        let is_served = |hash: u64| {
+            let writer = world.writer_of(Space::Namespace, hash);
+            self.election.spare_works(self.now)
+                || writer.is_some_and(|pid| self.processes[pid].is_running && !world.is_ill(pid))
+        };
+        world.namespaces.iter().filter(|(hash, _)| !is_served(**hash)).map(|(_, name)| name.clone()).collect()
+    }
+
+    #[track_caller]
+    pub(super) fn time_until_served(&mut self, limit: Duration) -> Duration {
+        let began = self.now;
+        while !self.unserved().is_empty() {
+            assert!(self.now < began + limit, "not served within {limit:?}: {:?}", self.unserved());
+            self.run_for(SECOND / 10);
+        }
+        self.now - began
+    }
+
     /// How long it takes until somebody other than `old` writes in the namespace.
-    fn time_to_replace(&mut self, old: Pid, namespace: &str) -> Duration {
+    pub(super) fn time_to_replace(&mut self, old: Pid, namespace: &str) -> Duration {
         let began = self.now;
         while self.writer_of(namespace).is_none_or(|writer| writer == old) {
             assert!(self.now < began + 60 * SECOND);
@@ -119,6 +138,9 @@ fn through_any_faults_a_key_has_one_writer_at_most_and_afterwards_exactly_one() 
         let workers = 2 + seed as usize % 5;
         let mut fleet = Simulation::of(seed, workers, 60);
         fleet.stormy = true;
+        if seed % 2 == 0 {
+            fleet.election.start_spare(fleet.now);
+        }
         for _ in 0..40 {
             fleet.strike(workers, 60);
             let pause = fleet.within(3000) - fleet.now;
@@ -126,8 +148,10 @@ fn through_any_faults_a_key_has_one_writer_at_most_and_afterwards_exactly_one() 
         }
         fleet.stormy = false;
         fleet.start_worker("survivor");
-        fleet.run_for(15 * SECOND);
-        fleet.settle(60 * SECOND);
+        // The longest fault, and then the longest that a spare may take.
+        fleet.run_for(60 * SECOND);
+        fleet.time_until_served(90 * SECOND);
+        fleet.settle(240 * SECOND);
         fleet.stays_as_it_is(2 * PATIENCE);
         handovers += fleet.world.lock().handovers;
     }

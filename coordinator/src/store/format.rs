@@ -1,4 +1,5 @@
-//! How things are stored in etcd. docs/sharding.md describes this format; changing it needs a new version.
+//! How things are stored in etcd. docs/sharding.md describes this format. A change needs a new version, unless it only
+//! adds what earlier builds can ignore or drop.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::StoreError;
 use crate::member_id::MemberId;
-use crate::table::{Policy, Row, Table};
+use crate::table::{Policy, Row, Table, Trouble};
 
 pub const VERSION: u32 = 1;
 /// Rows are spread over pages so that a small change is a small write, yet any change is one transaction.
@@ -106,13 +107,17 @@ impl MemberRecord {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SeatRecord {
     pub name: String,
+    /// Why this replica, as the planner, cannot bring the fence's role up to date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fence_problem: Option<String>,
 }
 
 pub const HEAD: &str = "head";
 const POLICY: &str = "policy";
+const TROUBLE: &str = "trouble";
 
 /// Written with every change of the table, so its revision stands for the whole.
 #[derive(Serialize, Deserialize)]
@@ -174,6 +179,9 @@ pub fn changed_parts(parent: Option<&Table>, table: &Table) -> Vec<(String, Vec<
         let Policy { pins, cordons } = table.policy.clone();
         parts.push((POLICY.to_owned(), encode(&PolicyRecord { pins, cordons })));
     }
+    if parent.is_none_or(|parent| parent.trouble != table.trouble) {
+        parts.push((TROUBLE.to_owned(), encode(&table.trouble)));
+    }
     let earlier = parent.map(pages);
     for (number, page) in pages(table).into_iter().enumerate() {
         if earlier.as_ref().is_none_or(|earlier| earlier[number] != page) {
@@ -189,6 +197,7 @@ pub fn changed_parts(parent: Option<&Table>, table: &Table) -> Vec<(String, Vec<
 pub struct TableParts {
     head: Option<Head>,
     policy: Policy,
+    trouble: Trouble,
     pages: BTreeMap<String, Vec<Row>>,
 }
 
@@ -202,6 +211,7 @@ impl TableParts {
                 self.policy =
                     record.map(|PolicyRecord { pins, cordons }| Policy { pins, cordons }).unwrap_or_default();
             }
+            TROUBLE => self.trouble = value.map(|value| decode(key, value)).transpose()?.unwrap_or_default(),
             _ if part.starts_with("rows/") => {
                 let rows: Option<Vec<RowRecord>> = value.map(|value| decode(key, value)).transpose()?;
                 self.pages.insert(part.to_owned(), rows.into_iter().flatten().map(Into::into).collect());
@@ -222,6 +232,7 @@ impl TableParts {
             refounded: head.refounded,
             embargo: head.embargo_seconds.map(Duration::from_secs),
             dropped_duties: head.dropped_duties.clone(),
+            trouble: self.trouble.clone(),
         };
         if !table.covers_everything() {
             let cause = "its ranges have gaps or overlaps".to_owned();
@@ -238,7 +249,10 @@ mod tests {
     use bulkhead_protocol::MAX_LOAD;
 
     use super::*;
-    use crate::table::{MAX_CORDONS, MAX_DUTIES, MAX_PINS, MAX_ROWS, Predecessor};
+    use crate::table::{
+        MAX_CORDONS, MAX_DUTIES, MAX_PINS, MAX_ROWS, MAX_SIDELINED, MAX_SUSPECTS, Predecessor, Regime,
+        Suspect,
+    };
 
     fn read(parts: &[(String, Vec<u8>)]) -> Result<Option<Table>, StoreError> {
         let mut table = TableParts::default();
@@ -296,6 +310,11 @@ mod tests {
         table.rows.extend((0..MAX_DUTIES).map(|n| row(Shard::Duty(format!("{n:063}")))));
         table.policy.pins = (0..MAX_PINS).map(|n| (format!("{n:063}"), "w".repeat(253))).collect();
         table.policy.cordons = (0..MAX_CORDONS).map(|n| format!("{n:0253}")).collect();
+        table.trouble.sidelined = table.policy.cordons.iter().take(MAX_SIDELINED).cloned().collect();
+        let suspect =
+            Suspect { deaths: u32::MAX, namespace: Some("n".repeat(63)), regime: Regime::HeldBack(600) };
+        table.trouble.suspects =
+            table.rows[..MAX_SUSPECTS].iter().map(|row| (row.shard.clone(), suspect.clone())).collect();
 
         let parts = changed_parts(None, &table);
         assert!(parts.len() + 2 <= 128);

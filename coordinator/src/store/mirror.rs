@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use super::connection::{BULK, QUICK};
 use super::error::StoreError;
-use super::format::{HEAD, Key, Keys, MemberRecord, SeatRecord, TableParts, VERSION, decode};
+use super::format::{HEAD, Key, Keys, MemberRecord, TableParts, VERSION, decode};
 use super::{State, Store};
 use crate::member_id::MemberId;
 use crate::members::Member;
@@ -147,7 +147,7 @@ impl Copy {
                 }
                 (Key::Seat, Some(value)) => {
                     self.seats.insert(key.to_vec(), stored.create_revision());
-                    self.state.seats.insert(stored.create_revision(), decode::<SeatRecord>(key, value)?.name);
+                    self.state.seats.insert(stored.create_revision(), decode(key, value)?);
                 }
                 (Key::Seat, None) => {
                     self.seats.remove(key).and_then(|taken_at| self.state.seats.remove(&taken_at));

@@ -5,6 +5,8 @@ mod error;
 pub mod format;
 mod members;
 mod mirror;
+#[cfg(test)]
+mod released_tests;
 mod seats;
 mod table;
 
@@ -18,7 +20,7 @@ use tonic::transport::Uri;
 
 use self::connection::{Connection, QUICK};
 pub use self::error::StoreError;
-use self::format::{Head, Keys};
+use self::format::{Head, Keys, SeatRecord};
 pub use self::members::Standing;
 pub use self::mirror::{Mirror, keep_mirror};
 pub use self::seats::{Seat, SeatId};
@@ -33,10 +35,16 @@ pub struct State {
     pub table: Option<Arc<Table>>,
     table_revision: i64,
     pub members: Members,
-    /// The names of the replicas by when they took their seats. The first one plans.
-    pub seats: BTreeMap<i64, String>,
+    /// The replicas by when they took their seats. The first one plans.
+    pub seats: BTreeMap<i64, SeatRecord>,
     /// Tells this etcd and prefix from another fleet's.
     pub fleet_id: u64,
+}
+
+impl State {
+    pub fn fence_problem(&self) -> Option<&str> {
+        self.seats.values().next()?.fence_problem.as_deref()
+    }
 }
 
 pub struct Store {

@@ -37,7 +37,7 @@ impl Store {
 
         let id = SeatId(rand::random());
         let (lease_id, _) = self.connection.grant_lease(lease).await?;
-        let record = encode(&SeatRecord { name: name.to_owned() });
+        let record = encode(&SeatRecord { name: name.to_owned(), fence_problem: None });
         let put = TxnOp::put(self.seat_key(id), record, Some(PutOptions::new().with_lease(lease_id)));
         let response = self.txn(QUICK, vec![self.is_known_format()], vec![put]).await?;
         Ok(written_at(&response).map(|taken_at| Seat { id, taken_at, lease_id }))
@@ -50,6 +50,13 @@ impl Store {
                 .txn(QUICK, vec![self.is_seated(seat.id), self.is_known_format()], vec![])
                 .await?
                 .succeeded())
+    }
+
+    /// Does nothing if the seat is gone.
+    pub async fn rewrite_seat(&self, seat: Seat, record: &SeatRecord) -> Result<(), StoreError> {
+        let put =
+            TxnOp::put(self.seat_key(seat.id), encode(record), Some(PutOptions::new().with_ignore_lease()));
+        self.guarded(vec![self.is_seated(seat.id)], vec![put]).await.map(drop)
     }
 
     pub async fn leave_seat(&self, seat: Seat) -> Result<(), StoreError> {

@@ -124,10 +124,27 @@ impl ApiError {
     /// Whether a write may have been applied, or may still be.
     pub fn outcome_is_unknown(&self) -> bool {
         // Admission comes before storage, whatever status its failure is given.
-        let is_from_admission = ["Internal error occurred: failed calling webhook ", "admission webhook "]
-            .iter()
-            .any(|start| self.message.starts_with(start));
+        let is_from_admission = self.is_denied_by_webhook()
+            || self.message.starts_with("Internal error occurred: failed calling webhook ");
         self.code.is_none_or(|code| (!(400..500).contains(&code) || code == 408) && !is_from_admission)
+    }
+
+    fn is_denied_by_webhook(&self) -> bool {
+        self.message.starts_with("admission webhook ")
+    }
+
+    /// Authorization refused the sender, whatever it sent. Admission answers 403 too, and only the wording differs.
+    pub fn lacks_right(&self) -> bool {
+        let names_user =
+            self.message.split_once("forbidden: ").is_some_and(|(_, why)| why.starts_with("User \""));
+        self.code == Some(403) && names_user && !self.is_denied_by_webhook()
+    }
+
+    /// Validation or admission refused the object itself, as for a quota or a missing account. Its owner can mend that,
+    /// and whoever runs the controllers cannot.
+    pub fn rejects_object(&self) -> bool {
+        let is_forbidden = self.code == Some(403) && self.names_object && !self.lacks_right();
+        is_forbidden || self.is_denied_by_webhook() || matches!(self.code, Some(400 | 413 | 422))
     }
 
     pub fn is_throttled(&self) -> bool {
@@ -164,6 +181,28 @@ mod tests {
         assert!(refusal(404, r#"{"reason":"NotFound","details":{"name":"web"}}"#).is_not_found());
         assert!(!refusal(404, r#"{"reason":"NotFound","details":{}}"#).is_not_found());
         assert!(!refusal(404, "404 page not found").is_not_found());
+    }
+
+    #[test]
+    fn a_tenants_mistake_is_told_from_a_missing_right_and_from_an_outage() {
+        let denied = r#"pods is forbidden: User "a" cannot create resource "pods" in API group """#;
+        for (code, message, lacks_right, rejects_object) in [
+            (403, denied, true, false),
+            (403, &format!(r#"admission webhook "w" denied the request: {denied}"#), false, true),
+            (403, r#"pods "a" is forbidden: exceeded quota: q, requested: pods=1"#, false, true),
+            (403, r#"pods "a" is forbidden: error looking up service account shop/x"#, false, true),
+            (422, r#"Pod "a" is invalid: spec.containers: Required value"#, false, true),
+            (500, r#"admission webhook "w" denied the request: no"#, false, true),
+            (500, r#"Internal error occurred: failed calling webhook "w": refused"#, false, false),
+            (401, "Unauthorized", false, false),
+        ] {
+            let error = ApiError::new(code, "", message);
+            assert_eq!(
+                (error.lacks_right(), error.rejects_object()),
+                (lacks_right, rejects_object),
+                "{message}"
+            );
+        }
     }
 
     #[test]

@@ -108,8 +108,7 @@ impl Lister {
             return None;
         }
         let version = self.singly(&names, Age::Any).await?.into_iter().min()?;
-        let listed =
-            names.iter().filter_map(|name| HashRange::new(hash_name(name), hash_name(name))).collect();
+        let listed = names.iter().map(|name| HashRange::single(hash_name(name))).collect();
         Some(Listed { version, sent: None, coverage: Coverage::HeadStart(listed) })
     }
 

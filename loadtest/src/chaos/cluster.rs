@@ -9,6 +9,8 @@ use super::history;
 pub(super) const NODES: usize = 6;
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 pub(super) const NODE_GRACE: Duration = Duration::from_secs(4);
+/// Of the second apiserver, while it lags. That is more than the 3 s after which it gives up on its cache for a list.
+pub(super) const LAG: Duration = Duration::from_secs(4);
 
 pub(super) fn cluster_options() -> ClusterOptions {
     let engine_flags = [
@@ -27,6 +29,7 @@ pub(super) fn cluster_options() -> ClusterOptions {
             ..KubeletOptions::default()
         },
         faults: true,
+        on_second_apiserver: ["worker-1", "coordinator-1"].map(String::from).into(),
         audit: true,
         apiserver_flags: history::APISERVER_FLAGS.map(String::from).into(),
         engine_flags: engine_flags.map(String::from).into(),

@@ -2,6 +2,7 @@
 //!
 //! To extend it, add a line to [`workloads::Kind`] or to [`checks::ALL`].
 
+mod blow;
 mod checks;
 mod cluster;
 mod faults;
@@ -12,6 +13,7 @@ pub(crate) mod made_up;
 mod options;
 mod outcome;
 mod schedule;
+mod trials;
 mod workloads;
 
 use std::path::Path;
@@ -19,8 +21,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bulkhead_testbed::wait::until_within;
-use bulkhead_testbed::{Cluster, Fleet, FleetOptions};
+use bulkhead_testbed::{Cluster, Fleet, FleetOptions, Mock, Stock, StockOptions};
+use clap::ValueEnum;
 use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::sleep;
@@ -28,14 +32,17 @@ use tokio_util::sync::CancellationToken;
 
 use self::checks::{Evidence, Verdict};
 use self::cluster::cluster_options;
+use self::faults::Striker;
 use self::history::Recorder;
 use self::ledger::Ledger;
 use self::options::ETCD_MEMBERS;
 pub use self::options::Options;
 pub use self::outcome::Outcome;
+use self::trials::{Court, Trial};
 use self::workloads::Workload;
 use crate::arena::start_fleet;
-use crate::workload::{create_namespaces, teams};
+use crate::pulse::Answers;
+use crate::workload::{create, create_namespaces, teams};
 
 /// Room for a back-off at its longest, after the wait for late writes.
 const CONVERGES_WITHIN: Duration = Duration::from_secs(120);
@@ -48,11 +55,16 @@ pub async fn run(dir: &Path, fleet: FleetOptions, options: &Options, on_fault: i
     let schedule = schedule::draw(options, fleet.workers, &mut seeds);
     let cluster = Cluster::start(dir, cluster_options()).await?;
     let recorder = Recorder::start(&cluster.etcd).await?;
-    let coordinator_flags = vec![format!("--shard-lease-duration={}s", options.lease)];
+    let coordinator_flags =
+        vec![format!("--shard-lease-duration={}s", options.lease), "--takeover".to_owned()];
     let coordinators = options.coordinators;
     let fleet = FleetOptions { coordinators, etcd_members: ETCD_MEMBERS, coordinator_flags, ..fleet };
     let fleet = start_fleet(&cluster, fleet).await?;
     let ledger = Ledger::start(&fleet.etcd).await?;
+    let _spare = Stock::spawn(&cluster, StockOptions::spare())?;
+    let webhook = Mock::admission(&cluster, |_| Ok(Vec::new()))?;
+    let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    create(cluster.client(), webhooks, &webhook.guarding_cluster_roles("roles", "Fail")).await?;
 
     let namespaces = teams(options.namespaces);
     create_namespaces(&cluster, &namespaces).await?;
@@ -62,23 +74,37 @@ pub async fn run(dir: &Path, fleet: FleetOptions, options: &Options, on_fault: i
     let mut workloads = try_join_all(starts).await?;
 
     let (began, over) = (Instant::now(), CancellationToken::new());
+    let (striker, lease) = (Striker::new(&cluster, &fleet, &webhook)?, Duration::from_secs(options.lease));
+    let court = Court { cluster: &cluster, fleet: &fleet, striker: &striker, namespaces: &namespaces, lease };
     let strike = async {
-        let _over = over.drop_guard_ref();
-        faults::inflict(&cluster, &fleet, &schedule, on_fault).await
+        let (_over, mut tried) = (over.drop_guard_ref(), Vec::new());
+        for trial in if options.trials.is_empty() { Trial::value_variants() } else { &options.trials } {
+            tried.push(court.hold(*trial).await.with_context(|| format!("the trial {trial:?}"))?);
+        }
+        court.until_well().await?;
+        striker.inflict(&schedule, on_fault).await?;
+        // If they are not, the check of progress says so.
+        let _ =
+            Answers::new(&cluster, &namespaces)?.all_after_within(Timestamp::now(), CONVERGES_WITHIN).await;
+        anyhow::Ok(tried)
     };
     let work = try_join_all(workloads.iter_mut().map(|workload| keep_changing(workload.as_mut(), &over)));
-    let (crashes, _) = tokio::try_join!(strike, work)?;
+    let (tried, _) = tokio::try_join!(strike, work)?;
+    let (faults, crashes) = striker.finish()?;
     let fault_time = began.elapsed();
 
     cluster.heal().await?;
     let mut verdicts = vec![Verdict::new("no process ends by itself", schedule.len(), crashes)];
-    verdicts.extend(convergence(&fleet, kinds, &workloads).await);
+    verdicts.extend(convergence(&fleet, &kinds, &workloads).await);
     let convergence_time = began.elapsed() - fault_time;
 
     let audit = cluster.audit_log()?.read_new()?;
-    let evidence = Evidence { audit, ledger: ledger.finish().await?, history: recorder.finish().await? };
-    verdicts.extend(checks::ALL.iter().map(|check| check(&evidence)));
-    Ok(Outcome::new(options, &schedule, &evidence, [fault_time, convergence_time], verdicts))
+    let (ledger, history) = (ledger.finish().await?, recorder.finish().await?);
+    let evidence = Evidence { audit, ledger, history, faults, namespaces };
+    verdicts.extend(
+        checks::ALL.iter().filter(|(kind, _)| kinds.contains(kind)).map(|(_, check)| check(&evidence)),
+    );
+    Ok(Outcome::new(options, &schedule, &evidence, [fault_time, convergence_time], tried, verdicts))
 }
 
 /// A change is never cut short, so a workload always knows what it has asked for.

@@ -3,6 +3,7 @@
 use clap::value_parser;
 use serde::Serialize;
 
+use super::trials::Trial;
 use super::workloads;
 use crate::arena::size;
 
@@ -34,7 +35,11 @@ pub struct Options {
     #[arg(long, default_value_t = 9, value_parser = size().range(1..=500))]
     pub(super) namespaces: usize,
 
-    /// The workloads to run [default: all]
+    /// The faults that strike one at a time before the others, each with a bound [default: all]
+    #[arg(long, value_delimiter = ',')]
+    pub(super) trials: Vec<Trial>,
+
+    /// The workloads to run. Repairs are always among them [default: all]
     #[arg(long, value_delimiter = ',')]
     pub(super) workloads: Vec<workloads::Kind>,
 }

@@ -8,39 +8,11 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
+use super::blow::{Blow, Links, Role, describe};
 use super::options::{ETCD_MEMBERS, Options};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
-    Worker,
-    Coordinator,
-    EtcdMember,
-    ApiServer,
-}
-
-/// A worker's uplinks lead to the coordinators, and a coordinator's to etcd. An etcd member's are the
-/// coordinators' links to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Links {
-    Uplinks,
-    ApiServer,
-    All,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Blow {
-    Kill,
-    /// SIGTERM, and SIGKILL if it still runs when the fault ends.
-    Terminate,
-    Pause,
-    /// Connections are closed.
-    Cut(Links),
-    /// Nothing passes, and what was sent meanwhile arrives afterwards.
-    Freeze(Links),
-}
-
 /// Each kind of fault, and how often it is drawn.
-pub const KINDS: [(Role, Blow, u32); 16] = [
+pub const KINDS: [(Role, Blow, u32); 26] = [
     (Role::Worker, Blow::Kill, 6),
     (Role::Worker, Blow::Terminate, 4),
     (Role::Worker, Blow::Pause, 6),
@@ -49,6 +21,12 @@ pub const KINDS: [(Role, Blow, u32); 16] = [
     (Role::Worker, Blow::Freeze(Links::Uplinks), 3),
     (Role::Worker, Blow::Freeze(Links::ApiServer), 2),
     (Role::Worker, Blow::Freeze(Links::All), 6),
+    (Role::Worker, Blow::Silence, 1),
+    (Role::Worker, Blow::Answer(401), 1),
+    (Role::Worker, Blow::Answer(403), 1),
+    (Role::Worker, Blow::Answer(429), 1),
+    (Role::Worker, Blow::FailWrites, 1),
+    (Role::Worker, Blow::HoldWatches, 2),
     (Role::Coordinator, Blow::Kill, 6),
     (Role::Coordinator, Blow::Pause, 5),
     (Role::Coordinator, Blow::Cut(Links::Uplinks), 3),
@@ -57,10 +35,17 @@ pub const KINDS: [(Role, Blow, u32); 16] = [
     (Role::EtcdMember, Blow::Pause, 3),
     (Role::EtcdMember, Blow::Freeze(Links::Uplinks), 3),
     (Role::ApiServer, Blow::Kill, 1),
+    (Role::ApiServer, Blow::Slow, 1),
+    (Role::SecondApiServer, Blow::Lag, 1),
+    (Role::Webhook, Blow::Cut(Links::All), 1),
+    (Role::Webhook, Blow::Freeze(Links::All), 1),
 ];
 
 /// Without an apiserver nothing can be written wrongly, so faults are not wasted on the time of its start.
 const APISERVER_START: Duration = Duration::from_secs(4);
+
+/// One gray fault in three lasts up to this long, so that some end before, some as and some after the shards are taken.
+const LONGEST_GRAY: Duration = Duration::from_secs(18);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
@@ -74,25 +59,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn kind(&self) -> String {
-        let role = match self.role {
-            Role::Worker => "worker",
-            Role::Coordinator => "coordinator",
-            Role::EtcdMember => "etcd member",
-            Role::ApiServer => "apiserver",
-        };
-        let peers = |links| match (links, self.role) {
-            (Links::All, _) => "everything",
-            (Links::ApiServer, _) => "the apiserver",
-            (Links::Uplinks, Role::Coordinator) => "etcd",
-            (Links::Uplinks, _) => "the coordinators",
-        };
-        match self.blow {
-            Blow::Kill => format!("{role} killed"),
-            Blow::Terminate => format!("{role} terminated"),
-            Blow::Pause => format!("{role} paused"),
-            Blow::Cut(links) => format!("{role} cut off from {}", peers(links)),
-            Blow::Freeze(links) => format!("{role} silently cut off from {}", peers(links)),
-        }
+        describe(self.role, self.blow)
     }
 }
 
@@ -117,7 +84,7 @@ pub fn draw(options: &Options, workers: usize, rng: &mut StdRng) -> Vec<Fault> {
             Role::Worker => workers,
             Role::Coordinator => options.coordinators,
             Role::EtcdMember => ETCD_MEMBERS,
-            Role::ApiServer => 1,
+            Role::ApiServer | Role::SecondApiServer | Role::Webhook => 1,
         };
         now += pace.mul_f64(rng.random_range(0.0..2.0));
         let free_at = |index: usize| busy_until.get(&(role, index)).map_or(now, |&until| now.max(until));
@@ -126,11 +93,16 @@ pub fn draw(options: &Options, workers: usize, rng: &mut StdRng) -> Vec<Fault> {
         let index = index.unwrap_or(first);
         now = free_at(index);
         // Some end before the lease does, some just as it does, and most well after a successor has begun.
-        let lasts =
-            if role == Role::ApiServer { Duration::ZERO } else { lease.mul_f64(rng.random_range(0.2..3.0)) };
+        let lasts = match (role, blow) {
+            (Role::ApiServer, Blow::Kill) => Duration::ZERO,
+            (Role::Worker, _) if blow.is_gray() && rng.random_ratio(1, 3) => {
+                LONGEST_GRAY.mul_f64(rng.random_range(0.4..1.0))
+            }
+            _ => lease.mul_f64(rng.random_range(0.2..3.0)),
+        };
         faults.push(Fault { role, index, blow, at: now, lasts });
         busy_until.insert((role, index), now + lasts);
-        if role == Role::ApiServer {
+        if (role, blow) == (Role::ApiServer, Blow::Kill) {
             now += APISERVER_START;
         }
     }

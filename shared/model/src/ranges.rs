@@ -25,6 +25,10 @@ impl RangeSet {
         self.0.get(&wanted.first()).is_some_and(|range| range.contains(&wanted.last()))
     }
 
+    pub fn overlaps(&self, range: HashRange) -> bool {
+        self.0.overlaps(&(range.first()..=range.last()))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = HashRange> {
         self.0.iter().filter_map(|range| HashRange::new(*range.start(), *range.end()))
     }

@@ -30,6 +30,10 @@ impl HashRange {
         (first <= last).then_some(Self { first, last })
     }
 
+    pub fn single(hash: u64) -> Self {
+        Self { first: hash, last: hash }
+    }
+
     pub fn first(self) -> u64 {
         self.first
     }
@@ -90,10 +94,7 @@ impl Shard {
     pub fn range(&self) -> HashRange {
         match self {
             Self::Namespaces(range) | Self::Nodes(range) => *range,
-            Self::Duty(name) => {
-                let hash = hash_name(name);
-                HashRange { first: hash, last: hash }
-            }
+            Self::Duty(name) => HashRange::single(hash_name(name)),
         }
     }
 

@@ -20,7 +20,7 @@ const STANDBY_DRIFT_PERCENT: u64 = 50;
 enum Phase {
     Standby,
     Owner { epoch: Epoch, late_until: Option<Instant> },
-    Releasing { epoch: Epoch, late_until: Option<Instant> },
+    Releasing { epoch: Epoch, late_until: Option<Instant>, since: Instant },
     Released(Tenure),
 }
 
@@ -82,6 +82,15 @@ impl Incarnation {
             .count()
     }
 
+    /// When the oldest release that is still under way began.
+    pub fn releasing_since(&self) -> Option<Instant> {
+        let starts = self.phases.values().filter_map(|phase| match phase {
+            Phase::Releasing { since, .. } => Some(*since),
+            _ => None,
+        });
+        starts.min()
+    }
+
     /// Whether the table has stopped naming it as an owner.
     pub fn is_relieved(&self) -> bool {
         self.orders.iter().all(|(_, order)| *order == Order::Cache)
@@ -114,7 +123,8 @@ impl Incarnation {
                 }
                 (Order::Own(tenure) | Order::Release(tenure), _) => {
                     releases.push((shard.clone(), tenure.epoch));
-                    Phase::Releasing { epoch: tenure.epoch, late_until: self.late_until(shard, tenure, now) }
+                    let late_until = self.late_until(shard, tenure, now);
+                    Phase::Releasing { epoch: tenure.epoch, late_until, since: now }
                 }
             };
             phases.insert(shard.clone(), next);
@@ -128,7 +138,7 @@ impl Incarnation {
         let mut inherited = None;
         let mut is_new = true;
         for phase in overlapping(&self.phases, shard) {
-            if let Phase::Owner { epoch, late_until } | Phase::Releasing { epoch, late_until } = phase {
+            if let Phase::Owner { epoch, late_until } | Phase::Releasing { epoch, late_until, .. } = phase {
                 inherited = inherited.max(*late_until);
                 is_new &= *epoch != tenure.epoch;
             }
@@ -140,7 +150,7 @@ impl Incarnation {
     pub fn finish_release(&mut self, shard: &Shard, of: Epoch, late: Option<Instant>, now: Instant) -> bool {
         let Some(phase) = self.phases.get_mut(shard) else { return false };
         match *phase {
-            Phase::Releasing { epoch, late_until } if epoch == of => {
+            Phase::Releasing { epoch, late_until, .. } if epoch == of => {
                 let late_until = late_until.max(late);
                 self.left_late_until = self.left_late_until.max(late_until);
                 *phase = Phase::Released(Tenure { epoch, late_writes: remaining(late_until, now) });
@@ -162,13 +172,8 @@ impl Incarnation {
     }
 
     /// Brings the report up to date. Shards that were measured before are measured again only if asked.
-    pub fn update_report(
-        &mut self,
-        host: &impl ShardHost,
-        fence: Option<FenceState>,
-        leaving: bool,
-        remeasure: bool,
-    ) {
+    /// `own` has all that does not depend on the shards.
+    pub fn update_report(&mut self, host: &impl ShardHost, own: Report, remeasure: bool) {
         let mut busiest = Busiest::default();
         let mut shard_report = |shard: &Shard, phase: &Phase| {
             let (stage, drift) = match *phase {
@@ -200,7 +205,7 @@ impl Incarnation {
             self.phases.iter().map(|(shard, phase)| (shard.clone(), shard_report(shard, phase))).collect();
         let busiest =
             if remeasure { busiest.replacing(&self.report.busiest) } else { self.report.busiest.clone() };
-        let report = Report { sequence: self.report.sequence, fence, leaving, shards, busiest };
+        let report = Report { sequence: self.report.sequence, shards, busiest, ..own };
         if report != self.report {
             self.report = Report { sequence: report.sequence + 1, ..report };
         }

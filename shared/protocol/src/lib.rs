@@ -15,6 +15,7 @@ use std::time::Duration;
 use bulkhead_model::LATE_WRITES;
 use bulkhead_model::ids::{Epoch, INCARNATION_EXTRA, IncarnationId};
 use bulkhead_model::shard::{HashRange, Shard};
+use bulkhead_support::vitals::{NewestVersions, Vitals};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde::{Deserialize, Serialize};
 
@@ -81,7 +82,15 @@ pub struct Report {
     /// Of the namespaces that it owns.
     #[serde(default)]
     pub busiest: Vec<BusyNamespace>,
+    #[serde(default)]
+    pub vitals: Vitals,
+    /// `None` until it has said. They are not in the profile, since some files are read again while it runs.
+    #[serde(default)]
+    pub settings: Option<Digests>,
 }
+
+/// For each flag that shapes writes and is not at its default, a digest of its value or of its file's contents.
+pub type Digests = BTreeMap<String, u64>;
 
 /// Whether the apiserver would refuse a worker that named a stale incarnation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,6 +135,8 @@ pub struct Ack {
     pub try_elsewhere: bool,
     pub assignment: Option<Assignment>,
     pub side_leases: Vec<SideLease>,
+    /// The newest of what the workers have reported.
+    pub newest: NewestVersions,
 }
 
 /// Another program's Lease, which the fleet holds. The times are as in the [`Ack`] that it is in.

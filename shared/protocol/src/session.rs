@@ -28,6 +28,10 @@ const KEEP_CACHES: Duration = Duration::from_secs(15);
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a release may wait for its last writes. Then the incarnation ends, which cuts them short. A worker that
+/// cannot work has no answers to wait for.
+const LONGEST_RELEASE: Duration = LATE_WRITES.saturating_add(Duration::from_secs(2));
+const LONGEST_UNHEALTHY_RELEASE: Duration = Duration::from_secs(1);
 /// An `unfenced` build writes on past its deadline, to show that the chaos checker notices.
 const OVERSTAY: Duration = Duration::from_secs(if cfg!(unfenced) { 3600 } else { 0 });
 
@@ -56,6 +60,8 @@ pub struct Session<H> {
     host: Arc<H>,
     incarnation: Option<Incarnation>,
     fence: Option<FenceState>,
+    vitals: Vitals,
+    settings: Option<Digests>,
     route: usize,
     /// When the registration or beat that is still unanswered was sent.
     awaiting: Option<Instant>,
@@ -79,6 +85,8 @@ impl<H: ShardHost> Session<H> {
             host,
             incarnation: None,
             fence: None,
+            vitals: Vitals::default(),
+            settings: None,
             route: 0,
             awaiting: None,
             next_call: now,
@@ -119,6 +127,7 @@ impl<H: ShardHost> Session<H> {
             self.incarnation.as_ref().map(|incarnation| incarnation.deadline().min(self.next_measure)),
             self.parting.as_ref().map(|parting| parting.next_try.min(parting.give_up)),
             self.keep_caches_until,
+            self.release_deadline(),
         ];
         times.into_iter().flatten().min().unwrap_or(self.next_call)
     }
@@ -131,7 +140,11 @@ impl<H: ShardHost> Session<H> {
         }
         if self.incarnation.is_some() && self.next_measure <= now {
             self.next_measure = now + MEASURE_EVERY;
+            self.vitals = self.host.take_vitals();
             self.update_report(true);
+        }
+        if self.release_deadline().is_some_and(|deadline| deadline <= now) {
+            self.end("a shard is wanted elsewhere, and its last writes get no answer", now);
         }
         self.parting.take_if(|parting| parting.give_up <= now);
         if let Some(parting) = self.parting.as_mut().filter(|parting| parting.next_try <= now) {
@@ -140,6 +153,12 @@ impl<H: ShardHost> Session<H> {
         }
         self.call_coordinator(now);
         mem::take(&mut self.calls)
+    }
+
+    fn release_deadline(&self) -> Option<Instant> {
+        let is_unhealthy = self.vitals.health.problem().is_some();
+        let patience = if is_unhealthy { LONGEST_UNHEALTHY_RELEASE } else { LONGEST_RELEASE };
+        Some(self.incarnation.as_ref()?.releasing_since()? + patience)
     }
 
     /// A call that is slow is not cancelled: its answer still counts, while the next goes elsewhere.
@@ -195,6 +214,7 @@ impl<H: ShardHost> Session<H> {
                 return self.end("its deadline passed", now);
             }
         }
+        self.host.expect(ack.newest);
         for lease in &ack.side_leases {
             self.host.permit(&lease.name, sent + lease.write_for, now + lease.late_writes);
         }
@@ -261,6 +281,11 @@ impl<H: ShardHost> Session<H> {
         {
             self.follow_orders(now);
         }
+    }
+
+    pub fn on_settings(&mut self, settings: Digests) {
+        self.settings = Some(settings);
+        self.update_report(false);
     }
 
     pub fn on_warmth_change(&mut self) {
@@ -333,7 +358,14 @@ impl<H: ShardHost> Session<H> {
 
     fn update_report(&mut self, remeasure: bool) {
         if let Some(incarnation) = &mut self.incarnation {
-            incarnation.update_report(&*self.host, self.fence, self.leaving_since.is_some(), remeasure);
+            let own = Report {
+                fence: self.fence,
+                leaving: self.leaving_since.is_some(),
+                vitals: self.vitals.clone(),
+                settings: self.settings.clone(),
+                ..Report::default()
+            };
+            incarnation.update_report(&*self.host, own, remeasure);
         }
     }
 

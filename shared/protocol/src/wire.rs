@@ -4,8 +4,52 @@ use std::time::Duration;
 
 use bulkhead_model::shard::BadShardId;
 use bulkhead_proto::worker as pb;
+use bulkhead_support::vitals::{Cause, Health, Problem};
 
 use super::*;
+
+/// Of a report's kinds, and of its flags. What is beyond is left out.
+const MOST_NAMES: usize = 256;
+const LONGEST_NAME: usize = 320;
+
+const CAUSES: [(Cause, pb::Cause); 7] = [
+    (Cause::Unreachable, pb::Cause::Unreachable),
+    (Cause::Credentials, pb::Cause::Credentials),
+    (Cause::Forbidden, pb::Cause::Forbidden),
+    (Cause::MissingRight, pb::Cause::MissingRight),
+    (Cause::StalledFeed, pb::Cause::StalledFeed),
+    (Cause::Stuck, pb::Cause::Stuck),
+    (Cause::BrokenKind, pb::Cause::BrokenKind),
+];
+
+fn bounded(numbers: BTreeMap<String, u64>) -> BTreeMap<String, u64> {
+    numbers.into_iter().filter(|(name, _)| name.len() <= LONGEST_NAME).take(MOST_NAMES).collect()
+}
+
+fn health_to_wire(health: Health) -> Option<pb::report::Health> {
+    match health {
+        Health::Healthy => None,
+        Health::Unsure => Some(pb::report::Health::Unsure(pb::Unsure {})),
+        Health::Unhealthy(Problem { cause, detail }) => {
+            let cause = CAUSES.iter().find(|(ours, _)| *ours == cause).map_or(0, |(_, wire)| *wire as i32);
+            Some(pb::report::Health::Unhealthy(pb::Problem { cause, detail }))
+        }
+    }
+}
+
+fn health_from_wire(health: Option<pb::report::Health>) -> Health {
+    match health {
+        None => Health::Healthy,
+        Some(pb::report::Health::Unsure(_)) => Health::Unsure,
+        Some(pb::report::Health::Unhealthy(problem)) => {
+            let known = CAUSES.iter().find(|(_, wire)| *wire == problem.cause());
+            Health::Unhealthy(Problem::new(
+                known.map_or(Cause::Unreachable, |(ours, _)| *ours),
+                problem.detail,
+            ))
+        }
+    }
+}
 
 /// Rounds down, so that a permission never grows on the way.
 fn millis(duration: Duration) -> u32 {
@@ -141,6 +185,9 @@ impl From<Beat> for pb::HeartbeatRequest {
                 .into_iter()
                 .map(|BusyNamespace { name, load }| pb::BusyNamespace { name, load })
                 .collect(),
+            health: health_to_wire(report.vitals.health),
+            newest_versions: report.vitals.newest,
+            settings: report.settings.map(|digests| pb::Settings { digests }),
         };
         Self { incarnation: incarnation.to_string(), seen_version, report: Some(report) }
     }
@@ -171,6 +218,11 @@ impl TryFrom<pb::HeartbeatRequest> for Beat {
             leaving: report.leaving,
             shards: report.shards.into_iter().map(shard_report).collect::<Result<_, BadShardId>>()?,
             busiest: report.busiest.into_iter().filter_map(busy).take(BUSIEST_KEPT).collect(),
+            vitals: Vitals {
+                health: health_from_wire(report.health),
+                newest: bounded(report.newest_versions),
+            },
+            settings: report.settings.map(|settings| bounded(settings.digests)),
         };
         Ok(Self { incarnation: request.incarnation.into(), seen_version: request.seen_version, report })
     }
@@ -182,6 +234,7 @@ impl From<Ack> for pb::HeartbeatResponse {
             write_ms: millis(ack.write_for),
             late_writes_ms: millis(ack.late_writes),
             try_elsewhere: ack.try_elsewhere,
+            newest_versions: ack.newest,
             assignment: ack.assignment.map(Into::into),
             side_leases: ack
                 .side_leases
@@ -204,6 +257,7 @@ impl TryFrom<pb::HeartbeatResponse> for Ack {
             write_for: duration(response.write_ms),
             late_writes: duration(response.late_writes_ms),
             try_elsewhere: response.try_elsewhere,
+            newest: response.newest_versions,
             assignment: response.assignment.map(TryInto::try_into).transpose()?,
             side_leases: response
                 .side_leases
@@ -289,9 +343,16 @@ mod tests {
         let stages = [("a", Stage::Cached), ("b", Stage::Writing(Epoch(3))), ("c", Stage::Released(TENURE))];
         let shards = stages.map(|(name, stage)| (duty(name), ShardReport { stage, measure })).into();
         let busiest = vec![BusyNamespace { name: "default".to_owned(), load: 9 }];
-        let report = Report { sequence: 5, fence: Some(FenceState::Off), leaving: true, shards, busiest };
-        let beat = Beat { incarnation: IncarnationId::random(), seen_version: 11, report };
-        assert_eq!(pb::HeartbeatRequest::from(beat.clone()).try_into(), Ok(beat));
+        let (fence, settings) = (Some(FenceState::Off), Some([("root-ca-file".into(), u64::MAX)].into()));
+        let report =
+            Report { sequence: 5, fence, leaving: true, shards, busiest, settings, ..Report::default() };
+        let problems = CAUSES.map(|(cause, _)| Health::Unhealthy(Problem::new(cause, "why")));
+        for health in [Health::Healthy, Health::Unsure].into_iter().chain(problems) {
+            let report =
+                Report { vitals: Vitals { health, newest: [("pods".into(), 8)].into() }, ..report.clone() };
+            let beat = Beat { incarnation: IncarnationId::random(), seen_version: 11, report };
+            assert_eq!(pb::HeartbeatRequest::from(beat.clone()).try_into(), Ok(beat));
+        }
     }
 
     #[test]
@@ -305,6 +366,7 @@ mod tests {
             write_for: Duration::from_secs(4),
             late_writes: Duration::from_secs(30),
             try_elsewhere: true,
+            newest: [("pods".into(), 8)].into(),
             assignment: Some(Assignment {
                 version: 9,
                 orders,

@@ -44,6 +44,8 @@ pub fn manifests(fleet: &FleetName, worker_user: &str, coordinator_user: &str) -
             "rules": [
                 {"apiGroups": [RBAC], "resources": ["clusterroles"], "resourceNames": [fence],
                  "verbs": ["get", "watch", "create", "update"]},
+                // To find the one that workers keep dying of.
+                {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]},
                 // RBAC lets nobody grant a right that they lack.
                 fence_rule(Vec::new()),
                 {"apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]},

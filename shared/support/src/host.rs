@@ -5,6 +5,8 @@ use bulkhead_model::shard::Shard;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::vitals::{NewestVersions, Vitals};
+
 /// A shard that a worker caches, and whether it may write there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holding {
@@ -70,4 +72,10 @@ pub trait ShardHost: Send + Sync + 'static {
 
     /// The load of each key in the shard, by rising hash.
     fn loads(&self, shard: &Shard) -> Vec<KeyLoad>;
+
+    /// Call it about once a second, and no more often: the host finds out by these calls that it has stopped running.
+    fn take_vitals(&self) -> Vitals;
+
+    /// What the fleet's workers have seen, and this one's feeds must therefore soon show.
+    fn expect(&self, _newest: NewestVersions) {}
 }

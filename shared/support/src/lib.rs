@@ -6,5 +6,7 @@ pub mod files;
 pub mod flags;
 pub mod health;
 pub mod host;
+pub mod ip;
 pub mod subject;
 pub mod trace;
+pub mod vitals;

@@ -86,7 +86,7 @@ pub struct Fleet {
     pub admin: Admin,
     grpc_ports: Vec<Port>,
     options: FleetOptions,
-    _scratch: TempDir,
+    scratch: TempDir,
     cluster: Arc<Cluster>,
 }
 
@@ -102,23 +102,10 @@ impl Fleet {
     pub async fn spawn(cluster: &Arc<Cluster>, options: FleetOptions) -> Result<Self> {
         let scratch = tempfile::tempdir_in(cluster.scratch())?;
         let binary = pin_binary(&options.binary, scratch.path())?;
-        let grant = async {
-            let mut rbac = Command::new(&binary);
-            rbac.args([
-                "rbac",
-                "--worker-user",
-                User::Worker.name(),
-                "--coordinator-user",
-                User::Coordinator.name(),
-            ]);
-            let manifests = output_of(rbac, "").await.context("bulkhead rbac")?;
-            ensure!(!manifests.is_empty(), "bulkhead rbac printed nothing");
-            cluster.kubectl(&["apply", "--server-side", "--validate=false", "-f", "-"], &manifests).await
-        };
         let program = &cluster.binaries.etcd;
         let etcd =
             Etcd::start(program, "bulkhead-etcd", options.etcd_members, scratch.path(), cluster.logs());
-        let (_, etcd) = tokio::try_join!(grant, etcd)?;
+        let (_, etcd) = tokio::try_join!(grant_rights(cluster, &binary), etcd)?;
 
         let grpc_ports = (0..options.coordinators).map(|_| Port::reserve()).collect::<Result<Vec<_>>>()?;
         let coordinators = grpc_ports.iter().map(Port::http_url).collect::<Vec<_>>().join(",");
@@ -129,7 +116,7 @@ impl Fleet {
             admin: Admin { binary, coordinators },
             grpc_ports,
             options,
-            _scratch: scratch,
+            scratch,
             cluster: cluster.clone(),
         };
         for (index, port) in fleet.grpc_ports.iter().enumerate() {
@@ -157,6 +144,11 @@ impl Fleet {
 
     /// Starts one more worker, without waiting for it.
     pub fn add_worker(&self) -> Result<Arc<Server>> {
+        self.add_worker_with(&[])
+    }
+
+    /// Likewise, with flags that override the others'.
+    pub fn add_worker_with(&self, flags: &[String]) -> Result<Arc<Server>> {
         let mut workers = self.workers.lock();
         let name = format!("worker-{}", workers.len());
         let (coordinators, uplinks) = self.route_to(self.grpc_ports.iter().map(Port::address))?;
@@ -164,6 +156,7 @@ impl Fleet {
             vec!["worker".into(), format!("--coordinator={coordinators}"), format!("--name={name}")];
         args.extend_from_slice(self.cluster.engine_flags());
         args.extend_from_slice(&self.options.worker_flags);
+        args.extend_from_slice(flags);
         let worker = self.launch(&name, User::Worker, args, uplinks)?;
         workers.push(worker.clone());
         Ok(worker)
@@ -193,6 +186,12 @@ impl Fleet {
         let variables = self.options.variables.clone();
         let process = Process::spawn_with(name, &self.admin.binary, args, variables, self.cluster.logs())?;
         Ok(Arc::new(Server { process, http, uplinks }))
+    }
+
+    /// Applies another build's rights, and has every later start run it.
+    pub async fn install(&self, binary: &Path) -> Result<()> {
+        fs::remove_file(&self.admin.binary)?;
+        grant_rights(&self.cluster, &pin_binary(binary, self.scratch.path())?).await.map(drop)
     }
 
     /// Running or not.
@@ -309,6 +308,14 @@ impl Fleet {
         }
         Ok(())
     }
+}
+
+async fn grant_rights(cluster: &Cluster, binary: &Path) -> Result<String> {
+    let mut rbac = Command::new(binary);
+    rbac.args(["rbac", "--worker-user", User::Worker.name(), "--coordinator-user", User::Coordinator.name()]);
+    let manifests = output_of(rbac, "").await.context("bulkhead rbac")?;
+    ensure!(!manifests.is_empty(), "bulkhead rbac printed nothing");
+    cluster.kubectl(&["apply", "--server-side", "--validate=false", "-f", "-"], &manifests).await
 }
 
 /// Gives `binary` a second name in `dir`, so that restarts run the same build even if it is rebuilt.

@@ -43,6 +43,10 @@ impl Calls {
         Self::of(Verb::Watch, resource)
     }
 
+    pub fn only_writes(self) -> Self {
+        Self { only_writes: true, ..self }
+    }
+
     pub fn in_namespace(self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.into()), ..self }
     }

@@ -1,5 +1,6 @@
 //! One request's way through the proxy.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -27,6 +28,7 @@ type Reply = Response<UnsyncBoxBody<Bytes, anyhow::Error>>;
 
 pub(super) struct Forwarder {
     pub url: String,
+    pub detours: HashMap<String, String>,
     pub http: reqwest::Client,
     pub rules: Rules,
     pub writes: Mutex<Vec<Write>>,
@@ -52,7 +54,7 @@ impl Forwarder {
             Some(Effect::StaleList(list)) => return json_reply(200, &stale_list(list, &call, &head)),
             _ => {}
         }
-        let upstream = self.send(head, body).await?;
+        let upstream = self.send(&call.client, head, body).await?;
         if matches!(effect, Some(Effect::LoseReply)) {
             bail!("the reply is lost");
         }
@@ -76,7 +78,7 @@ impl Forwarder {
                 write.code = code;
                 return failure(code);
             }
-            let upstream = self.send(head, body).await?;
+            let upstream = self.send(&write.call.client, head, body).await?;
             write.code = upstream.status().as_u16();
             let (reply, bytes) = (reply_head(&upstream), upstream.bytes().await?);
             if write.name.is_empty() {
@@ -113,12 +115,16 @@ impl Forwarder {
         None
     }
 
-    async fn send(&self, head: Parts, body: Bytes) -> Result<reqwest::Response> {
+    async fn send(&self, client: &str, head: Parts, body: Bytes) -> Result<reqwest::Response> {
         let mut headers = head.headers;
         for name in [HOST, CONNECTION, ACCEPT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING] {
             headers.remove(name);
         }
-        let url = format!("{}{}", self.url, head.uri.path_and_query().map_or("/", |path| path.as_str()));
+        let url = format!(
+            "{}{}",
+            self.detours.get(client).unwrap_or(&self.url),
+            head.uri.path_and_query().map_or("/", |path| path.as_str())
+        );
         Ok(self.http.request(head.method, url).headers(headers).body(body).send().await?)
     }
 }
@@ -145,6 +151,7 @@ fn json_reply(code: u16, body: &Value) -> Result<Reply> {
 
 fn failure(code: u16) -> Result<Reply> {
     let reason = match code {
+        401 => "Unauthorized",
         403 => "Forbidden",
         404 => "NotFound",
         409 => "Conflict",

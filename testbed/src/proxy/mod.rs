@@ -29,11 +29,17 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub(crate) fn new(apiserver: &ApiServer, pki: &Pki) -> Result<Self> {
+    /// `detours` has the URL of another apiserver for some clients.
+    pub(crate) fn new(apiserver: &ApiServer, detours: HashMap<String, String>, pki: &Pki) -> Result<Self> {
         let http =
             apiserver.http_client()?.redirect(reqwest::redirect::Policy::none()).http1_only().build()?;
-        let forwarder =
-            Forwarder { url: apiserver.url(), http, rules: Default::default(), writes: Mutex::default() };
+        let forwarder = Forwarder {
+            url: apiserver.url(),
+            detours,
+            http,
+            rules: Default::default(),
+            writes: Mutex::default(),
+        };
         Ok(Self {
             forwarder: Arc::new(forwarder),
             links: Mutex::default(),

@@ -13,6 +13,7 @@ mod common;
 mod daemonset;
 mod deployment;
 mod devices;
+mod digests;
 mod disruption;
 mod endpoints;
 mod family_flags;
@@ -28,5 +29,6 @@ mod statefulset;
 mod storage;
 
 pub use admission::GATES;
+pub use digests::Digests;
 pub use selection::Selection;
 pub use settings::{BadSettings, Settings};

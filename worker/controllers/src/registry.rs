@@ -113,7 +113,8 @@ pub(crate) static REGISTRY: &[Entry] = &[
     // Accounts
     on("serviceaccount-controller").alias("serviceaccount").built(|_| crate::accounts::default_accounts()),
     on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs").built(|flags| crate::accounts::tokens(&flags.accounts)).lacks(|flags| flags.accounts.missing_key()),
-    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher").built(|flags| crate::accounts::root_ca_publisher(&flags.accounts)),
+    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher").built(|flags| crate::accounts::root_ca_publisher(&flags.accounts))
+        .lacks(|flags| flags.accounts.missing_root_ca()),
     on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner")
         .built(|flags| crate::accounts::legacy_token_cleaner(&flags.accounts)),
 

@@ -101,6 +101,15 @@ mod tests {
     }
 
     #[test]
+    fn in_a_pod_the_root_ca_publisher_needs_its_flag() {
+        for (is_in_pod, missing) in [(true, Some("needs --root-ca-file")), (false, None)] {
+            let mut settings = Settings::parse([]).unwrap();
+            settings.set_own_root_ca("a bundle".to_owned(), is_in_pod);
+            assert_eq!(reason(&settings.select(), "root-ca-certificate-publisher-controller"), missing);
+        }
+    }
+
+    #[test]
     fn without_a_star_only_the_named_controllers_run() {
         let selection = select(&["--controllers=replicaset-controller"]);
         assert_eq!(

@@ -7,6 +7,7 @@ use bulkhead_provider::{Cloud, ProviderFlags};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::choice::Choice;
+use crate::digests::Digests;
 use crate::family_flags::FamilyFlags;
 use crate::registry::REGISTRY;
 
@@ -19,6 +20,10 @@ pub struct Settings {
 
     #[command(flatten)]
     pub(crate) concurrency: Concurrency,
+
+    // Before the flags that it reads, since parsing those takes their values away.
+    #[command(flatten)]
+    digests: Digests,
 
     #[command(flatten)]
     pub(crate) families: FamilyFlags,
@@ -43,8 +48,14 @@ pub enum BadSettings {
 
 impl Settings {
     /// Gives the CA bundle to publish if `--root-ca-file` names none.
-    pub fn set_own_root_ca(&mut self, bundle: String) {
-        self.families.accounts.own_root_ca = bundle;
+    pub fn set_own_root_ca(&mut self, bundle: String, is_in_pod: bool) {
+        let accounts = &mut self.families.accounts;
+        (accounts.own_root_ca, accounts.is_in_pod) = (bundle, is_in_pod);
+        self.digests.set("root-ca-file", accounts.root_ca());
+    }
+
+    pub fn digests(&self) -> Digests {
+        self.digests.clone()
     }
 
     pub fn provider_flags(&self) -> &ProviderFlags {

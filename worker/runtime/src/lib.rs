@@ -17,6 +17,7 @@ mod cache;
 mod catalog;
 mod clock;
 mod dispatcher;
+mod health;
 mod home;
 mod limits;
 mod metrics;
@@ -29,9 +30,10 @@ pub mod testing;
 mod writer;
 
 pub use bulkhead_feeds::{ApiError, Kind, Name, Query, Version};
-pub use cache::Sieve;
+pub use cache::{Sieve, Subject};
 pub use catalog::{Catalog, Resource};
 pub use clock::Seen;
+pub use health::Stuck;
 pub use home::Scope;
 pub use limits::RateLimit;
 pub use object::{
@@ -41,5 +43,5 @@ pub use object::{
 pub use plan::{Event, Fate, Halt, NewName, Outcome, Plan, Receipt, Target, Write, merge_patch};
 pub use readings::{Metric, Reading};
 pub use reconciler::{Change, Controller, Gate, Grant, Keys, Memory, Metadata, Right, World};
-pub use runtime::{Options, Runtime};
+pub use runtime::{Death, Options, Runtime};
 pub use writer::go_json;

@@ -131,6 +131,7 @@ impl Worker {
             fleet,
             selection: Selection { controllers, ..Selection::default() },
             choices: Vec::new(),
+            digests: Default::default(),
             warnings: Vec::new(),
         };
         Ok(process::work(process, job, shutdown::on_signal()?).await?)

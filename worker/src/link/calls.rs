@@ -9,7 +9,7 @@ use bulkhead_model::shard::Shard;
 use bulkhead_proto::worker::fleet_client::FleetClient;
 use bulkhead_proto::worker::watch_response::News;
 use bulkhead_proto::worker::{HeartbeatRequest, RegisterRequest, WatchRequest};
-use bulkhead_protocol::{Ack, Assignment, Beat, Farewell, FenceState, Profile, Registered};
+use bulkhead_protocol::{Ack, Assignment, Beat, Digests, Farewell, FenceState, Profile, Registered};
 use bulkhead_support::error::one_line;
 use bulkhead_support::host::{Released, ShardHost};
 use tokio::sync::mpsc::UnboundedSender;
@@ -20,6 +20,7 @@ use tonic::{Code, Response, Status};
 /// Only bounds how many calls pile up: the session moves on from a slow call much sooner.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const REWATCH_PAUSE: Duration = Duration::from_millis(250);
+const REREAD_SETTINGS_EVERY: Duration = Duration::from_secs(10);
 
 pub type Fleet = FleetClient<Channel>;
 
@@ -35,6 +36,7 @@ pub enum Event {
     StandDown(IncarnationId),
     Admitted(IncarnationId, FenceState),
     Released(Shard, Epoch, Released),
+    Settings(Digests),
 }
 
 async fn answer<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Status> {
@@ -77,6 +79,12 @@ pub async fn leave(mut fleet: Fleet, incarnation: IncarnationId, farewell: Farew
 pub async fn release<H: ShardHost>(host: Arc<H>, shard: Shard, epoch: Epoch) -> Event {
     let released = host.release(&shard).await;
     Event::Released(shard, epoch, released)
+}
+
+pub async fn follow_settings(digests: bulkhead_controllers::Digests, events: UnboundedSender<Event>) {
+    while events.send(Event::Settings(digests.current())).is_ok() {
+        sleep(REREAD_SETTINGS_EVERY).await;
+    }
 }
 
 /// Only makes news arrive sooner. Heartbeats fetch assignments too, and report what is wrong.

@@ -11,6 +11,7 @@ pub struct Metrics {
     pub failed_calls: Counter,
     owned: Gauge,
     standby: Gauge,
+    unhealthy: Gauge,
 }
 
 impl Metrics {
@@ -21,6 +22,11 @@ impl Metrics {
         registry.register("failed_calls", "Failed registrations and heartbeats", this.failed_calls.clone());
         registry.register("owned_shards", "Shards in which this worker may write", this.owned.clone());
         registry.register("standby_shards", "Shards that this worker only caches", this.standby.clone());
+        registry.register(
+            "unhealthy",
+            "Whether this worker says that it cannot work",
+            this.unhealthy.clone(),
+        );
         this
     }
 
@@ -28,6 +34,7 @@ impl Metrics {
         let shards = || report.into_iter().flat_map(|report| report.shards.values());
         let owned = shards().filter(|shard| matches!(shard.stage, Stage::Writing(_))).count();
         self.owned.set(owned as i64);
+        self.unhealthy.set(report.is_some_and(|report| report.vitals.health.problem().is_some()).into());
         self.standby.set((shards().count() - owned) as i64);
     }
 }

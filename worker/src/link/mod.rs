@@ -1,4 +1,6 @@
 //! The worker's link to the coordinators. [`Session`] decides; this makes the calls and keeps the time.
+//!
+//! It has a thread of its own, so that no amount of work delays a heartbeat. A worker that is stuck says so instead.
 
 mod calls;
 mod metrics;
@@ -8,6 +10,7 @@ mod probe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_controllers::Digests;
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_proto::worker::fleet_client::FleetClient;
 use bulkhead_protocol::{self as protocol, BadWorkerName, Call, Profile, Session};
@@ -17,10 +20,12 @@ use bulkhead_support::error::one_line;
 use bulkhead_support::health::{Check, Readiness};
 use bulkhead_support::host::ShardHost;
 use prometheus_client::registry::Registry;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Endpoint;
 use tracing::{info, warn};
 
@@ -45,6 +50,7 @@ pub struct LinkConfig {
     /// What its controllers leave undone.
     pub limits: Vec<String>,
     pub side_leases: Vec<String>,
+    pub digests: Digests,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,10 +62,13 @@ pub enum LinkError {
     NoAddress,
     #[error("the coordinator refuses this worker: {0}")]
     Refused(String),
+    #[error("the link's thread has failed")]
+    Thread(#[from] std::io::Error),
 }
 
 pub struct Link<H> {
     profile: Profile,
+    digests: Digests,
     coordinators: Vec<Endpoint>,
     dialer: Dialer,
     host: Arc<H>,
@@ -99,6 +108,7 @@ impl<H: ShardHost> Link<H> {
         };
         Ok(Self {
             profile,
+            digests: config.digests,
             coordinators,
             dialer: config.dialer,
             host,
@@ -116,9 +126,17 @@ impl<H: ShardHost> Link<H> {
         if shutdown.run_until_cancelled(self.learn_identity()).await.is_none() {
             return Ok(());
         }
-        let outcome = self.serve(&shutdown).await;
-        self.host.revoke();
-        outcome
+        let (workers, abandoned) = (Handle::current(), CancellationToken::new());
+        let _with_this_future = abandoned.clone().drop_guard();
+        let on_own_thread = move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let outcome = runtime.block_on(abandoned.run_until_cancelled(self.serve(&workers, &shutdown)));
+            self.host.revoke();
+            // A name lookup that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            outcome.unwrap_or(Ok(()))
+        };
+        tokio::task::spawn_blocking(on_own_thread).await.map_err(std::io::Error::from)?
     }
 
     async fn learn_identity(&mut self) {
@@ -139,12 +157,16 @@ impl<H: ShardHost> Link<H> {
         }
     }
 
-    async fn serve(&mut self, shutdown: &CancellationToken) -> Result<(), LinkError> {
+    /// Whatever may wait for the apiserver or for a file is left to the `workers`.
+    async fn serve(&mut self, workers: &Handle, shutdown: &CancellationToken) -> Result<(), LinkError> {
         let mut session = Session::new(self.host.clone(), Instant::now());
         let (events, mut inbox) = mpsc::unbounded_channel();
         let mut warmth = self.host.warmth_changes();
         // Dropping a set ends its tasks.
         let (mut tasks, mut watching, mut probing) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+        let _settings = AbortOnDropHandle::new(
+            workers.spawn(calls::follow_settings(self.digests.clone(), events.clone())),
+        );
         let mut route = session.route();
         let mut fleet = self.connect(route);
         let mut incarnation: Option<IncarnationId> = None;
@@ -175,12 +197,10 @@ impl<H: ShardHost> Link<H> {
                 }
                 if probing.is_empty() {
                     let check = self.admitted.clone();
-                    probing.spawn(probe::keep_probing(
-                        self.client.clone(),
-                        id.clone(),
-                        check,
-                        events.clone(),
-                    ));
+                    probing.spawn_on(
+                        probe::keep_probing(self.client.clone(), id.clone(), check, events.clone()),
+                        workers,
+                    );
                 }
             }
             for call in calls {
@@ -262,6 +282,7 @@ impl<H: ShardHost> Link<H> {
             }
             Event::StandDown(incarnation) => session.on_stand_down(&incarnation, now),
             Event::Admitted(incarnation, fence) => session.on_admitted(&incarnation, fence, now),
+            Event::Settings(digests) => session.on_settings(digests),
             Event::Released(shard, epoch, released) => session.on_released(&shard, epoch, released, now),
         }
         Ok(())

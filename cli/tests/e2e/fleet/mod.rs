@@ -4,7 +4,9 @@ mod admin;
 mod balance;
 mod coordinators;
 mod failover;
+mod health;
 mod moves;
+mod poison;
 mod start_up;
 mod stock_lease;
 
@@ -15,10 +17,15 @@ use bulkhead_testbed::engine::{Admin, Status, canary};
 use crate::harness::*;
 
 pub fn scenarios() -> Vec<Scenario> {
-    let on_the_shared_fleet = [admin::scenarios(), failover::scenarios(), moves::scenarios()].concat();
+    let on_the_shared_fleet =
+        [admin::scenarios(), failover::scenarios(), health::scenarios(), moves::scenarios()].concat();
     let on_their_own = [
         own_cluster(balance::names_as_people_choose_them_spread_evenly_as_workers_come_and_go),
         own_cluster(coordinators::work_survives_the_loss_of_coordinators_and_of_etcd),
+        own_cluster(health::a_worker_that_cannot_work_loses_its_shards_and_an_outage_moves_none).patient(),
+        own_cluster(health::a_fleet_that_cannot_work_makes_way_for_the_spare).patient(),
+        own_cluster(health::a_webhook_cannot_hold_up_a_failover).patient(),
+        own_cluster(poison::a_namespace_that_kills_its_owners_is_held_back).patient(),
         own_cluster(start_up::bad_flags_and_addresses_get_one_line),
         own_cluster(start_up::what_is_not_up_yet_is_waited_for_and_shows_in_readyz),
         own_cluster(stock_lease::there_are_never_two_managers),
@@ -108,6 +115,22 @@ async fn refused(admin: &Admin, args: &[&str], cause: &str) -> Result<()> {
         format!("{:#}", outcome.as_ref().err().with_context(|| format!("{args:?} gave {outcome:?}"))?);
     ensure!(message.contains(cause), "{message}");
     Ok(())
+}
+
+/// A cluster with no nodes, for scenarios that only need some namespace to be written.
+async fn bare_cluster(lab: &Lab) -> Result<std::sync::Arc<Cluster>> {
+    lab.cluster(ClusterOptions { nodes: 0, scheduler: false, ..lab.cluster_options() }).await
+}
+
+/// Waits until `status` has a warning with this in it, and the first coordinator's `gauge` is above zero.
+async fn warned(fleet: &Fleet, warning: &str, gauge: &str) -> Result<Status> {
+    let has_it = |status: &Status| status.rest["warnings"].to_string().contains(warning);
+    let status = status_where(&fleet.admin, &format!("it warns that {warning}"), has_it).await?;
+    eventually(&format!("{gauge} shows it"), async || {
+        ensure!(metric(&fleet.coordinators()[0].get("/metrics").await?, gauge)? > 0.0);
+        Ok(status.clone())
+    })
+    .await
 }
 
 /// The value of a metric without labels.

@@ -105,6 +105,20 @@ pub async fn there_are_never_two_managers(lab: &Lab) -> Result<()> {
     let controllers = refusal.split_once("--controllers=").context("it does not say what to do")?.1;
     ensure!(controllers.starts_with(FEW_CONTROLLERS) && controllers.contains(",-deployment-controller"));
     ensure!(managers()? == "stock");
+
+    // It stays refused when the Lease is free.
+    let holder = stage.holder().await?;
+    stock.process.pause()?;
+    cx.holds_for(Duration::from_secs(6), "the Lease is not claimed", async || {
+        ensure!(
+            stage.holder().await? == holder
+                && stage.fleet.admin.status().await?.rest["lease"]["state"] == "refused"
+        );
+        Ok(())
+    })
+    .await?;
+    stock.process.resume()?;
+    canary::round_trip(cluster.client(), cx.namespace()).await?;
     worker.terminate().await?;
     let worker = stage.worker(controllers)?;
     while_busy(&cx, stage.works()).await?;

@@ -37,7 +37,7 @@ impl Cx {
         format!("{}/{name}", self.collection::<K>())
     }
 
-    fn collection<K: Kind>(&self) -> String {
+    pub fn collection<K: Kind>(&self) -> String {
         let namespaced = TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>();
         K::url_path(&(), namespaced.then_some(self.namespace()))
     }
@@ -84,11 +84,19 @@ impl Cx {
         Ok(from_value(self.create_json(serde_json::to_value(object)?).await?)?)
     }
 
+    /// Like [`Cx::create`], and the object is not cleaned up.
+    pub async fn create_lasting<K: Kind>(&self, object: K) -> Result<()> {
+        self.create_in(&self.collection::<K>(), &json!(object)).await.map(drop)
+    }
+
+    /// Strictly, so that a misspelt field fails the scenario instead of vanishing.
+    async fn create_in(&self, collection: &str, manifest: &Value) -> Result<Value> {
+        self.call(&format!("{collection}?fieldValidation=Strict"), Action::Create(manifest)).await
+    }
+
     async fn create_json(&self, manifest: Value) -> Result<Value> {
         let collection = self.collection_of(&manifest).await?;
-        // Strict, so that a misspelt field fails the scenario instead of vanishing.
-        let created =
-            self.call(&format!("{collection}?fieldValidation=Strict"), Action::Create(&manifest)).await?;
+        let created = self.create_in(&collection, &manifest).await?;
         if let Some(name) = created["metadata"]["name"].as_str() {
             self.memory.lock().created.push(format!("{collection}/{name}"));
         }
@@ -144,9 +152,9 @@ impl Cx {
     /// Gives the namespace a quota of pods, and returns once it has been counted.
     pub async fn limit_pods(&self, most: usize) -> Result<()> {
         let hard = json!({"hard": {"pods": most.to_string()}});
-        let quota = json!(super::object::<ResourceQuota>("pods", json!({"spec": hard})));
+        let quota = super::object::<ResourceQuota>("pods", json!({"spec": hard}));
         // It outlasts the scenario: a plan that is under way when its workload is deleted would make all its pods.
-        self.call(&self.collection::<ResourceQuota>(), Action::Create(&quota)).await?;
+        self.create_lasting(quota).await?;
         self.wait_for_status::<ResourceQuota>("pods", hard).await.map(drop)
     }
 

@@ -23,7 +23,7 @@ use super::{Cx, Lab, Mode, Scenario};
 
 /// Scenarios mostly wait, so more of them run at once than there are cores.
 const CONCURRENCY: usize = 12;
-const MOST_OWN_CLUSTERS: usize = 3;
+const MOST_OWN_CLUSTERS: usize = 4;
 const SCENARIO_LIMIT: Duration = Duration::from_secs(240);
 const FAILED_RUNS_KEPT: usize = 20;
 

@@ -1,7 +1,8 @@
 //! No write is accepted from a stale owner.
 //!
 //! A write is judged at the moment when the apiserver received it, which is before it was authorized. So
-//! one that was already admitted may land as late as it likes, and there is no other allowance.
+//! one that was already admitted may land as late as it likes, and the only other allowance is for the times in which
+//! an apiserver was made to lag, since the fence is not promised there.
 
 use std::collections::HashMap;
 
@@ -35,7 +36,11 @@ fn subject(write: &Entry) -> Option<(Space, &str)> {
 
 /// The accepted writes that name an incarnation, in the order in which they were received.
 fn accepted(evidence: &Evidence) -> Vec<(&Entry, &str)> {
-    let writes = evidence.audit.iter().filter(|write| write.was_accepted());
+    let lags: Vec<_> =
+        evidence.faults.iter().filter_map(|fault| Some(fault.began..fault.fence_lags_until?)).collect();
+    let is_judged =
+        |write: &&Entry| write.was_accepted() && !lags.iter().any(|lag| lag.contains(&write.received));
+    let writes = evidence.audit.iter().filter(is_judged);
     let mut writes: Vec<_> = writes.filter_map(|write| Some((write, write.incarnation()?))).collect();
     writes.sort_by_key(|(write, _)| write.received);
     writes

@@ -1,6 +1,7 @@
 //! What a check is given, and what it says.
 
 use bulkhead_testbed::audit::Entry;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::chaos::history::Change;
@@ -11,12 +12,22 @@ pub struct Evidence {
     pub audit: Vec<Entry>,
     pub ledger: Vec<Reading>,
     pub history: Vec<Change>,
+    pub faults: Vec<Struck>,
+    /// Those that need a write all the time.
+    pub namespaces: Vec<String>,
+}
+
+pub struct Struck {
+    pub what: String,
+    pub began: Timestamp,
+    /// Set if an apiserver may not have learnt of changes to the fence, from the beginning until then.
+    pub fence_lags_until: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
 pub struct Verdict {
     pub name: String,
-    /// How many cases it could judge, since a check that saw none has shown nothing.
+    /// How many cases it could judge. A check that saw none has shown nothing, and fails.
     pub examined: usize,
     pub violations: Vec<String>,
 }

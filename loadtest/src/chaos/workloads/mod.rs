@@ -16,7 +16,7 @@ use serde::Serialize;
 
 pub use self::workload::Workload;
 
-#[derive(Clone, Copy, Serialize, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// Deployments behind Services get new images and sizes
@@ -30,8 +30,10 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn chosen(named: &[Self]) -> &[Self] {
-        if named.is_empty() { Self::value_variants() } else { named }
+    /// Progress is judged by the repairs, so there is no run without them.
+    pub fn chosen(named: &[Self]) -> Vec<Self> {
+        let is_chosen = |kind: &Self| named.is_empty() || named.contains(kind) || *kind == Self::Repairs;
+        Self::value_variants().iter().copied().filter(is_chosen).collect()
     }
 
     pub fn goal(self) -> &'static str {

@@ -10,7 +10,7 @@ use super::signing_key::SigningKey;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct AccountFlags {
-    /// The CA bundle (PEM) for kube-root-ca.crt and token Secrets [default: the kubeconfig's]
+    /// The CA bundle (PEM) for kube-root-ca.crt and token Secrets. Needed in a pod [default: the kubeconfig's]
     #[arg(long = "root-ca-file", value_name = "FILE", value_parser = certificates)]
     pub(super) given_root_ca: Option<String>,
 
@@ -24,11 +24,18 @@ pub struct AccountFlags {
     /// The CA bundle by which this worker knows the apiserver.
     #[arg(skip)]
     pub own_root_ca: String,
+    #[arg(skip)]
+    pub is_in_pod: bool,
 }
 
 impl AccountFlags {
-    pub(super) fn root_ca(&self) -> &str {
+    pub fn root_ca(&self) -> &str {
         self.given_root_ca.as_deref().unwrap_or(&self.own_root_ca)
+    }
+
+    /// A pod's own bundle is the one that was last published, so a new CA would never get out.
+    pub fn missing_root_ca(&self) -> Option<&'static str> {
+        (self.is_in_pod && self.given_root_ca.is_none()).then_some("--root-ca-file")
     }
 
     pub fn missing_key(&self) -> Option<&'static str> {

@@ -31,6 +31,7 @@ fn flags() -> AccountFlags {
         legacy_service_account_token_clean_up_period: Default::default(),
         signing_key,
         own_root_ca: "CA".into(),
+        is_in_pod: false,
         given_root_ca: None,
     }
 }

@@ -16,19 +16,32 @@ pub struct HeldRanges {
     /// As owner or as standby.
     all: BySpace,
     owned: BySpace,
+    /// Held earlier, and cached for as long as a feed is in trouble. A feed that nobody wanted would stop, and could
+    /// not show whether it has recovered.
+    pub(super) kept: Option<BySpace>,
 }
 
-#[derive(Default, PartialEq)]
-struct BySpace(BTreeMap<Space, RangeSet>);
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct BySpace(BTreeMap<Space, RangeSet>);
 
 impl HeldRanges {
     pub fn new(holdings: &[Holding]) -> Self {
         let owned = holdings.iter().filter(|held| matches!(held.role, Role::Owner { .. }));
-        Self { all: BySpace::new(holdings.iter()), owned: BySpace::new(owned) }
+        Self { all: BySpace::new(holdings.iter()), owned: BySpace::new(owned), kept: None }
     }
 
     pub fn wanted_by(&self, view: &CachedView) -> RangeSet {
-        self.all.concerning(view)
+        let held = self.all.concerning(view);
+        self.kept.iter().fold(held, |held, kept| held.union(&kept.concerning(view)))
+    }
+
+    /// Returns whether that is a change.
+    pub(super) fn keep(&mut self, keeps: bool) -> bool {
+        let changes = keeps != self.kept.is_some();
+        if changes {
+            self.kept = keeps.then(|| self.all.clone());
+        }
+        changes
     }
 
     /// Of the views that share a feed. Where some are divided by namespace, a duty's whole list does not hold those up.

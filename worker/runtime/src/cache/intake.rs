@@ -38,6 +38,7 @@ impl Intake {
                         self.observe(view, &event);
                     }
                     view.advance(event.object.header.version);
+                    view.note_version(event.object.header.version);
                 }
             }
             Item::Progress(version) => self.views.iter().for_each(|view| view.advance(version)),
@@ -72,6 +73,7 @@ impl Intake {
     }
 
     fn collect(&mut self, object: &Object) {
+        self.views.iter().for_each(|view| view.count_listed_object());
         let (header, readers) = (&object.header, self.awaited.readers_of(object.header.hash()));
         for (reader, view) in self.views.iter().enumerate().filter(|(reader, _)| readers.contains(*reader)) {
             if let Some(decoded) = view.source.decode(header, object.encoded()) {

@@ -134,8 +134,20 @@ impl Cache {
         self.api_changed.notified().await;
     }
 
-    pub fn hold(&self, held: HeldRanges) {
-        if self.held.send_if_modified(|before| std::mem::replace(before, held) != *before) {
+    pub fn hold(&self, mut held: HeldRanges) {
+        self.change_held(|before| {
+            held.kept.clone_from(&before.kept);
+            std::mem::replace(before, held) != *before
+        });
+    }
+
+    /// While this is on, what was held at its start stays cached.
+    pub fn keep_what_is_held(&self, keeps: bool) {
+        self.change_held(|held| held.keep(keeps));
+    }
+
+    fn change_held(&self, change: impl FnOnce(&mut HeldRanges) -> bool) {
+        if self.held.send_if_modified(change) {
             self.announce_warmth();
         }
     }
@@ -289,9 +301,12 @@ impl Cache {
     /// Takes in an object that a single request returned. Other replies, such as a Scale, are ignored.
     pub fn absorb(&self, kind: Kind, glance: &Glance, json: &[u8]) {
         let header @ Header { namespace, name, version, .. } = &glance.metadata;
+        let is_metadata = glance.kind == "PartialObjectMetadata";
+        if is_metadata || glance.kind == kind.name {
+            self.note_version(kind, *version);
+        }
         self.edit(kind, namespace, name, |view, table, key| {
-            let is_partial =
-                glance.kind == "PartialObjectMetadata" && view.source.collection.detail == Detail::Metadata;
+            let is_partial = is_metadata && view.source.collection.detail == Detail::Metadata;
             // Behind the feed's position, the object may have been deleted since, unless an older version is still here.
             let is_newer = table.get(key).is_some_and(|cached| cached.metadata().version < *version);
             if !(glance.kind == kind.name || is_partial) || (*version <= view.position() && !is_newer) {
@@ -303,6 +318,11 @@ impl Cache {
                 None => table.bury(key, &uid_of(Encoded::Bare(json))),
             }
         });
+    }
+
+    /// An object of the kind has been seen at this version, so a feed of the whole kind must come that far.
+    pub fn note_version(&self, kind: Kind, version: Version) {
+        self.views.read().get(&kind).into_iter().flatten().for_each(|view| view.note_version(version));
     }
 
     pub fn bury(&self, kind: Kind, namespace: &str, name: &str, uid: &Uid) {

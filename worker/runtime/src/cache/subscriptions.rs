@@ -76,6 +76,8 @@ pub(super) fn subscribe(
                 }
                 Some(item) = feed.next() => intake.take(item),
             }
+            // A backlog is always ready, and would keep the thread from every other task.
+            tokio::task::coop::consume_budget().await;
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct CachedView {
     /// Whether a controller names it, as opposed to reading the metadata of every kind.
     pub is_declared: bool,
     position: AtomicU64,
+    newest_known: AtomicU64,
+    listed_objects: AtomicU64,
     /// The homes whose tables are filled and follow the feed, and in which era. A view that is not divided by
     /// namespace has all hashes or none.
     synced: RwLock<(Era, RangeSet)>,
@@ -57,6 +59,8 @@ impl CachedView {
             source,
             is_declared,
             position: AtomicU64::new(0),
+            newest_known: AtomicU64::new(0),
+            listed_objects: AtomicU64::new(0),
             synced: RwLock::default(),
             history,
             trouble: Mutex::default(),
@@ -75,6 +79,24 @@ impl CachedView {
 
     pub fn advance(&self, position: Version) {
         self.position.store(position.0, Ordering::Release);
+    }
+
+    /// The newest version that any object of its kind is known to have had, from its feed or from a reply.
+    pub fn newest_known(&self) -> Version {
+        Version(self.newest_known.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn note_version(&self, version: Version) {
+        self.newest_known.fetch_max(version.0, Ordering::Relaxed);
+    }
+
+    /// Rises while a list is coming in.
+    pub fn listed_objects(&self) -> u64 {
+        self.listed_objects.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_listed_object(&self) {
+        self.listed_objects.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Nothing, from the moment that an era ends, although the feed may not have said so yet.
@@ -96,6 +118,7 @@ impl CachedView {
     /// What is synced from here on belongs to the present era.
     pub(super) fn begin_era(&self) {
         *self.synced.write() = (self.history.era(), RangeSet::default());
+        self.newest_known.store(0, Ordering::Relaxed);
     }
 
     /// The space that divides this view's objects; `None` if every worker has them all.

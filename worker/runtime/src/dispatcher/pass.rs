@@ -85,6 +85,11 @@ async fn run(dispatcher: Arc<Dispatcher>, runner: Arc<Runner>, mut job: Job<Note
         End::Stale => ("stale", Then::BackOff),
         End::Skipped => ("skipped", Then::Rest),
         End::Failed(error) => (failed(&error), Then::BackOff),
+        End::Refused(refusal) if refusal.rejects_object() => {
+            let error = refusal.message.as_str();
+            tracing::info!(controller, namespace, key, error, "the apiserver rejects an object; retrying");
+            ("rejected", Then::Refused(refusal))
+        }
         End::Refused(refusal) => (failed(&refusal.message), Then::Refused(refusal)),
     };
     span.record("outcome", outcome);

@@ -51,8 +51,9 @@ impl Pass<'_> {
                 doubts.into_iter().map(|(target, until)| (target, to_timestamp(until))).collect();
             context.hints.merge(self.runner.queue.take_hints(&key));
             let began = Instant::now();
+            let think = || self.think(&partition, &context, &confirmed);
             let Some(Thought { outcome, asked, calls, unconfirmed, read }) =
-                self.think(&partition, &context, &confirmed)
+                self.dispatcher.calls.during(self.runner.controller.name, &key, think)
             else {
                 return Ok(None);
             };

@@ -67,6 +67,8 @@ struct State<N> {
     /// The keys whose last job ended in a refusal.
     refused: BTreeMap<Key, ApiError>,
     metrics: QueueMetrics,
+    /// Since the dispatcher last looked for a key.
+    ignored_knocks: u32,
 }
 
 pub struct WorkQueue<N> {
@@ -82,6 +84,7 @@ impl<N: Default> WorkQueue<N> {
             timers: BTreeSet::new(),
             refused: BTreeMap::new(),
             metrics,
+            ignored_knocks: 0,
         };
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
@@ -186,6 +189,17 @@ impl<N: Default> WorkQueue<N> {
         output
     }
 
+    /// Has the dispatcher look again if keys are waiting, and returns how many earlier knocks it has ignored.
+    pub fn knock(&self) -> u32 {
+        let mut state = self.state.lock();
+        let ignored = state.ignored_knocks;
+        if state.metrics.depth.get() > 0 {
+            state.ignored_knocks += 1;
+            self.changed.notify_one();
+        }
+        ignored
+    }
+
     pub fn others_wait(&self, home: &Home) -> bool {
         self.state.lock().fair.others_wait(home)
     }
@@ -235,6 +249,7 @@ impl<N: Default> State<N> {
 
     fn next(&mut self) -> Option<Job<N>> {
         let now = Instant::now();
+        self.ignored_knocks = 0;
         while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             let (_, key) = self.timers.pop_first()?;
             self.add(key, Hints::default());
@@ -279,6 +294,16 @@ mod tests {
         assert_eq!(job.notes, 7);
         queue.finish(job, Then::Rest, None);
         assert!(queue.next().now_or_never().is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn knocks_add_up_only_while_keys_wait_and_nobody_looks() {
+        let queue = queue();
+        assert_eq!([queue.knock(), queue.knock()], [0, 0]);
+        queue.add(key("web"), Hints::vague());
+        assert_eq!([queue.knock(), queue.knock(), queue.knock()], [0, 1, 2]);
+        queue.next().await;
+        assert_eq!(queue.knock(), 0);
     }
 
     #[test]

@@ -66,6 +66,11 @@ impl Runner {
         }
     }
 
+    /// See [`WorkQueue::knock`].
+    pub fn knock(&self) -> u32 {
+        self.queue.knock()
+    }
+
     /// Whether all that the controller reads has been listed for this home.
     pub fn is_ready(&self, home: &Home, discovered: &Discovered) -> bool {
         self.views.iter().all(|view| view.is_synced(view.space().and(Some(home))))

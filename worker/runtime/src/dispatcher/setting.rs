@@ -7,6 +7,7 @@ use bulkhead_feeds::ApiError;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::calls::Calls;
 use super::runner::{Notes, Runner};
 use crate::cache::Live;
 use crate::clock::Contact;
@@ -23,6 +24,7 @@ pub struct Dispatcher {
     pub live: Live,
     pub writer: Arc<Writer>,
     pub contact: Arc<Contact>,
+    pub calls: Calls,
     pub metrics: Metrics,
 }
 

@@ -1,35 +1,10 @@
-//! The runtime's part of `/readyz`.
+//! The cache's part of `/readyz`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use bulkhead_feeds::{Api, Query};
 use bulkhead_support::health::Check;
-use futures::TryFutureExt;
 
 use crate::cache::Cache;
-use crate::clock::Contact;
-
-/// Watches can stay silent for a minute, so they show a lost apiserver too late. And one that is cut and resumes has
-/// missed nothing, so only this decides whether the worker is in touch.
-pub async fn check_apiserver(api: Api, contact: Arc<Contact>, check: Check) {
-    loop {
-        let query = Query::get("/version");
-        // A connection can be closed just as it is used, which says nothing of the apiserver.
-        let reached = api.query(&query).or_else(|_| api.query(&query)).await;
-        match &reached {
-            Ok(_) => {
-                contact.confirm();
-                check.pass();
-            }
-            Err(error) => {
-                contact.lose();
-                check.fail(error);
-            }
-        }
-        tokio::time::sleep(Duration::from_secs(if reached.is_ok() { 5 } else { 1 })).await;
-    }
-}
 
 /// Ready once the first shards are listed. Later gains are not waited for: they pause no other shard.
 pub async fn check_caches(cache: Arc<Cache>, check: Check) {

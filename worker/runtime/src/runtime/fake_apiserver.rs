@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
@@ -24,6 +25,17 @@ pub enum Fault {
     },
     Hang,
     Refuse,
+    /// As RBAC does.
+    Deny,
+}
+
+/// What happens to all requests of some sort.
+#[derive(Clone, Copy)]
+pub struct Outage {
+    pub strikes: fn(&Method, &HeaderMap) -> bool,
+    pub delay: Duration,
+    /// The answer after the delay, if not the usual one.
+    pub status: Option<StatusCode>,
 }
 
 type Objects = BTreeMap<(String, String), Value>;
@@ -53,6 +65,9 @@ pub struct Stored {
     pub throttled_watches: usize,
     /// What lists of any age get, if not the present.
     pub stale: Option<(u64, Objects)>,
+    pub outage: Option<Outage>,
+    /// Whether reviews say that an account lacks its rights.
+    pub denies_rights: bool,
 }
 
 #[derive(Clone, Default)]
@@ -132,6 +147,16 @@ async fn serve(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    let outage = server.0.lock().outage.filter(|outage| (outage.strikes)(&method, &headers));
+    if let Some(Outage { delay, status, .. }) = outage {
+        tokio::time::sleep(delay).await;
+        if let Some(status) = status {
+            return status.into_response();
+        }
+    }
+    if uri.path().ends_with("reviews") {
+        return axum::Json(json!({"status": {"allowed": !server.0.lock().denies_rights}})).into_response();
+    }
     let namespace = uri.path().split('/').nth(4).unwrap_or_default();
     if method == Method::POST {
         let response =
@@ -220,6 +245,10 @@ fn create(stored: &mut Stored, namespace: &str, headers: HeaderMap, object: Valu
             StatusCode::GATEWAY_TIMEOUT.into_response()
         }
         Some(Fault::Hang) => return None,
+        Some(Fault::Deny) => {
+            let message = r#"things is forbidden: User "a" cannot create resource "things""#;
+            (StatusCode::FORBIDDEN, axum::Json(json!({"message": message}))).into_response()
+        }
         Some(Fault::Refuse) => StatusCode::FORBIDDEN.into_response(),
     })
 }

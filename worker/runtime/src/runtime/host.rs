@@ -9,15 +9,20 @@ use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::shard::{HashRange, Shard};
 use bulkhead_support::health::{Check, Readiness};
 use bulkhead_support::host::{Holding, KeyLoad, Released, Role, ShardHost};
+use bulkhead_support::vitals::{NewestVersions, Vitals};
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::checks::{check_apiserver, check_caches};
+use super::checks::check_caches;
 use super::load::Scales;
-use crate::cache::{Cache, CachedView, HeldRanges, Live, Views, follow_discovery, subscribe_to_known_views};
-use crate::dispatcher::{Dispatcher, Router, Runner, dispatch};
+use crate::cache::{
+    Cache, CachedView, HeldRanges, Live, Subject, Views, follow_discovery, subscribe_to_known_views,
+};
+use crate::dispatcher::{Calls, Dispatcher, Router, Runner, dispatch};
+use crate::health::{Monitor, Stuck};
 use crate::limits::RateLimit;
 use crate::metrics::Metrics;
 use crate::reconciler::{Controller, Gate};
@@ -36,6 +41,17 @@ pub struct Options {
     pub protobuf: bool,
     /// Only those count whose kinds some controller caches.
     pub gates: &'static [Gate],
+    /// An object that changes every few seconds. Reading it shows whether the feeds keep up in a cluster that is quiet.
+    pub pulse: Option<Subject>,
+}
+
+/// Why a runtime has ended. Either is a bug.
+#[derive(Debug, thiserror::Error)]
+pub enum Death {
+    #[error("a task of the runtime died")]
+    Task(#[from] JoinError),
+    #[error("the runtime is stuck")]
+    Stuck(#[from] Stuck),
 }
 
 pub struct Runtime {
@@ -45,7 +61,7 @@ pub struct Runtime {
     dispatcher: Arc<Dispatcher>,
     ownership: Arc<Ownership>,
     scales: Scales,
-    apiserver_check: Check,
+    monitor: Arc<Monitor>,
     caches_check: Check,
 }
 
@@ -70,10 +86,10 @@ impl Runtime {
         let router = Arc::new(Router { runners, gates: options.gates, ownership: ownership.clone() });
         let cache = Arc::new(Cache::new(views, router.clone()));
         let live = Live { api: api.clone(), cache: cache.clone() };
-        let sender = Sender { api, ownership: ownership.clone(), history };
+        let sender = Sender { api, ownership: ownership.clone(), history, distress: Arc::default() };
         let writer = Writer::new(sender, live.clone(), metrics.clone()).into();
-        let dispatcher =
-            Dispatcher { worker: options.worker.clone(), live, writer, contact: Arc::default(), metrics };
+        let (worker, contact, calls) = (options.worker.clone(), Arc::default(), Calls::default());
+        let dispatcher = Dispatcher { worker, live, writer, contact, calls, metrics };
         Self {
             feeds,
             cache,
@@ -81,14 +97,14 @@ impl Runtime {
             router,
             dispatcher: dispatcher.into(),
             ownership,
-            apiserver_check: readiness.check("apiserver"),
+            monitor: Monitor::new(options.pulse.clone(), readiness.check("apiserver")).into(),
             caches_check: readiness.check("caches"),
         }
     }
 
-    /// Works until it is dropped. It returns only if one of its own tasks has died, which is a bug; the process
-    /// should then exit, so that its shards go to a worker that is whole.
-    pub async fn run(&self) -> JoinError {
+    /// Works until it is dropped. If it returns, the process should exit, so that its shards go to a worker that is
+    /// whole.
+    pub async fn run(&self) -> Death {
         let (mut tasks, api) = (JoinSet::new(), &self.dispatcher.live.api);
         let controllers = || self.router.runners.iter().map(|runner| &runner.controller);
         let caches_every_kind = controllers().any(Controller::watches_all_kinds);
@@ -109,15 +125,17 @@ impl Runtime {
         let ownership = self.ownership.clone();
         tasks.spawn(async move { ownership.enforce_deadline().await });
         tasks.spawn(sweep(self.router.clone(), self.dispatcher.clone()));
-        tasks.spawn(check_apiserver(
-            api.clone(),
-            self.dispatcher.contact.clone(),
-            self.apiserver_check.clone(),
-        ));
         tasks.spawn(check_caches(self.cache.clone(), self.caches_check.clone()));
+        let (monitor, dispatcher, router) =
+            (self.monitor.clone(), self.dispatcher.clone(), self.router.clone());
+        let mut monitoring =
+            AbortOnDropHandle::new(tokio::spawn(
+                async move { monitor.run(&dispatcher, &router.runners).await },
+            ));
         loop {
-            if let Some(Err(death)) = tasks.join_next().await {
-                return death;
+            tokio::select! {
+                Some(ended) = tasks.join_next() => if let Err(death) = ended { return death.into() },
+                ended = &mut monitoring => return ended.map_or_else(Death::from, Death::from),
             }
         }
     }
@@ -181,6 +199,14 @@ impl ShardHost for Runtime {
 
     fn loads(&self, shard: &Shard) -> Vec<KeyLoad> {
         self.scales.loads(&self.cache, shard)
+    }
+
+    fn take_vitals(&self) -> Vitals {
+        self.monitor.take_vitals()
+    }
+
+    fn expect(&self, newest: NewestVersions) {
+        self.monitor.expect(newest);
     }
 }
 

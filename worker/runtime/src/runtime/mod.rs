@@ -8,4 +8,4 @@ mod load;
 #[cfg(test)]
 mod tests;
 
-pub use host::{Options, Runtime};
+pub use host::{Death, Options, Runtime};

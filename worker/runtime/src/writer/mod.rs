@@ -4,6 +4,7 @@
 mod author;
 mod causes;
 mod changes;
+mod distress;
 mod encode;
 mod events;
 mod ownership;
@@ -19,4 +20,4 @@ pub use changes::{Sent, Writer};
 pub use encode::go_json;
 pub use ownership::{Ownership, Tenure, Ticket};
 pub use pace::LONGEST_HOLD;
-pub use sender::Sender;
+pub use sender::{Sender, user_of};

@@ -198,6 +198,13 @@ impl Ownership {
         gained
     }
 
+    /// `None` unless it owns something. Before that, the fence may not admit it yet.
+    pub fn owning_incarnation(&self) -> Option<IncarnationId> {
+        let mut state = self.state.lock();
+        let incarnation = state.live_lease()?.incarnation.clone();
+        (!state.portions.is_empty()).then_some(incarnation)
+    }
+
     pub fn owns(&self, home: &Home) -> bool {
         self.state.lock().portion(home).is_some_and(|portion| !portion.closing)
     }

@@ -4,10 +4,12 @@
 use std::sync::Arc;
 
 use bulkhead_feeds::{Api, ApiError, History};
+use bulkhead_model::ids::IncarnationId;
 use bytes::Bytes;
-use http::{Method, Request, header};
+use http::{Method, Request, header, request};
 
 use super::author::Author;
+use super::distress::Distress;
 use super::ownership::{Ownership, Purpose, Sending, Ticket};
 use crate::limits::Slot;
 use crate::plan::{Action, Target};
@@ -23,6 +25,19 @@ pub struct Sender {
     pub api: Api,
     pub ownership: Arc<Ownership>,
     pub history: Arc<History>,
+    pub distress: Arc<Distress>,
+}
+
+/// A request as a controller's account.
+fn acting_as(account: &str, incarnation: Option<&IncarnationId>) -> request::Builder {
+    let request = Request::builder()
+        .header(header::ACCEPT, "application/json")
+        .header("impersonate-user", user_of(account));
+    incarnation.into_iter().fold(request, |request, id| request.header(INCARNATION_HEADER, id.as_str()))
+}
+
+pub fn user_of(account: &str) -> String {
+    format!("system:serviceaccount:kube-system:{account}")
 }
 
 pub(super) struct Outgoing<'a> {
@@ -37,6 +52,31 @@ impl Sender {
     /// The right to start a call that changes something elsewhere. `None` if the ticket has run out.
     pub async fn admit_change(&self, author: &Author, ticket: &Ticket) -> Option<Sending<'_>> {
         self.admit(author, ticket, Purpose::Change).await
+    }
+
+    /// Shows whether the apiserver would take a write's identity, by a read.
+    pub async fn probe_identity(&self, account: &str) -> Result<(), ApiError> {
+        self.probe(account, |request| request.uri("/version").body(Vec::new())).await
+    }
+
+    /// Shows whether a write would get through, by an empty patch of an Event that does not exist. That passes
+    /// authorization, and is answered before admission and storage.
+    pub async fn probe_write(&self, account: &str) -> Result<(), ApiError> {
+        let patch = |request: request::Builder| {
+            let request =
+                request.method(Method::PATCH).uri("/api/v1/namespaces/kube-system/events/bulkhead-probe");
+            request.header(header::CONTENT_TYPE, "application/merge-patch+json").body("{}".into())
+        };
+        self.probe(account, patch).await
+    }
+
+    async fn probe(
+        &self,
+        account: &str,
+        finish: impl FnOnce(request::Builder) -> http::Result<Request<Vec<u8>>>,
+    ) -> Result<(), ApiError> {
+        let request = finish(acting_as(account, self.ownership.owning_incarnation().as_ref()));
+        self.api.call(request.map_err(ApiError::unsent)?).await.map(drop)
     }
 
     async fn admit(&self, author: &Author, ticket: &Ticket, purpose: Purpose) -> Option<Sending<'_>> {
@@ -67,13 +107,10 @@ impl Sender {
                 author.limiter.admit().await;
             }
             let sending = self.admit(author, ticket, purpose).await?;
-            let request = Request::builder()
+            let request = acting_as(author.account, Some(&sending.incarnation))
                 .method(&method)
                 .uri(&path)
                 .header(header::CONTENT_TYPE, content_type)
-                .header(header::ACCEPT, "application/json")
-                .header("impersonate-user", format!("system:serviceaccount:kube-system:{}", author.account))
-                .header(INCARNATION_HEADER, sending.incarnation.as_str())
                 .body(body.clone().into_bytes());
             let call = async {
                 let call = self.api.call(request.map_err(ApiError::unsent)?);
@@ -82,11 +119,13 @@ impl Sender {
                     None => call.await,
                 }
             };
+            self.distress.note_sent();
             let reply = tokio::select! {
                 biased;
                 () = sending.lease_ended.cancelled() => None,
                 reply = call => Some(reply),
             };
+            reply.iter().for_each(|reply| self.distress.note_reply(author.account, reply.as_ref().err()));
             let is_unknown =
                 reply.as_ref().is_none_or(|reply| reply.as_ref().is_err_and(ApiError::outcome_is_unknown));
             if is_unknown && let Some((target, _)) = change {

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use bulkhead_support::ip::number;
 use ipnet::IpNet;
 
 /// A range, and the prefix length of the blocks that it is cut into.
@@ -9,13 +10,6 @@ use ipnet::IpNet;
 pub struct Pool {
     range: IpNet,
     block_prefix: u8,
-}
-
-fn number(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits(),
-    }
 }
 
 impl Pool {

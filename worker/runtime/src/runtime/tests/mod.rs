@@ -1,6 +1,7 @@
 //! The whole runtime against a fake apiserver. Time is paused, so a sleep ends once all work has come to rest.
 
 mod errands;
+mod health;
 mod isolation;
 mod large_kinds;
 mod namespace_deletion;
@@ -17,13 +18,12 @@ use bulkhead_support::host::{Holding, Role, ShardHost};
 use prometheus_client::registry::Registry;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::task::JoinError;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fake_apiserver::{FakeApiserver, Fault};
-use super::{Options, Runtime};
-use crate::{Controller, Kind, Meta, Outcome, OwnerRef, Plan, Scope, View, World, Write};
+use super::{Death, Options, Runtime};
+use crate::{Controller, Kind, Meta, Outcome, OwnerRef, Plan, Scope, Subject, View, World, Write};
 
 #[derive(Deserialize)]
 struct Thing {
@@ -58,7 +58,7 @@ struct Worker {
     runtime: Arc<Runtime>,
     incarnation: IncarnationId,
     readiness: Readiness,
-    _running: AbortOnDropHandle<JoinError>,
+    _running: AbortOnDropHandle<Death>,
 }
 
 const LEASE: Duration = Duration::from_secs(30);
@@ -101,6 +101,7 @@ impl Worker {
             rate_limit: None,
             protobuf: true,
             gates: &[],
+            pulse: Some(Subject { kind: Thing::KIND, namespace: "system".into(), name: "pulse".into() }),
         };
         let readiness = Readiness::default();
         let runtime = Arc::new(Runtime::new(

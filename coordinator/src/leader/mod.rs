@@ -3,6 +3,11 @@
 //! All that it remembers is since when it has known something. A successor starts those waits again,
 //! which is always the safe side.
 
+mod clock;
+mod deaths;
+mod inquest;
+mod sidelining;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,11 +15,18 @@ use bulkhead_model::shard::Shard;
 use bulkhead_protocol::Farewell;
 use tokio::time::Instant;
 
+use self::clock::Clock;
+use self::deaths::Deaths;
+use self::inquest::Inquest;
+pub use self::inquest::Namespaces;
+use self::sidelining::Sidelining;
 use crate::member_id::MemberId;
 use crate::members::Members;
 use crate::planner::{self, Inputs, Roster};
 use crate::table::Table;
 
+/// After an outage that has made workers begin new incarnations, how long their shards wait for those to be admitted.
+const REGROUPING: Duration = Duration::from_secs(8);
 /// How long load must stay uneven before shards are moved for it.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// How long balancing leaves alone a shard that an operator has moved.
@@ -34,6 +46,15 @@ impl Fenced {
     }
 }
 
+/// What the planner knows, beside the table and the members.
+pub struct Knowledge<'a> {
+    pub fenced: &'a Fenced,
+    /// Whether Bulkhead holds stock's Lease.
+    pub may_grant: bool,
+    /// `None` until they are [wanted](Decision::wants_namespaces) and have been listed.
+    pub namespaces: Option<&'a Namespaces>,
+}
+
 pub struct Decision {
     /// To be stored if its parent is still current.
     pub table: Option<Table>,
@@ -41,12 +62,20 @@ pub struct Decision {
     pub forget: Vec<MemberId>,
     /// When to decide again, even if nothing has changed.
     pub wake_at: Option<Instant>,
+    /// Workers keep dying, and finding the cause takes a current list.
+    pub wants_namespaces: bool,
 }
 
 pub struct Leader {
     /// Assumed of a member whose record has vanished.
     default_lease: Duration,
     lost_since: BTreeMap<MemberId, Instant>,
+    stopped_since: BTreeMap<MemberId, Instant>,
+    /// When there was last no worker, or an owner that had ended its incarnation by itself.
+    regrouped_at: Option<Instant>,
+    sidelining: Sidelining,
+    deaths: Deaths,
+    inquest: Inquest,
     embargo_since: Option<Instant>,
     by_hand_since: BTreeMap<(Shard, Option<MemberId>), Instant>,
     uneven_since: Option<Instant>,
@@ -60,6 +89,11 @@ impl Leader {
         Self {
             default_lease,
             lost_since: BTreeMap::new(),
+            stopped_since: BTreeMap::new(),
+            regrouped_at: None,
+            sidelining: Sidelining::default(),
+            deaths: Deaths::default(),
+            inquest: Inquest::default(),
             embargo_since: None,
             by_hand_since: BTreeMap::new(),
             uneven_since: None,
@@ -72,8 +106,7 @@ impl Leader {
         &mut self,
         table: &Table,
         members: &Members,
-        fenced: &Fenced,
-        may_grant: bool,
+        Knowledge { fenced, may_grant, namespaces }: Knowledge,
         now: Instant,
     ) -> Decision {
         let mut clock = Clock { now, wake_at: None };
@@ -84,15 +117,37 @@ impl Leader {
         let embargo_over =
             self.embargo_since.zip(table.embargo).is_some_and(|(since, wait)| clock.is_past(since + wait));
 
-        let workers = Roster::new(members, &table.policy).workers().to_vec();
+        let sidelined = self.sidelining.decide(table, members, &mut clock);
+        let roster = Roster::with(members, &table.policy, &sidelined, false);
+        let deaths = self.deaths.since_last_look(&roster, now);
+        let lots = self.inquest.decide(table, &roster, deaths, namespaces, &mut clock);
+
+        let workers = roster.workers().to_vec();
+        let has_given_up =
+            |id| members.get(id).and_then(|member| member.farewell).is_some_and(|it| it != Farewell::UNSAID);
+        if self.workers.as_ref().is_some_and(Vec::is_empty)
+            || table.rows.iter().filter_map(|row| row.owner).any(has_given_up)
+        {
+            self.regrouped_at = Some(now);
+        }
+        let is_regrouping =
+            workers.is_empty() || self.regrouped_at.is_some_and(|at| !clock.is_past(at + REGROUPING));
         self.eager |= self.workers.as_ref().is_some_and(|before| *before != workers);
         self.workers = Some(workers);
         let balance = self.eager || self.uneven_since.is_some_and(|since| since + PATIENCE <= now);
 
-        let expired_moves = &self.expired_moves(table, &mut clock);
-        let admitted = &fenced.admitted;
-        let inputs =
-            Inputs { members, admitted, stopped: &stopped, may_grant, balance, embargo_over, expired_moves };
+        let expired_moves = self.expired_moves(table, &mut clock);
+        let inputs = Inputs {
+            members,
+            stopped,
+            may_grant,
+            balance,
+            embargo_over,
+            expired_moves,
+            sidelined,
+            is_regrouping,
+            lots,
+        };
         let plan = planner::plan(table, &inputs);
 
         self.eager = balance && plan.uneven;
@@ -100,13 +155,23 @@ impl Leader {
         if let Some(since) = self.uneven_since {
             clock.is_past(since + PATIENCE);
         }
-        let forget =
-            stopped.into_keys().filter(|id| !mentioned.contains(id) && members.get(*id).is_some()).collect();
-        Decision { table: plan.table, forget, wake_at: clock.wake_at }
+        let forget = inputs
+            .stopped
+            .into_keys()
+            .filter(|id| !mentioned.contains(id) && members.get(*id).is_some())
+            .collect();
+        Decision {
+            table: plan.table,
+            forget,
+            wake_at: clock.wake_at,
+            wants_namespaces: self.inquest.wants_namespaces(),
+        }
     }
 
     /// A lease that is gone may have been revoked just after a renewal. So unless a farewell vouches for
     /// it, a lost member counts as writing for a whole lease from when its loss was seen.
+    ///
+    /// The fence only shortens the wait. If it cannot shut a member out, that one's late writes are waited out too.
     fn stopped(
         &mut self,
         members: &Members,
@@ -124,8 +189,20 @@ impl Leader {
                 .and_then(|member| member.farewell)
                 .or_else(|| clock.is_past(since + lease).then_some(Farewell::UNSAID))
         };
-        let shut_out = self.lost_since.iter().filter(|(id, _)| fenced.shuts_out(**id));
-        shut_out.filter_map(|(id, since)| Some((*id, farewell(*id, *since)?))).collect()
+        let mut stopped: BTreeMap<_, _> =
+            self.lost_since.iter().filter_map(|(id, since)| Some((*id, farewell(*id, *since)?))).collect();
+        self.stopped_since = stopped
+            .keys()
+            .map(|id| (*id, self.stopped_since.get(id).copied().unwrap_or(clock.now)))
+            .collect();
+        stopped.retain(|id, farewell| {
+            let is_waited_out = clock.is_past(self.stopped_since[id] + farewell.late_writes);
+            if is_waited_out {
+                farewell.late_writes = Duration::ZERO;
+            }
+            is_waited_out || fenced.shuts_out(*id)
+        });
+        stopped
     }
 
     fn expired_moves(&mut self, table: &Table, clock: &mut Clock) -> Vec<usize> {
@@ -140,20 +217,5 @@ impl Leader {
             }
         }
         expired
-    }
-}
-
-/// Remembers the first of the times that it was asked about and that are still to come.
-struct Clock {
-    now: Instant,
-    wake_at: Option<Instant>,
-}
-
-impl Clock {
-    fn is_past(&mut self, time: Instant) -> bool {
-        if time > self.now {
-            self.wake_at = Some(self.wake_at.map_or(time, |wake_at| wake_at.min(time)));
-        }
-        time <= self.now
     }
 }
