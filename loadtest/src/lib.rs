@@ -32,7 +32,7 @@ use self::contender::Contender;
 use crate::arena::Arena;
 use crate::report::{Format, Output, progress};
 use crate::rollout::{existing, hot_namespace};
-use crate::timings::{balance, failover, moves, planner};
+use crate::timings::{balance, failover, moves, planner, upgrade};
 
 #[derive(Parser)]
 #[command(about)]
@@ -89,6 +89,8 @@ enum Local {
     Join(balance::JoinArgs),
     /// The planning coordinator is killed: whether any shard pauses or moves
     PlannerLoss(planner::Args),
+    /// A rolling upgrade from an earlier binary, under load
+    Upgrade(upgrade::Args),
     /// A part of a zone, the whole zone, then all nodes fail: the rates of taints and evictions
     Outage(outage::Args),
     /// Seeded faults under steady work; fails on any violation
@@ -133,6 +135,7 @@ impl Local {
             Self::Balance(args) => balance::run(&arena, args).await?.print(output)?,
             Self::Join(args) => balance::run_join(&arena, args).await?.print(output)?,
             Self::PlannerLoss(args) => planner::run(&arena, args).await?.print(output)?,
+            Self::Upgrade(args) => upgrade::run(&arena, args).await?.print(output)?,
             Self::Outage(args) => outage::run(&arena, args).await?.print(output)?,
             Self::Chaos(options) => {
                 let dir = arena.dir(Contender::Bulkhead);

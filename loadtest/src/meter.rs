@@ -74,13 +74,22 @@ pub async fn until_calm(cluster: &Cluster, engine: Option<&Engine>, limit: Durat
 
 /// What each of the engine's processes has in memory now.
 pub fn resident_bytes(engine: &Engine) -> Result<Vec<u64>> {
+    memory(engine, "VmRSS:")
+}
+
+/// The same without the program's own pages, which come and go as the machine needs them.
+pub fn allocated_bytes(engine: &Engine) -> Result<Vec<u64>> {
+    memory(engine, "RssAnon:")
+}
+
+fn memory(engine: &Engine, field: &str) -> Result<Vec<u64>> {
     let pids = match engine {
         Engine::Stock(stock) => vec![stock.process.pid()],
         Engine::Bulkhead(fleet) => fleet.servers().iter().map(|server| server.pid()).collect(),
     };
     let read = |pid: Option<u32>| {
         let status = std::fs::read_to_string(format!("/proc/{}/status", pid?)).ok()?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+        let resident = status.lines().find_map(|line| line.strip_prefix(field))?;
         Some(resident.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
     };
     pids.into_iter().map(read).collect::<Option<_>>().context("cannot read the engine's memory from /proc")

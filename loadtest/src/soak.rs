@@ -13,7 +13,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use crate::arena::{Arena, size};
 use crate::contender::Contender;
-use crate::meter::resident_bytes;
+use crate::meter::allocated_bytes;
 use crate::report::{Figures, Report, mebibytes, progress, row};
 use crate::workload::{App, create, create_namespace, small_pod};
 
@@ -76,7 +76,7 @@ async fn sample(contender: Contender, engine: &Engine, length: Duration) -> Resu
     let (bar, mut samples) = (progress(contender, "churning", count)?, Vec::new());
     for _ in bar.wrap_iter(0..count) {
         tokio::time::sleep(length / count as u32).await;
-        samples.push(mebibytes(resident_bytes(engine)?.into_iter().sum()));
+        samples.push(mebibytes(allocated_bytes(engine)?.into_iter().sum()));
     }
     let mean = |stretch: &[f64]| stretch.iter().sum::<f64>() / stretch.len() as f64;
     Ok(samples.chunks(SAMPLES_PER_STRETCH).map(mean).collect())

@@ -4,6 +4,7 @@ pub mod balance;
 pub mod failover;
 pub mod moves;
 pub mod planner;
+pub mod upgrade;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
