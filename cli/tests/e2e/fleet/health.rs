@@ -27,6 +27,7 @@ async fn workers_that_disagree_are_named_and_a_tenants_mistake_is_no_failure(cx:
     ensure!(warnings.contains("on worker-0, worker-1, worker-2; another on worker-3"), "{warnings}");
     ensure!(warnings.matches("disagree").count() == 1, "{warnings}");
 
+    fleet.ready().await?;
     pin(cx, &fleet.admin, odd.name()).await?;
     let mut set = json!(replica_set("web", 1));
     set["spec"]["template"]["spec"]["serviceAccountName"] = "absent".into();

@@ -76,6 +76,9 @@ async fn a_kind_that_cannot_be_listed_stops_nothing_else(cx: &Cx) -> Result<()> 
 }
 
 async fn an_api_that_is_down_costs_no_orphan_and_holds_no_other_owner(cx: &Cx) -> Result<()> {
+    // A worker that balancing brought in during the outage would have seen neither cat.
+    let admin = &cx.fleet()?.admin;
+    admin.run(&["pin", "namespace", cx.namespace(), "--to", "worker-0"]).await?;
     let cats = Cats::define(cx).await?;
     let cat_of = async |name: &str| {
         let owner = cx.create(config_map(name)).await?;
@@ -117,7 +120,7 @@ async fn an_api_that_is_down_costs_no_orphan_and_holds_no_other_owner(cx: &Cx) -
     hand_over(Value::Null).await?;
     outcome?;
     lag.lift();
-    cx.move_shard().await?;
+    admin.run(&["pin", "namespace", cx.namespace(), "--to", "worker-1"]).await?;
     for cat in [seen, unseen] {
         eventually("the cat lives on without an owner", async || {
             let cat = cx.call(&cat, Action::Get).await?;
