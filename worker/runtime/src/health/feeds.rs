@@ -58,11 +58,7 @@ impl Track {
 
         let heard = self.advanced.max(self.listed);
         if let Some(error) = look.trouble {
-            let cause = match error.code {
-                Some(403) => Cause::MissingRight,
-                _ if error.is_refusal() => Cause::BrokenKind,
-                _ => Cause::StalledFeed,
-            };
+            let cause = if error.code == Some(403) { Cause::MissingRight } else { Cause::BrokenKind };
             return Finding::after(now - heard.max(self.untroubled), || {
                 Problem::new(cause, format!("{kind}: {error}"))
             });
@@ -105,7 +101,7 @@ impl FeedTracks {
             };
             track.judge(view.kind(), look, now)
         });
-        findings.fold(Finding::Fine, Finding::worse)
+        sum_up(findings.collect())
     }
 
     /// What this worker has seen for itself, of all kinds but one.
@@ -114,6 +110,18 @@ impl FeedTracks {
             self.0.iter().filter(|(view, ..)| Some(view.kind()) != except && follows_whole_kind(view));
         let versions = known.map(|(view, kind, _)| (kind.clone(), view.newest_known().0));
         versions.filter(|(_, version)| *version > 0).collect()
+    }
+}
+
+/// The apiserver may fail a kind or two for everybody. If most fail, the fault is more likely on the way to this worker.
+fn sum_up(findings: Vec<Finding>) -> Finding {
+    let is_widespread =
+        findings.iter().filter(|it| matches!(it, Finding::Bad(_))).count() > findings.len() / 2;
+    match findings.into_iter().fold(Finding::Fine, Finding::worse) {
+        Finding::Bad(Problem { cause: Cause::BrokenKind, detail }) if is_widespread => {
+            Finding::Bad(Problem { cause: Cause::StalledFeed, detail })
+        }
+        worst => worst,
     }
 }
 
@@ -152,6 +160,19 @@ mod tests {
     fn a_feed_that_advances_may_be_behind_and_not_far_behind() {
         assert_eq!(fails_at(|second| at(second, second + 20)), None);
         assert_eq!(fails_at(|second| at(second, second + 40)), Some((30, Cause::StalledFeed)));
+    }
+
+    #[test]
+    fn one_failing_kind_is_the_clusters_trouble_and_most_are_the_workers() {
+        let bad = |cause| Finding::Bad(Problem::new(cause, ""));
+        assert_eq!(
+            sum_up(vec![Finding::Slow, bad(Cause::BrokenKind), Finding::Fine]),
+            bad(Cause::BrokenKind)
+        );
+        assert_eq!(
+            sum_up(vec![bad(Cause::BrokenKind), bad(Cause::BrokenKind), Finding::Fine]),
+            bad(Cause::StalledFeed)
+        );
     }
 
     #[test]
