@@ -1,6 +1,7 @@
 //! Lists, page by page.
 
 use http_body_util::BodyExt;
+use tokio::time::Instant;
 
 use super::client::{Api, Shape, in_time};
 use super::error::ApiError;
@@ -47,9 +48,16 @@ impl Api {
             Age::AtLeast(version) => at(unpaged, version, "NotOlderThan"),
             Age::Exactly(version) => at(first.clone(), version, "Exact"),
         };
+        let (began, mut objects) = (Instant::now(), 0);
         loop {
-            let page = self.read_page(&query, &mut visit).await?;
+            let count = |header: &Header, encoded: Encoded<'_>| {
+                objects += 1;
+                visit(header, encoded);
+            };
+            let page = self.read_page(&query, count).await?;
             if page.next.is_empty() {
+                let (kind, took) = (collection.kind, began.elapsed());
+                tracing::debug!(%kind, namespace = subset.namespace, ?age, objects, ?took, "listed");
                 return Ok(page.version);
             }
             query = first.clone().parameter("continue", &page.next);
