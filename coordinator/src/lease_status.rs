@@ -8,6 +8,8 @@ use crate::store::SeatId;
 
 /// Time enough for a worker's next heartbeat to reach another replica.
 const RUNNING_OUT: Duration = Duration::from_secs(3);
+/// Over two of the usual periods between renewals.
+const STILL_RENEWED: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stance {
@@ -66,6 +68,8 @@ pub struct LeaseStatus {
     pub seat: Option<SeatId>,
     pub safe_until: Option<Instant>,
     pub late_until: Option<Instant>,
+    /// When a renewal by any replica was last noticed.
+    pub renewed_at: Option<Instant>,
     /// Whether somebody else wrote it first at the last try.
     pub has_lost_race: bool,
     /// What keeps the fleet from claiming or renewing it.
@@ -82,6 +86,7 @@ impl LeaseStatus {
             seat: None,
             safe_until: None,
             late_until: None,
+            renewed_at: None,
             has_lost_race: false,
             reason: None,
         }
@@ -99,10 +104,15 @@ impl LeaseStatus {
         !self.safe_for(now).is_zero()
     }
 
-    /// A planner that only observes must still grant while another replica holds the Lease, or stock would be silenced
-    /// and nothing would take its place. Workers get the right to write from that other replica.
+    /// A planner that only observes, or has let go, must still grant while another replica holds the Lease, or stock
+    /// would be silenced and nothing would take its place. Workers get the right to write from that other replica.
     pub fn may_grant(&self, now: Instant) -> bool {
-        self.is_working(now) || (self.stance == Stance::Observing && self.holder == Some(Holder::Us))
+        let is_renewed_elsewhere = match self.stance {
+            Stance::Observing => self.holder == Some(Holder::Us),
+            Stance::LetGo => self.renewed_at.is_some_and(|at| now < at + STILL_RENEWED),
+            _ => false,
+        };
+        self.is_working(now) || is_renewed_elsewhere
     }
 
     pub fn late_writes(&self, now: Instant) -> Duration {

@@ -49,8 +49,17 @@ impl Member {
 
     /// Whether it says that it may write in `shard`, even if it has yet to hear of a split or merge.
     pub fn writes(&self, shard: &Shard) -> bool {
-        let is_writing = |report: &ShardReport| matches!(report.stage, Stage::Writing(_));
-        self.live_report().is_some_and(|report| overlapping(&report.shards, shard).any(is_writing))
+        self.writing_in(shard).next().is_some()
+    }
+
+    /// Likewise, and it has filled its caches there.
+    pub fn serves(&self, shard: &Shard) -> bool {
+        self.writing_in(shard).any(|report| report.measure.is_some())
+    }
+
+    fn writing_in<'a>(&'a self, shard: &'a Shard) -> impl Iterator<Item = &'a ShardReport> {
+        let reports = self.live_report().into_iter().flat_map(|report| overlapping(&report.shards, shard));
+        reports.filter(|report| matches!(report.stage, Stage::Writing(_)))
     }
 }
 

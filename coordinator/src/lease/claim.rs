@@ -62,6 +62,8 @@ pub struct Claimant {
     former_identity: Option<String>,
     /// Another holder's record, and since when it has stood.
     rival: Option<(LeaseSpec, Instant)>,
+    /// Likewise the fleet's own.
+    own: Option<(LeaseSpec, Instant)>,
     /// The annotation's value, the claim that it belongs to, and since when they have stood.
     displaced: Option<(u64, Option<MicroTime>, Instant)>,
 }
@@ -77,7 +79,15 @@ fn holder_of(spec: &LeaseSpec) -> &str {
 
 impl Claimant {
     pub fn new(mode: Mode, duration: Duration) -> Self {
-        Self { mode, duration, identity: String::new(), former_identity: None, rival: None, displaced: None }
+        Self {
+            mode,
+            duration,
+            identity: String::new(),
+            former_identity: None,
+            rival: None,
+            own: None,
+            displaced: None,
+        }
     }
 
     pub fn set_fleet_id(&mut self, fleet_id: u64) {
@@ -89,6 +99,11 @@ impl Claimant {
 
     fn is_us(&self, holder: &str) -> bool {
         !holder.is_empty() && (holder == self.identity || self.former_identity.as_deref() == Some(holder))
+    }
+
+    /// When a renewal by any of the fleet's replicas was last noticed, if the Lease is the fleet's.
+    pub fn renewed_at(&self) -> Option<Instant> {
+        self.own.as_ref().map(|(_, since)| *since)
     }
 
     /// `lease` is as just read; an absent one has no spec.
@@ -138,9 +153,11 @@ impl Claimant {
     /// As in client-go, a record expires when it has been seen unchanged for its duration. Deleting the
     /// Lease does not stop a running manager any sooner.
     fn judge_holder(&mut self, spec: Option<&LeaseSpec>, now: Instant) -> (Holder, Option<Instant>) {
+        let own = self.own.take();
         match spec {
             None => {}
             Some(spec) if self.is_us(holder_of(spec)) => {
+                self.own = own.filter(|(seen, _)| seen == spec).or_else(|| Some((spec.clone(), now)));
                 self.rival = None;
                 return (Holder::Us, None);
             }

@@ -16,12 +16,17 @@ use crate::planner::Roster;
 use crate::streaks::Streaks;
 use crate::table::{Row, Table};
 
-/// For how long a shard may go unserved. A fleet that looks able gets time for a failover without the fence.
+/// For how long a shard may go unserved. A fleet that looks able gets time for a failover without the fence. While
+/// that is stuck it gets time for a change of planner too, since after letting go it could not be admitted again.
 const PATIENCE: Duration = Duration::from_secs(25);
 const PATIENCE_WHILE_ABLE: Duration = Duration::from_secs(45);
+const PATIENCE_WITHOUT_FENCE: Duration = Duration::from_secs(60);
 
 /// A spare takes a lapsed Lease within this. If none does, then a part of the work is better than none.
 const OFFER: Duration = Duration::from_secs(15);
+const OFFER_AGAIN_AFTER: Duration = Duration::from_secs(600);
+/// A replica that has started later also lets go later. One that renews for longer than this has made its offer.
+const LONGEST_DISAGREEMENT: Duration = Duration::from_secs(90);
 
 /// For how long the fleet must show that it can work before it takes the Lease back from a spare. That doubles each time
 /// that it has to let go again within the longest of these times.
@@ -50,8 +55,10 @@ enum Ability {
 enum Phase {
     Steady,
     LetGo(Retreat),
-    /// The Lease was offered in vain, and is not offered again before all has been well.
-    MakingDo,
+    /// The Lease was offered in vain.
+    MakingDo {
+        since: Instant,
+    },
 }
 
 struct Retreat {
@@ -61,6 +68,14 @@ struct Retreat {
     was_taken: bool,
     probation: Duration,
     proven_since: Option<Instant>,
+}
+
+/// The fleet as etcd shows it.
+#[derive(Clone, Copy)]
+pub struct Examinee<'a> {
+    pub table: &'a Table,
+    pub members: &'a Members,
+    pub is_fence_stuck: bool,
 }
 
 pub struct Examiner {
@@ -87,14 +102,17 @@ impl Examiner {
     }
 
     /// `fleet` is `None` while there is no telling. `lease` is as the last turn left it.
-    pub fn judge(&mut self, fleet: Option<(&Table, &Members)>, lease: &LeaseStatus, now: Instant) -> Fitness {
+    pub fn judge(&mut self, fleet: Option<Examinee>, lease: &LeaseStatus, now: Instant) -> Fitness {
         let has_rival = matches!(lease.holder, Some(Holder::Stock | Holder::OtherFleet));
         let is_offered = !has_rival && matches!(lease.stance, Stance::LetGo | Stance::Unproven);
         self.offered_since = is_offered.then(|| self.offered_since.unwrap_or(now));
         let lapsing = if lease.holder == Some(Holder::Us) { self.lease_duration } else { Duration::ZERO };
-        let is_unwanted = self.offered_since.is_some_and(|since| now >= since + lapsing + OFFER);
+        let is_unwanted = self.offered_since.is_some_and(|since| {
+            let lapsed_at = since.max(lease.renewed_at.unwrap_or(since)) + lapsing;
+            now >= lapsed_at.min(since + LONGEST_DISAGREEMENT + lapsing) + OFFER
+        });
 
-        let Some((table, members)) = fleet else {
+        let Some(Examinee { table, members, is_fence_stuck }) = fleet else {
             self.unserved = Streaks::default();
             return Fitness::Unable("etcd is out of reach".to_owned());
         };
@@ -111,28 +129,30 @@ impl Examiner {
             (Phase::Steady, Ability::Some(_)) | (Phase::LetGo(_), Ability::Some(_) | Ability::All { .. })
                 if is_unwanted =>
             {
-                Some(Phase::MakingDo)
+                Some(Phase::MakingDo { since: now })
             }
             (Phase::LetGo(retreat), _) => {
                 retreat.is_over(&ability, lease.holder, now).then_some(Phase::Steady)
             }
-            (Phase::MakingDo, _) if has_rival => Some(Phase::Steady),
-            (Phase::MakingDo, Ability::All { .. })
+            (Phase::MakingDo { since }, _) if has_rival || now >= *since + OFFER_AGAIN_AFTER => {
+                Some(Phase::Steady)
+            }
+            (Phase::MakingDo { .. }, Ability::All { .. })
                 if lease.is_working(now) && self.unserved.oldest().is_none() =>
             {
                 Some(Phase::Steady)
             }
-            (Phase::Steady, _) | (Phase::MakingDo, Ability::Nothing(_)) => {
-                self.retreat(&ability, now).map(Phase::LetGo)
+            (Phase::Steady, _) | (Phase::MakingDo { .. }, Ability::Nothing(_)) => {
+                self.retreat(&ability, is_fence_stuck, now).map(Phase::LetGo)
             }
-            (Phase::MakingDo, _) => None,
+            (Phase::MakingDo { .. }, _) => None,
         };
         if let Some(next) = next {
             self.phase = next;
         }
         match (&self.phase, ability) {
             (Phase::LetGo(retreat), _) => Fitness::LetGo(retreat.reason.clone()),
-            (Phase::MakingDo, Ability::Some(why)) | (_, Ability::All { doubt: Some(why) }) => {
+            (Phase::MakingDo { .. }, Ability::Some(why)) | (_, Ability::All { doubt: Some(why) }) => {
                 Fitness::Unproven(why)
             }
             (_, Ability::Nothing(why) | Ability::Some(why)) => Fitness::Unable(why),
@@ -140,8 +160,9 @@ impl Examiner {
         }
     }
 
-    fn retreat(&mut self, ability: &Ability, now: Instant) -> Option<Retreat> {
+    fn retreat(&mut self, ability: &Ability, is_fence_stuck: bool, now: Instant) -> Option<Retreat> {
         let (patience, why) = match ability {
+            Ability::All { .. } if is_fence_stuck => (PATIENCE_WITHOUT_FENCE, "the fence is stuck"),
             Ability::All { .. } => (PATIENCE_WHILE_ABLE, "no worker has taken them up"),
             Ability::Nothing(why) | Ability::Some(why) => (PATIENCE, why.as_str()),
         };

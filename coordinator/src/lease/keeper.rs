@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{error, info, warn};
 
 use super::claim::{Claimant, Fleet, Mode};
-use super::fitness::{Examiner, Fitness};
+use super::fitness::{Examinee, Examiner, Fitness};
 use super::flags::LeaderElection;
 use super::missing::{missing_controllers, refusal};
 use crate::apiserver::{ApiError, ask};
@@ -94,7 +94,10 @@ impl Keeper {
     }
 
     fn examine(&mut self, state: Option<&State>, lease_status: &LeaseStatus) -> Fitness {
-        let fleet = state.and_then(|state| Some((state.table.as_deref()?, &state.members)));
+        let fleet = state.and_then(|state| {
+            let is_fence_stuck = state.fence_problem().is_some();
+            Some(Examinee { table: state.table.as_deref()?, members: &state.members, is_fence_stuck })
+        });
         self.examiner
             .as_mut()
             .map(|examiner| examiner.judge(fleet, lease_status, Instant::now()))
@@ -179,7 +182,7 @@ impl Keeper {
         lease_status.holder_name = holder_name(&lease);
         let sent = Instant::now();
         let verdict = self.claimant.consider(lease, fleet, sent, Timestamp::now());
-        lease_status.holder = Some(verdict.holder);
+        (lease_status.holder, lease_status.renewed_at) = (Some(verdict.holder), self.claimant.renewed_at());
         if verdict.holder != Holder::Us {
             lease_status.safe_until = None;
         }

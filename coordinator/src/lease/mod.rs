@@ -11,7 +11,7 @@ pub use self::claim::Mode;
 #[cfg(test)]
 pub use self::claim::{Claimant, Fleet};
 #[cfg(test)]
-pub use self::fitness::Examiner;
+pub use self::fitness::{Examinee, Examiner};
 pub use self::flags::{LeaderElection, up_to_an_hour};
 pub use self::keeper::Keeper;
 pub use self::missing::{missing_controllers, refusal};

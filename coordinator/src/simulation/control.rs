@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::{Event, Input, LEASE, Pid, REPLICAS, SECOND, Simulation};
 use crate::attendance::Attendance;
 use crate::leader::{Fenced, Knowledge, Leader};
+use crate::lease::Examinee;
 use crate::member_id::MemberId;
 use crate::members::{Member, Members};
 use crate::planner::{Inputs, plan};
@@ -168,8 +169,10 @@ impl Simulation {
         let (now, control, election) = (self.now, &mut self.control, &mut self.election);
         let is_reachable = control.apiserver_down_until <= now;
         let running = (0..REPLICAS).filter(|replica| control.replica_down_until[*replica] <= now);
+        let is_fence_stuck = control.fence_stuck_until > now;
+        let fleet = Examinee { table: &control.table, members: &control.members, is_fence_stuck };
         for replica in running.clone() {
-            election.replicas_turn(replica, (&control.table, &control.members), is_reachable, now);
+            election.replicas_turn(replica, fleet, is_reachable, now);
         }
         let may_grant = running.into_iter().any(|replica| election.keepers[replica].status.may_grant(now));
         control.news |= std::mem::replace(&mut control.may_grant, may_grant) != may_grant;

@@ -8,10 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::Instant;
 
 use super::REPLICAS;
-use crate::lease::{Claimant, Examiner, Fleet, Mode};
+use crate::lease::{Claimant, Examinee, Examiner, Fleet, Mode};
 use crate::lease_status::{Holder, LeaseStatus, Stance};
-use crate::members::Members;
-use crate::table::Table;
 
 const DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -66,25 +64,20 @@ impl Election {
         Timestamp::UNIX_EPOCH + (now - self.start)
     }
 
-    pub fn replicas_turn(
-        &mut self,
-        replica: usize,
-        fleet: (&Table, &Members),
-        is_reachable: bool,
-        now: Instant,
-    ) {
+    pub fn replicas_turn(&mut self, replica: usize, fleet: Examinee, is_reachable: bool, now: Instant) {
         let wall = self.wall(now);
         let Keeper { claimant, examiner, status, next_turn } = &mut self.keepers[replica];
         if *next_turn > now {
             return;
         }
         let (has_workers, fitness) =
-            (fleet.1.live().next().is_some(), examiner.judge(Some(fleet), status, now));
+            (fleet.members.live().next().is_some(), examiner.judge(Some(fleet), status, now));
         status.stance = Stance::Unreachable;
         if is_reachable {
             let fleet = Fleet { has_workers, lacks_controllers: false, fitness };
             let verdict = claimant.consider(self.lease.clone(), &fleet, now, wall);
             (status.stance, status.holder) = (verdict.stance, Some(verdict.holder));
+            status.renewed_at = claimant.renewed_at();
             status.safe_until = status.safe_until.filter(|_| verdict.holder == Holder::Us);
             if let Some(lease) = verdict.write {
                 (self.lease, status.holder) = (lease, Some(Holder::Us));

@@ -7,6 +7,7 @@ use bulkhead_model::LATE_WRITES;
 use bulkhead_model::shard::Space;
 use bulkhead_support::vitals::Cause;
 
+use super::election::Keeper;
 use super::faults::Poison;
 use super::tests::{seeds, team};
 use super::{LEASE, SECOND, Simulation};
@@ -118,6 +119,33 @@ fn without_a_spare_a_fleet_that_can_do_a_part_of_the_work_goes_on_with_it() {
     fleet.run_for(30 * SECOND);
     assert!(fleet.writers(Space::Namespace).iter().all(Option::is_some));
     fleet.stays_as_it_is(300 * SECOND);
+
+    fleet.election.start_spare(fleet.now);
+    fleet.time_until_served(330 * SECOND);
+}
+
+#[test]
+fn replicas_that_let_go_at_different_times_still_let_the_lease_lapse() {
+    for restart_after in [5, 20, 30, 40] {
+        let mut fleet = Simulation::with_spare(1, 3, 40);
+        fleet.sicken_all(Cause::StalledFeed, HOUR);
+        fleet.run_for(restart_after * SECOND);
+        fleet.election.keepers[1] = Keeper::new(fleet.now);
+        fleet.time_until_served(55 * SECOND);
+    }
+}
+
+#[test]
+fn a_worker_that_is_cut_off_is_replaced_even_while_the_others_have_a_lesser_problem() {
+    let mut fleet = Simulation::with_spare(1, 3, 40);
+    fleet.sicken_all(Cause::BrokenKind, HOUR);
+    fleet.run_for(20 * SECOND);
+    fleet.sicken(0, Cause::Unreachable, fleet.now + 40 * SECOND);
+    fleet.run_for(20 * SECOND);
+    assert!(fleet.writers(Space::Namespace).iter().all(|writer| writer.is_some_and(|pid| pid != 0)));
+    fleet.sicken(0, Cause::BrokenKind, fleet.now + HOUR);
+    fleet.run_for(30 * SECOND);
+    assert!(fleet.writers(Space::Namespace).contains(&Some(0)) && fleet.election.handovers == 0);
 }
 
 #[test]

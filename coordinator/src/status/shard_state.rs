@@ -20,7 +20,7 @@ impl ShardState {
             None if table.withholds(&row.shard) => Self::HeldBack,
             None => Self::Unowned,
             Some(owner) if owner.problem().is_some() => Self::Impaired,
-            Some(owner) if owner.writes(&row.shard) && !row.is_moving() => Self::Active,
+            Some(owner) if owner.serves(&row.shard) && !row.is_moving() => Self::Active,
             Some(_) => Self::Moving,
         }
     }

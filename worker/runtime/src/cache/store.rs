@@ -156,6 +156,11 @@ impl Cache {
         self.held.subscribe()
     }
 
+    /// Whether something is wanted of the view, and it has nothing yet.
+    pub fn awaits_first_list(&self, view: &CachedView) -> bool {
+        view.synced().is_empty() && !self.held.borrow().wanted_by(view).is_empty()
+    }
+
     /// Changes whenever what is held or synced does, and when a view has trouble.
     pub fn warmth(&self) -> watch::Receiver<()> {
         self.warmth.subscribe()

@@ -12,7 +12,8 @@ use tokio::time::Instant;
 use super::wait::Finding;
 use crate::cache::{Cache, CachedView};
 
-/// A feed that advances, and yet is this far behind, counts as stalled.
+/// A feed that advances, and yet is this far behind, counts as stalled. So does a first list that brings nothing for this
+/// long, which allows for its turn and for a large kind.
 const LONGEST_LAG: Duration = Duration::from_secs(30);
 
 /// What a feed showed at one look.
@@ -20,6 +21,7 @@ const LONGEST_LAG: Duration = Duration::from_secs(30);
 struct Look {
     position: Version,
     listed_objects: u64,
+    awaits_first_list: bool,
     /// The version that it must reach.
     due: Version,
     trouble: Option<ApiError>,
@@ -28,9 +30,10 @@ struct Look {
 /// One view's feed, from look to look.
 struct Track {
     last: Look,
-    /// When its position last changed, when a list last brought an object, and when it was last without trouble.
+    /// When its position last changed, when a list last brought an object, and when the two others were last so.
     advanced: Instant,
     listed: Instant,
+    not_awaiting_list: Instant,
     untroubled: Instant,
     /// A version that it has yet to reach, and since when that is known.
     awaited: Option<(Version, Instant)>,
@@ -38,7 +41,14 @@ struct Track {
 
 impl Track {
     fn new(now: Instant) -> Self {
-        Self { last: Look::default(), advanced: now, listed: now, untroubled: now, awaited: None }
+        Self {
+            last: Look::default(),
+            advanced: now,
+            listed: now,
+            not_awaiting_list: now,
+            untroubled: now,
+            awaited: None,
+        }
     }
 
     fn judge(&mut self, kind: Kind, look: Look, now: Instant) -> Finding {
@@ -46,6 +56,7 @@ impl Track {
         for (time, is_now) in [
             (&mut self.advanced, look.position != last.position),
             (&mut self.listed, look.listed_objects != last.listed_objects),
+            (&mut self.not_awaiting_list, !look.awaits_first_list),
             (&mut self.untroubled, look.trouble.is_none()),
         ] {
             if is_now {
@@ -58,10 +69,17 @@ impl Track {
 
         let heard = self.advanced.max(self.listed);
         if let Some(error) = look.trouble {
-            let cause = if error.code == Some(403) { Cause::MissingRight } else { Cause::BrokenKind };
+            let cause = match error.code {
+                None => Cause::StalledFeed,
+                Some(403) => Cause::MissingRight,
+                Some(_) => Cause::BrokenKind,
+            };
             return Finding::after(now - heard.max(self.untroubled), || {
                 Problem::new(cause, format!("{kind}: {error}"))
             });
+        }
+        if now - self.listed.max(self.not_awaiting_list) >= LONGEST_LAG {
+            return Finding::Bad(Problem::new(Cause::StalledFeed, format!("{kind}: its list does not come")));
         }
         let Some((version, since)) = self.awaited else { return Finding::Fine };
         let problem = || Problem::new(Cause::StalledFeed, format!("{kind}: version {version} has not come"));
@@ -85,12 +103,13 @@ impl FeedTracks {
         Self(kinds.into_iter().flat_map(|kind| cache.views_of(kind)).map(track).collect())
     }
 
-    pub fn judge(&mut self, elsewhere: &NewestVersions, now: Instant) -> Finding {
+    pub fn judge(&mut self, cache: &Cache, elsewhere: &NewestVersions, now: Instant) -> Finding {
         let findings = self.0.iter_mut().map(|(view, kind, track)| {
             let theirs = Version(elsewhere.get(kind).copied().unwrap_or_default());
             let look = Look {
                 position: view.position(),
                 listed_objects: view.listed_objects(),
+                awaits_first_list: cache.awaits_first_list(view) && view.trouble.lock().is_none(),
                 due: if follows_whole_kind(view) {
                     view.newest_known().max(theirs)
                 } else {
@@ -160,6 +179,13 @@ mod tests {
     fn a_feed_that_advances_may_be_behind_and_not_far_behind() {
         assert_eq!(fails_at(|second| at(second, second + 20)), None);
         assert_eq!(fails_at(|second| at(second, second + 40)), Some((30, Cause::StalledFeed)));
+    }
+
+    #[test]
+    fn a_first_list_may_take_long_if_it_keeps_coming() {
+        let listing = |listed_objects| Look { awaits_first_list: true, listed_objects, ..Look::default() };
+        assert_eq!(fails_at(|_| listing(0)), Some((30, Cause::StalledFeed)));
+        assert_eq!(fails_at(|second| listing(second / 20)), None);
     }
 
     #[test]

@@ -22,8 +22,8 @@ const CALM: Duration = Duration::from_secs(8);
 
 /// Being stuck is counted in looks and not in time, so that a process which was merely paused is not taken for stuck.
 const STUCK_AFTER_LOOKS: u32 = 10;
-/// Only a restart frees a thread.
-const GIVE_UP_AFTER_LOOKS: u32 = 60;
+/// Only a restart frees a thread. It must be over before the cause has been to every other worker.
+const GIVE_UP_AFTER_LOOKS: u32 = 30;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -77,7 +77,7 @@ impl Monitor {
                 () = probes.receive() => {}
                 _ = looks.tick() => {
                     probes.send(Instant::now());
-                    let of_feeds = feeds.judge(&self.elsewhere.lock(), Instant::now());
+                    let of_feeds = feeds.judge(&live.cache, &self.elsewhere.lock(), Instant::now());
                     live.cache.keep_what_is_held(matches!(of_feeds, Finding::Bad(_)));
                     inner = match watchdog.look(&dispatcher.calls, runners) {
                         Ok(finding) => finding.worse(of_feeds),
@@ -160,12 +160,12 @@ mod tests {
         for _ in 0..100 {
             assert_eq!(calls.during("quick", &key, &mut look).unwrap(), Finding::Fine);
         }
-        let seen: Vec<_> = calls.during("endless", &key, || std::iter::repeat_with(look).take(61).collect());
+        let seen: Vec<_> = calls.during("endless", &key, || std::iter::repeat_with(look).take(31).collect());
         let problem = Problem::new(Cause::Stuck, r#"endless's reconcile of "web" in "shop" does not return"#);
         assert_eq!(
             [&seen[9], &seen[10]].map(|it| it.as_ref().unwrap()),
             [&Finding::Fine, &Finding::Bad(problem)]
         );
-        assert!(seen[59].is_ok() && seen[60].is_err());
+        assert!(seen[29].is_ok() && seen[30].is_err());
     }
 }

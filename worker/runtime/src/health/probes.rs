@@ -23,7 +23,7 @@ use crate::dispatcher::Runner;
 use crate::reconciler::Right;
 use crate::writer::{Sender, user_of};
 
-/// After a failure, the next probe goes at the next look.
+/// After a failure, a probe of a single request goes again at the next look.
 const PERIOD: Duration = Duration::from_millis(2900);
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
@@ -92,11 +92,11 @@ impl Probes {
         for (probe, _) in prompted.into_iter().filter(|(_, is_prompted)| *is_prompted) {
             self.trails.entry(probe).or_default();
         }
-        let is_due = |trail: &Trail| {
-            trail.failure.is_some() || trail.last_sent.is_none_or(|sent| now - sent >= PERIOD)
+        let is_due = |(probe, trail): &(&Probe, &Trail)| {
+            let hurries = trail.failure.is_some() && **probe != Probe::Rights;
+            hurries || trail.last_sent.is_none_or(|sent| now - sent >= PERIOD)
         };
-        let due: Vec<_> =
-            self.trails.iter().filter(|(_, trail)| is_due(trail)).map(|(probe, _)| *probe).collect();
+        let due: Vec<_> = self.trails.iter().filter(is_due).map(|(probe, _)| *probe).collect();
         for probe in due {
             let trail = self.trails.entry(probe).or_default();
             trail.last_sent = Some(now);
@@ -193,13 +193,9 @@ async fn retry_unanswered(api: &Api, query: &Query, error: ApiError) -> Result<b
     if error.code.is_none() { api.query(query).await } else { Err(error) }
 }
 
-/// Stops at the first account that lacks a right, so that a lasting lack costs few requests.
+/// All at once, so that a slow apiserver makes it no slower than any other probe.
 async fn review(api: Api, rights: Vec<(&'static str, Right)>) -> Result<(), Problem> {
-    const AT_ONCE: usize = 8;
-    for some in rights.chunks(AT_ONCE) {
-        try_join_all(some.iter().map(|(account, right)| review_one(&api, account, right))).await?;
-    }
-    Ok(())
+    try_join_all(rights.iter().map(|(account, right)| review_one(&api, account, right))).await.map(drop)
 }
 
 async fn review_one(api: &Api, account: &str, right: &Right) -> Result<(), Problem> {

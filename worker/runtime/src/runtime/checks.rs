@@ -8,10 +8,10 @@ use crate::cache::Cache;
 
 /// Ready once the first shards are listed. Later gains are not waited for: they pause no other shard.
 pub async fn check_caches(cache: Arc<Cache>, check: Check) {
-    let (mut changes, held) = (cache.warmth(), cache.held());
+    let mut changes = cache.warmth();
     loop {
         let problem = cache.declared_views().iter().find_map(|view| {
-            let is_unlisted = view.synced().is_empty() && !held.borrow().wanted_by(view).is_empty();
+            let is_unlisted = cache.awaits_first_list(view);
             let trouble = view.trouble.lock().clone();
             // An older apiserver lacks some kinds. Their controllers have nothing to do, and wait.
             let is_served = trouble.as_ref().is_none_or(|trouble| trouble.code != Some(404));
