@@ -79,6 +79,8 @@ impl Lister {
         }
         self.largest_kind.0.fetch_max(total, Ordering::Relaxed);
         tokio::time::sleep(NEXT_STEP).await;
+        // Decoding it once more for each duty would take several times as long.
+        self.tell(Input::ListIsLarge);
         if self.collection.kind.namespaced
             && let Some(head_start) = self.head_start(total).await
         {

@@ -17,6 +17,8 @@ pub enum Input {
     Restored,
     WaitOver,
     Listed(Object),
+    /// The kind is large, so the list that is about to come is only for the readers that work is waiting for.
+    ListIsLarge,
     /// The list starts over in another way.
     ListAgain,
     ListEnded(Result<Listed, ApiError>),

@@ -189,7 +189,12 @@ impl Model {
         };
         let objects = objects.into_iter().filter(|(key, _)| is_in(key, &listed));
         let end = Input::ListEnded(Ok(Listed { version, sent: None, coverage }));
-        objects.map(|(key, version)| Input::Listed(object(key, version))).chain([end]).collect()
+        let start = (serial == 0 && self.rng.random_bool(0.5)).then_some(Input::ListIsLarge);
+        start
+            .into_iter()
+            .chain(objects.map(|(key, version)| Input::Listed(object(key, version))))
+            .chain([end])
+            .collect()
     }
 
     fn advance_list(&mut self) -> bool {

@@ -65,7 +65,7 @@ struct Watching {
     /// Lists that are ahead of the watch, which has nothing new for their ranges until it has caught up.
     floors: Vec<(Ranges, Version)>,
     census: Option<Census>,
-    /// Whether the last list was a head start.
+    /// Whether the last list was only for what was urgent.
     lacks_rest: bool,
     /// Of the gained ranges.
     listing: Listing,
@@ -82,6 +82,7 @@ enum Listing {
 struct Fill {
     ranges: Ranges,
     urgent: Ranges,
+    leaves_readers_out: bool,
     /// What the watch has said of these ranges meanwhile.
     missed: Vec<(EventType, Object)>,
     /// Likewise of all namespaces, while there is no census to count it in.
@@ -112,6 +113,16 @@ impl Feed {
             Input::WaitOver => self.start_list(out),
             Input::ListAgain => {
                 if let Some(Listing::Running(fill)) = self.listing() {
+                    out.push(begin(fill.ranges.clone()));
+                }
+            }
+            Input::ListIsLarge => {
+                if let Some(Listing::Running(fill)) = self.listing()
+                    && !fill.urgent.is_empty()
+                {
+                    let first = fill.ranges.of_readers_in(&fill.urgent);
+                    fill.leaves_readers_out = first != fill.ranges;
+                    fill.ranges = first;
                     out.push(begin(fill.ranges.clone()));
                 }
             }
@@ -200,7 +211,7 @@ impl Feed {
     fn on_listed(&mut self, Listed { version, sent, coverage }: Listed, out: &mut Vec<Output>) {
         let Some(Listing::Running(fill)) = self.listing().map(std::mem::take) else { return };
         self.list_retry.reset();
-        let is_head_start = matches!(coverage, Coverage::HeadStart(_));
+        let lacks_rest = fill.leaves_readers_out || matches!(coverage, Coverage::HeadStart(_));
         let (ranges, census) = match coverage {
             Coverage::Whole(population) => (fill.ranges, Some(Census { population, version, sent })),
             Coverage::Asked => (fill.ranges, None),
@@ -228,7 +239,7 @@ impl Feed {
             self.watch_from(version, out);
         }
         let State::Watching(watching) = &mut self.state else { return };
-        watching.lacks_rest = is_head_start;
+        watching.lacks_rest = lacks_rest;
         watching.floors.push((ranges, version));
         if let Some(mut census) = census.filter(|_| watching.census.is_none()) {
             fill.uncounted
@@ -329,8 +340,13 @@ impl Feed {
         let method =
             if failures > 0 && (was_refused || failures.is_multiple_of(2)) { Method::Newest } else { method };
         out.extend([begin(ranges.clone()), Output::List(method, ranges.merged())]);
-        let fill =
-            Fill { ranges, urgent: self.demand.urgent.clone(), missed: Vec::new(), uncounted: Vec::new() };
+        let fill = Fill {
+            ranges,
+            urgent: self.demand.urgent.clone(),
+            leaves_readers_out: false,
+            missed: Vec::new(),
+            uncounted: Vec::new(),
+        };
         self.set_listing(Listing::Running(fill));
     }
 

@@ -32,6 +32,7 @@ impl Source {
             collection: Collection { kind: T::kind(), field_selector: T::FIELD_SELECTOR, detail },
             reach: T::reach(),
             decode: |encoded| match const { T::METADATA_ONLY || T::PROTOBUF } {
+                _ if !T::may_belong(encoded) => Ok(None),
                 true => encoded.decode::<T>().map(store),
                 false => encoded.decode_json::<T>().map(store),
             },

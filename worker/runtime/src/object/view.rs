@@ -59,6 +59,11 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
         true
     }
 
+    /// A cheap look before decoding, for a view that leaves out most objects of a large kind.
+    fn may_belong(_: impl Remains) -> bool {
+        true
+    }
+
     /// Drops what was decoded but need not be kept.
     fn trim(&mut self) {}
 
@@ -79,7 +84,7 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-/// An object that its view could not decode.
+/// An object that its view has not decoded, or could not.
 pub trait Remains {
     /// Reads the fields that `T` names, and skips all others.
     fn read<T: DeserializeOwned>(self) -> Option<T>;
