@@ -9,6 +9,7 @@ use bulkhead_support::vitals::Cause;
 
 use super::election::Keeper;
 use super::faults::Poison;
+use super::host::Illness;
 use super::tests::{seeds, team};
 use super::{LEASE, SECOND, Simulation};
 use crate::leader::Leader;
@@ -138,12 +139,14 @@ fn replicas_that_let_go_at_different_times_still_let_the_lease_lapse() {
 #[test]
 fn a_worker_that_is_cut_off_is_replaced_even_while_the_others_have_a_lesser_problem() {
     let mut fleet = Simulation::with_spare(1, 3, 40);
+    let since = fleet.now;
     fleet.sicken_all(Cause::BrokenKind, HOUR);
-    fleet.run_for(20 * SECOND);
-    fleet.sicken(0, Cause::Unreachable, fleet.now + 40 * SECOND);
+    fleet.sicken(0, Cause::Unreachable, since + 30 * SECOND);
     fleet.run_for(20 * SECOND);
     assert!(fleet.writers(Space::Namespace).iter().all(|writer| writer.is_some_and(|pid| pid != 0)));
-    fleet.sicken(0, Cause::BrokenKind, fleet.now + HOUR);
+    let like_the_others =
+        Illness { cause: Cause::BrokenKind, from: since, until: since + HOUR, lags: Default::default() };
+    fleet.world.lock().sicken(0, like_the_others);
     fleet.run_for(30 * SECOND);
     assert!(fleet.writers(Space::Namespace).contains(&Some(0)) && fleet.election.handovers == 0);
 }

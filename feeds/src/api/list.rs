@@ -7,9 +7,9 @@ use super::client::{Api, Shape, in_time};
 use super::error::ApiError;
 use super::list_reader::ListReader;
 use super::object::Encoded;
-use super::query::{Query, Subset};
+use super::query::{Line, Query, Subset};
 use super::wire::{Header, PageHeader, is_protobuf};
-use crate::collection::Collection;
+use crate::collection::{Collection, Detail};
 use crate::kind::Kind;
 use crate::version::Version;
 
@@ -37,6 +37,11 @@ impl Api {
     ) -> Result<Version, ApiError> {
         let unpaged =
             Query::collection(collection, subset).accepting(self.accept(collection.detail, Shape::List));
+        // The apiserver's cache sends a whole kind in one piece, and is asked only for large ones.
+        let is_huge = matches!(age, Age::Any | Age::AtLeast(_))
+            && subset.namespace.is_empty()
+            && collection.detail != Detail::Metadata;
+        let unpaged = unpaged.on(if is_huge { Line::Own } else { Line::Shared });
         let first = unpaged.clone().parameter("limit", PAGE_SIZE);
         let at = |query: Query, version: Version, rule| {
             query.parameter("resourceVersion", &version.to_string()).parameter("resourceVersionMatch", rule)

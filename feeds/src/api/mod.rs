@@ -15,6 +15,6 @@ pub use client::Api;
 pub use error::ApiError;
 pub use list::{Age, PAGE_SIZE};
 pub use object::{Encoded, Object};
-pub use query::{Query, Subset};
-pub(crate) use watch::{Line, News, Watch};
+pub use query::{Line, Query, Subset};
+pub(crate) use watch::{News, Watch};
 pub use wire::{EventType, Glance, Header, Unreadable, from_json};

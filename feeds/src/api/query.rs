@@ -18,6 +18,17 @@ pub struct Query {
     accept: &'static str,
     /// Set for a review, which is posted and yet stores nothing.
     review: Option<String>,
+    line: Line,
+}
+
+/// Which connection a request uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Line {
+    /// HTTP/2, where the server has it. Pings notice if it dies, and a thousand watches need few files.
+    Shared,
+    /// HTTP/1.1, for a busy watch or a huge list. It costs both sides less, and lets events gather in the kernel during
+    /// a nap.
+    Own,
 }
 
 /// A part of a collection. An empty field leaves nothing out.
@@ -30,7 +41,7 @@ pub struct Subset<'a> {
 impl Query {
     /// Build `path` with [`Kind::object_path`] or [`Kind::collection_path`] wherever it holds users' text.
     pub fn get(path: impl Into<String>) -> Self {
-        Self { path: path.into(), accept: JSON, review: None }
+        Self { path: path.into(), accept: JSON, review: None, line: Line::Shared }
     }
 
     /// Asks whether someone may do something. `spec` is a SubjectAccessReview's.
@@ -90,11 +101,17 @@ impl Query {
         Self { accept, ..self }
     }
 
+    pub(super) fn on(self, line: Line) -> Self {
+        Self { line, ..self }
+    }
+
     pub(super) fn request(&self) -> Result<Request<Vec<u8>>, ApiError> {
         let request = match self.review {
             Some(_) => Request::post(&self.path).header(header::CONTENT_TYPE, JSON),
             None => Request::get(&self.path),
         };
+        let request =
+            if self.line == Line::Own { request.header(header::CONNECTION, "close") } else { request };
         let body = self.review.clone().unwrap_or_default().into_bytes();
         request.header(header::ACCEPT, self.accept).body(body).map_err(ApiError::unsent)
     }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderValue, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use prometheus_client::metrics::counter::Counter;
@@ -13,19 +12,10 @@ use super::client::{Api, Shape, in_time};
 use super::error::{ApiError, Status};
 use super::naps::Naps;
 use super::object::Object;
-use super::query::{Query, Subset};
+use super::query::{Line, Query, Subset};
 use super::wire::{EventType, is_protobuf};
 use crate::collection::{Collection, Detail};
 use crate::version::Version;
-
-/// Which connection a watch uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Line {
-    /// HTTP/2, where the server has it. Pings notice if it dies, and a thousand watches need few files.
-    Shared,
-    /// HTTP/1.1, for a busy watch. It costs both sides less, and lets events gather in the kernel during a nap.
-    Own,
-}
 
 pub enum News {
     Event(EventType, Object),
@@ -60,15 +50,13 @@ impl Watch {
         line: Line,
         is_essential: bool,
     ) -> Result<Self, ApiError> {
-        let mut request = Query::collection(collection, Subset::default())
+        let request = Query::collection(collection, Subset::default())
             .accepting(api.accept(collection.detail, Shape::Watch))
             .parameter("watch", "true")
             .parameter("allowWatchBookmarks", "true")
             .parameter("resourceVersion", &after.to_string())
+            .on(line)
             .request()?;
-        if line == Line::Own {
-            request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        }
         let response = in_time(api.open(request)).await?;
         let is_multiplexed = response.version() == http::Version::HTTP_2;
         let longest_silence = Duration::from_secs(match line {

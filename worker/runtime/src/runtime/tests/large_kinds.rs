@@ -91,3 +91,35 @@ async fn a_list_that_is_cut_off_is_tried_once_more_and_then_in_pages() {
     assert_eq!(worker.server.0.lock().cut_lists, 3);
     assert_eq!(worker.children("shop"), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_duty_does_not_hold_up_the_namespaces() {
+    #[derive(Deserialize)]
+    struct EveryThing {
+        metadata: Meta,
+    }
+    impl View for EveryThing {
+        const KIND: Kind = Thing::KIND;
+        const REACH: crate::Reach = crate::Reach::Duty("census");
+
+        fn meta(&self) -> &Meta {
+            &self.metadata
+        }
+    }
+    let controller = Controller::new("thing-controller", Scope::Namespace, reconcile).reads::<EveryThing>();
+    let worker = Worker::of(controller);
+    (0..1100).for_each(|serial| {
+        drop(worker.server.0.lock().put("shop", json!({"metadata": {"name": format!("{serial}")}})))
+    });
+    worker.server.0.lock().namespaces = vec!["shop".into()];
+    let (shop, duty) = (shard_of("shop"), Shard::Duty("census".into()));
+    worker.runtime.hold(&[shop.clone(), duty.clone()].map(|shard| Holding { shard, role: OWNER }));
+
+    let mut warmth = worker.runtime.warmth_changes();
+    while !worker.runtime.is_warm(&shop) {
+        warmth.changed().await.unwrap();
+    }
+    assert!(!worker.runtime.is_warm(&duty));
+    rest().await;
+    assert!(worker.runtime.is_warm(&duty));
+}
