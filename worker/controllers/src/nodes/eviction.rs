@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::countdown::{self, Countdown, Earlier, Verdict};
 use super::residents::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
-use super::taint_times::{FIRST_SEEN, Record};
+use super::taint_times::{FIRST_SEEN, NOT_READY, Record, UNREACHABLE};
 
 const REASON: &str = "DeletionByTaintManager";
 
@@ -41,7 +41,15 @@ pub fn controller(name: &'static str) -> Controller {
 }
 
 fn evicting_taints(node: &Node) -> Vec<&Taint> {
-    node.spec.taints.iter().filter(|taint| taint.effect == NO_EXECUTE).collect()
+    node.spec.taints.iter().filter(|taint| taint.effect == NO_EXECUTE && !is_outlived(taint, node)).collect()
+}
+
+/// Whether the node has recovered from the trouble that the taint stands for. Another shard takes the taint off, and
+/// that one may have no working owner.
+fn is_outlived(taint: &Taint, node: &Node) -> bool {
+    let ready_since = || node.condition("Ready").filter(|_| node.is_ready())?.last_transition_time;
+    [NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
+        && taint.time_added.is_some_and(|added| ready_since() >= Some(added))
 }
 
 fn alters_evictions(change: &Change<'_, Node>) -> bool {
@@ -132,7 +140,6 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::nodes::taint_times::{NOT_READY, UNREACHABLE};
     use crate::nodes::test_nodes::{first_seen, no_execute, node, swapped_in, unreadable};
 
     const EVICT: [&str; 2] = ["patch pods/status a", "delete pods a"];
@@ -186,6 +193,17 @@ mod tests {
         fixture.reconcile("node-1").assert_does_nothing();
         let planned = fixture.add::<Node>(node("node-1", "True", 0)).reconcile("node-1");
         assert_eq!(planned.events, ["Normal TaintManagerEviction Cancelling deletion of Pod shop/a"]);
+    }
+
+    #[test]
+    fn a_node_that_has_recovered_loses_no_pod_to_the_taint_that_it_still_has() {
+        for key in [NOT_READY, UNREACHABLE] {
+            let tainted = |ready, seconds| node("node-1", ready, seconds).with(no_execute(key, ago(60)));
+            let on = |node: Value| fixture(ready_pod("a", "web")).add::<Node>(node).reconcile("node-1");
+            on(tainted("True", 5)).assert_does_nothing();
+            assert_eq!(on(tainted("False", 5)).actions(), EVICT);
+            assert_eq!(on(tainted("True", 90)).actions(), EVICT, "somebody has tainted a ready node");
+        }
     }
 
     #[test]
