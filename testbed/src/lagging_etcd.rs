@@ -72,9 +72,16 @@ async fn forward(near: TcpStream, etcd: SocketAddr, lag: watch::Receiver<Duratio
 
 fn delayed(body: Incoming, lag: watch::Receiver<Duration>) -> Body {
     let (arrived, waiting) = mpsc::unbounded();
-    tokio::spawn(
-        BodyStream::new(body).map(move |frame| Ok((Instant::now() + *lag.borrow(), frame))).forward(arrived),
-    );
+    tokio::spawn(async move {
+        let mut frames = BodyStream::new(body);
+        while let Some(frame) = frames.next().await {
+            // A broken body repeats its error without end.
+            let is_last = frame.is_err();
+            if arrived.unbounded_send((Instant::now() + *lag.borrow(), frame)).is_err() || is_last {
+                break;
+            }
+        }
+    });
     let frames = waiting.then(async |(due, frame)| {
         if due > Instant::now() {
             sleep_until(due).await;

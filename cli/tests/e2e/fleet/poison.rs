@@ -25,7 +25,9 @@ pub async fn a_namespace_that_kills_its_owners_is_held_back(lab: &Lab) -> Result
         let owner = async |status: &Status| {
             let name = fleet.admin.owner_of(cx.namespace()).await?;
             let is_new = !dead.iter().any(|id: &String| incarnation(status, &name).is_ok_and(|it| it == id));
-            ensure!(is_new && is_all_active(status));
+            // A restarted worker is listed beside its last incarnation, which keeps the shard until its lease ends.
+            let is_alone = status.workers.iter().filter(|worker| worker.name == name).count() == 1;
+            ensure!(is_new && is_alone && is_all_active(status));
             Ok(name)
         };
         let next = eventually("it has a new owner, or is held back", async || {
