@@ -2,7 +2,10 @@ use std::path::PathBuf;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut config = tonic_prost_build::Config::new();
-    config.protoc_executable(protoc_bin_vendored::protoc_bin_path()?).btree_map(["."]);
+    config
+        .protoc_executable(protoc_bin_vendored::protoc_bin_path()?)
+        .btree_map(["."])
+        .bytes([".bulkhead.relay"]);
     let has_grpc = std::env::var_os("CARGO_FEATURE_GRPC").is_some();
     tonic_prost_build::configure()
         .build_client(has_grpc)
@@ -15,6 +18,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             config,
             &[
                 "bulkhead/worker/v1/worker.proto",
+                "bulkhead/relay/v1/relay.proto",
                 "bulkhead/admin/v1/admin.proto",
                 "bulkhead/provider/v1/provider.proto",
             ],

@@ -22,6 +22,10 @@ pub struct Args {
     #[arg(long, env = "BULKHEAD_WORKERS", default_value_t = 3, value_parser = value_parser!(u16).range(1..=64))]
     workers: u16,
 
+    /// Number of relay processes
+    #[arg(long, env = "BULKHEAD_RELAYS", default_value_t = 1, value_parser = value_parser!(u16).range(..=16))]
+    relays: u16,
+
     /// Number of simulated nodes
     #[arg(long, env = "BULKHEAD_NODES", default_value_t = 3, value_parser = value_parser!(u16).range(..=5000))]
     nodes: u16,
@@ -76,11 +80,11 @@ async fn serve(args: &Args, home: &Home) -> Result<()> {
         jaeger = Some(Jaeger::start((Ipv4Addr::LOCALHOST, 0).into(), cluster.logs()).await?);
     }
 
-    eprintln!("Starting the coordinator and the workers");
+    eprintln!("Starting the fleet");
     let binary = std::env::current_exe().context("cannot find the bulkhead binary")?;
     let worker_flags = vec!["--controllers=*,scheduler".into()];
-    let mut options =
-        FleetOptions { workers: args.workers.into(), worker_flags, ..FleetOptions::new(&binary) };
+    let (workers, relays) = (args.workers.into(), args.relays.into());
+    let mut options = FleetOptions { workers, relays, worker_flags, ..FleetOptions::new(&binary) };
     if let Some(jaeger) = &jaeger {
         options.coordinator_flags.push(format!("--jaeger-url={}", jaeger.url()));
         options.variables.extend(jaeger.variables());

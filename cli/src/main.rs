@@ -38,6 +38,8 @@ enum Command {
     Coordinator(Box<bulkhead_coordinator::Args>),
     /// Run a worker, which runs the controllers for its shards
     Worker(Box<worker::Args>),
+    /// Run a relay, which watches each collection once and sends each worker only its part
+    Relay(Box<bulkhead_relay::Args>),
     /// Run the agent that sets up this machine's Node from Azure's instance metadata
     NodeAgent(Box<bulkhead_cloud::agent::Args>),
     /// Test a cloud provider against the contract. It creates and deletes a load balancer and a route
@@ -87,6 +89,11 @@ async fn run(command: Command, parsed: Parsed) -> anyhow::Result<()> {
             args.process.serving.configz = configz(parsed);
             let _telemetry = telemetry::init("bulkhead-worker", &args.process.logs)?;
             Ok(worker::run(*args, shutdown::on_signal()?).await?)
+        }
+        Command::Relay(mut args) => {
+            args.serving.configz = configz(parsed);
+            let _telemetry = telemetry::init("bulkhead-relay", &args.logs)?;
+            Ok(bulkhead_relay::run(*args, shutdown::on_signal()?).await?)
         }
         Command::NodeAgent(mut args) => {
             args.serving.configz = configz(parsed);

@@ -108,7 +108,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     });
     let side_leases = Arc::new(SideLeases::new(client.clone(), args.election.clone(), mode));
     let metrics = Metrics::new(&mut registry, &args.election.resource_name);
-    let fleet = Arc::new(FleetService::new(replica.clone(), side_leases.clone()));
+    let fleet = Arc::new(FleetService::new(replica.clone(), side_leases.clone(), client.clone()));
     let admin = AdminService::new(replica.clone(), side_leases.clone());
     let page = Page::new(replica.clone(), args.jaeger_url);
     let fence = Fence::new(client.clone(), args.fleet.role("fence"), args.shard_lease_duration);

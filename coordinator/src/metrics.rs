@@ -26,6 +26,7 @@ pub struct Metrics {
     unowned: Gauge,
     moving: Gauge,
     workers: Gauge,
+    relays: Gauge,
     fence: Gauge,
     lease: Gauge,
     planner: Gauge,
@@ -68,6 +69,7 @@ impl Metrics {
             ),
             ("moving_shards", "Shards on their way to another owner", &this.moving),
             ("workers", "Workers whose lease is alive", &this.workers),
+            ("relays", "Relays that say that they keep up", &this.relays),
             ("fence_enforced", "Whether every worker's probe has shown the fence to work", &this.fence),
             (
                 "lease_held",
@@ -137,6 +139,10 @@ pub async fn keep_current(replica: &Replica, metrics: &Metrics) {
                 (
                     &metrics.unhealthy_workers,
                     members.live().filter_map(|(_, member)| member.problem()).count(),
+                ),
+                (
+                    &metrics.relays,
+                    state.relays.values().filter(|it| it.problem.is_none() && !it.is_stopped).count(),
                 ),
                 (&metrics.fence, status::is_fence_enforced(members).into()),
                 (&metrics.fence_stuck, state.fence_problem().is_some().into()),

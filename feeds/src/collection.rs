@@ -2,16 +2,29 @@
 
 use crate::kind::Kind;
 
+/// A collection, and what its subscriber needs of it. Equal topics share one watch in a relay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Topic {
+    pub collection: Collection,
+    /// Without it, they may be left out.
+    pub reads_annotations: bool,
+    /// Whether the first snapshot may be far older than the subscription, which is far cheaper for a large kind.
+    pub may_start_old: bool,
+    /// Whether the subscriber cannot work without it. Only such feeds bear on the [`History`](crate::History), so
+    /// that a broken extension of the API cannot put all others in doubt.
+    pub is_essential: bool,
+}
+
 /// Some of the objects of one kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Collection {
     pub kind: Kind,
     pub field_selector: Option<&'static str>,
     pub detail: Detail,
 }
 
-/// How much of each object is sent. Each includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// How much of each object is sent. Each includes those before it, and only the last is sure to have `managedFields`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Detail {
     Metadata,
     /// Those that [`bulkhead_protobuf`] has numbers for.

@@ -44,18 +44,9 @@ impl Kind {
         Self { group, version, name, plural, namespaced: false }
     }
 
-    /// A kind that the apiserver announced. Each distinct word is kept for the life of the process, which
-    /// lets kinds be copied freely.
+    /// A kind that the apiserver announced.
     pub fn discovered(group: &str, version: &str, name: &str, plural: &str, namespaced: bool) -> Self {
-        static WORDS: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
-        let mut words = WORDS.lock();
-        let [group, version, name, plural] = [group, version, name, plural].map(|word| {
-            words.get(word).copied().unwrap_or_else(|| {
-                let kept: &'static str = word.to_owned().leak();
-                words.insert(kept);
-                kept
-            })
-        });
+        let [group, version, name, plural] = [group, version, name, plural].map(keep_word);
         Self { group, version, name, plural, namespaced }
     }
 
@@ -80,6 +71,17 @@ impl Kind {
     pub fn object_path(&self, namespace: &str, name: &str) -> String {
         format!("{}/{}", self.collection_path(namespace), utf8_percent_encode(name, SEGMENT))
     }
+}
+
+/// Each distinct word is kept for the life of the process, which lets kinds and collections be copied freely.
+pub fn keep_word(word: &str) -> &'static str {
+    static WORDS: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+    let mut words = WORDS.lock();
+    words.get(word).copied().unwrap_or_else(|| {
+        let kept: &'static str = word.to_owned().leak();
+        words.insert(kept);
+        kept
+    })
 }
 
 /// As kubectl names a resource: `pods`, `deployments.apps`.

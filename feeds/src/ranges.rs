@@ -59,15 +59,6 @@ impl Ranges {
         self.0.iter().flat_map(RangeSet::iter).collect()
     }
 
-    /// Without the readers that have nothing in `other`.
-    pub(crate) fn of_readers_in(&self, other: &Self) -> Self {
-        self.combine(other, |ours, theirs| if theirs.is_empty() { RangeSet::default() } else { ours.clone() })
-    }
-
-    pub(crate) fn within(&self, hashes: &RangeSet) -> Self {
-        self.0.iter().map(|ranges| ranges.intersection(hashes)).collect()
-    }
-
     pub(crate) fn union(&self, other: &Self) -> Self {
         self.combine(other, RangeSet::union)
     }

@@ -5,8 +5,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::api::{ApiError, EventType, Object};
-use crate::collection::Collection;
+use crate::collection::Topic;
 use crate::ranges::{Ranges, Readers};
+use crate::relays::NewestKnown;
 use crate::version::Version;
 
 /// Where feeds come from.
@@ -16,30 +17,20 @@ pub trait Feeds: Send + Sync {
 }
 
 pub struct Subscription {
-    pub collection: Collection,
+    pub topic: Topic,
     /// It may change at any time. The stream says when a change has taken effect.
-    pub demand: watch::Receiver<Demand>,
-    /// The version up to which the subscriber has all that it first demands. Without it, a snapshot comes first.
+    pub wanted: watch::Receiver<Ranges>,
+    /// The version up to which the subscriber has all that it first wants. Without it, a snapshot comes first.
     pub after: Option<Version>,
-    /// Whether the first snapshot may be older than the subscription, which is far cheaper for a large kind.
-    pub may_start_old: bool,
-    /// Whether the subscriber cannot work without it. Only such feeds bear on the [`History`](crate::History), so
-    /// that a broken extension of the API cannot put all others in doubt.
-    pub is_essential: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Demand {
-    pub wanted: Ranges,
-    /// The part that work is waiting for. At the start, the rest may come later.
-    pub urgent: Ranges,
+    pub newest_known: NewestKnown,
 }
 
 /// For each reader and range there comes a snapshot, and then every later event, in order and once.
 pub enum Item {
     Snapshot(Piece),
     Event(Event),
-    /// Every event up to this version has come.
+    /// Every event up to this version has come. It falls back before a snapshot that is behind, and the other ranges lose
+    /// nothing by that.
     Progress(Version),
     /// Only these ranges are kept up from here on.
     Narrowed(Ranges),

@@ -36,6 +36,10 @@ pub struct Args {
     #[arg(long, global = true, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
     workers: u16,
 
+    /// Number of Bulkhead relays
+    #[arg(long, global = true, default_value_t = 2, value_parser = value_parser!(u16).range(..=16))]
+    relays: u16,
+
     /// The bulkhead binary to measure [default: a release build of this checkout]
     #[arg(long, global = true)]
     binary: Option<PathBuf>,
@@ -109,7 +113,11 @@ impl Arena {
 
     pub fn fleet_options(&self) -> Result<FleetOptions> {
         let binary = self.args.binary.as_ref().context("this needs bulkhead among --engines")?;
-        Ok(FleetOptions { workers: self.workers(), ..FleetOptions::new(binary) })
+        Ok(FleetOptions {
+            workers: self.workers(),
+            relays: self.args.relays.into(),
+            ..FleetOptions::new(binary)
+        })
     }
 
     /// Runs one measurement, and says where its logs are if it fails.

@@ -31,7 +31,7 @@ use serde::Serialize;
 use self::contender::Contender;
 use crate::arena::Arena;
 use crate::report::{Format, Output, progress};
-use crate::rollout::{existing, hot_namespace};
+use crate::rollout::{existing, fan_out, hot_namespace};
 use crate::timings::{balance, failover, moves, planner, upgrade};
 
 #[derive(Parser)]
@@ -60,6 +60,8 @@ enum Command {
 enum Local {
     /// A burst of Deployments behind existing Services, until all are Available
     Rollout(rollout::Args),
+    /// What a rollout and a restart cost with twelve workers, over one
+    FanOut(fan_out::Args),
     /// Reconciles a second as workers are added, with a modelled remote apiserver
     ScaleOut(scale_out::Args),
     /// Memory, cold start and failover with 50,000 realistic pods
@@ -120,6 +122,7 @@ impl Local {
     async fn run(self, arena: arena::Args, output: &Output) -> Result<()> {
         let arena = Arena::new(arena).await?;
         match self {
+            Self::FanOut(args) => fan_out::run(&arena, args).await?.print(output)?,
             Self::ScaleOut(args) => scale_out::run(&arena, args).await?.print(output)?,
             Self::Memory(args) => holding::run(&arena, args, holding::MEMORY).await?.print(output)?,
             Self::Envelope(args) => holding::run(&arena, args, holding::ENVELOPE).await?.print(output)?,

@@ -1,9 +1,11 @@
 //! Ever more nodes fail: how fast they are tainted and lose their pods.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bulkhead_testbed::api::{self, Action, Slim, Unread};
+use bulkhead_testbed::engine::Server;
 use bulkhead_testbed::proxy::{Calls, Effect, Verb};
 use bulkhead_testbed::wait::{PATIENCE, until_within};
 use bulkhead_testbed::{Cluster, ClusterOptions, Engine, Fleet};
@@ -156,9 +158,12 @@ async fn false_verdicts(cluster: &Cluster, fleet: &Fleet) -> Result<usize> {
     let (proxy, workers) = (cluster.proxy()?, fleet.workers());
     ensure!(workers.len() > 1, "this needs two workers");
     workers[0].kill();
-    let holds = ["leases", "nodes"].map(|resource| {
-        proxy.inject(Calls::watches(resource).from_client(workers[1].name()), Effect::HoldEvents)
-    });
+    let hold = |server: &Arc<Server>| {
+        ["leases", "nodes"].map(|resource| {
+            proxy.inject(Calls::watches(resource).from_client(server.name()), Effect::HoldEvents)
+        })
+    };
+    let holds: Vec<_> = fleet.relays().iter().chain([&workers[1]]).flat_map(hold).collect();
     holds[0].until_hit().await?;
     sleep(GRACE + 4 * NOTICED_WITHIN).await;
     drop(holds);

@@ -5,6 +5,11 @@ pub mod worker {
     include!(concat!(env!("OUT_DIR"), "/bulkhead.worker.v1.rs"));
 }
 
+/// What workers ask of a relay.
+pub mod relay {
+    include!(concat!(env!("OUT_DIR"), "/bulkhead.relay.v1.rs"));
+}
+
 /// What operators ask of a coordinator.
 pub mod admin {
     include!(concat!(env!("OUT_DIR"), "/bulkhead.admin.v1.rs"));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bulkhead_controllers::{BadSettings, Digests, Selection};
 use bulkhead_model::fleet::FleetName;
+use bulkhead_relay::Directory;
 use bulkhead_runtime::{Controller, Death, Runtime, Scope};
 use bulkhead_serve::cluster::{self, ConnectError};
 use bulkhead_serve::http::{self, ListenError};
@@ -110,10 +111,14 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
     };
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
+    let options = args.runtime_options(&job.fleet);
+    let relays =
+        Directory::new(args.name.clone(), args.grpc.relay_dialer()?, options.protobuf, &mut registry);
     let runtime = Arc::new(Runtime::new(
         client.clone(),
         controllers,
-        &args.runtime_options(&job.fleet),
+        &options,
+        Some(relays.clone()),
         &readiness,
         &mut registry,
     ));
@@ -121,9 +126,11 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
 
     job.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     tracing::info!(name = args.name, "worker started");
+    let relay_addresses = link.relays();
     tokio::select! {
         outcome = link.run(shutdown) => Ok(outcome?),
         death = runtime.run() => Err(death.into()),
+        () = relays.run(relay_addresses, runtime.history()) => Ok(()),
         () = server.serve(readiness, registry, Default::default()) => Ok(()),
     }
 }

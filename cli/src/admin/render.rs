@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_proto::admin::{CoordinatorStatus, FleetStatus, ShardStatus, WorkerStatus};
+use bulkhead_proto::admin::{CoordinatorStatus, FleetStatus, RelayStatus, ShardStatus, WorkerStatus};
 use serde::Serialize;
 
 /// The output of `locate -o json`.
@@ -23,7 +23,9 @@ impl<'a> Location<'a> {
 }
 
 pub fn status(status: &FleetStatus) -> String {
-    let mut sections = vec![summary(status), workers(&status.workers), shards(&status.shards)];
+    let mut sections = vec![summary(status), workers(&status.workers)];
+    sections.extend((!status.relays.is_empty()).then(|| relays(&status.relays)));
+    sections.push(shards(&status.shards));
     let mut missing: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for (controller, reason) in &status.missing_controllers {
         missing.entry(reason).or_default().push(controller);
@@ -72,6 +74,14 @@ fn workers(workers: &[WorkerStatus]) -> String {
     };
     let header = ["WORKER", "STATE", "SHARDS", "STANDBYS", "LOAD", "INCARNATION"].map(str::to_owned);
     table([header].into_iter().chain(workers.iter().map(row)))
+}
+
+fn relays(relays: &[RelayStatus]) -> String {
+    let row = |RelayStatus { name, state, workers, collections, address, .. }: &RelayStatus| {
+        [name.clone(), state.clone(), workers.to_string(), collections.to_string(), address.clone()]
+    };
+    let header = ["RELAY", "STATE", "WORKERS", "COLLECTIONS", "ADDRESS"].map(str::to_owned);
+    table([header].into_iter().chain(relays.iter().map(row)))
 }
 
 pub fn shards(shards: &[ShardStatus]) -> String {

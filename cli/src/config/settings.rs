@@ -6,7 +6,8 @@ use bulkhead_worker::internal::INERT_HEADINGS;
 use clap::{Arg, ArgAction, Command};
 
 /// The subcommands that have a section in the file.
-pub(super) const SECTIONS: [&str; 3] = ["worker", "coordinator", "node-agent"];
+pub(super) const SECTIONS: [&str; 4] = ["worker", "coordinator", "relay", "node-agent"];
+
 /// The flags of one section, without those that are no settings.
 pub(super) fn settings<'a>(root: &'a Command, section: &str) -> impl Iterator<Item = &'a Arg> + use<'a> {
     let flags = root.find_subcommand(section).into_iter().flat_map(Command::get_arguments);

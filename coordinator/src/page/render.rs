@@ -86,6 +86,14 @@ impl View<'_> {
                             dd { (replica.name) @if replica.planner { " " span .note { "planner" } } }
                         }
                     }
+                    @if !fleet.relays.is_empty() {
+                        div {
+                            dt { "Relays" }
+                            @for relay in &fleet.relays {
+                                dd { (relay.name) " " span .note { (relay.state) ", " (relay.workers) " workers" } }
+                            }
+                        }
+                    }
                 }
                 @for warning in &fleet.warnings { p .warning { (warning) } }
                 @for (name, reason) in &fleet.missing_controllers { p .note { (name) " does not run: " (reason) } }

@@ -10,7 +10,6 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::{Request, Response, Status};
 use tracing::info;
 
-use super::replies::{Outbox, Replies, stream};
 use crate::command::{Command, Refusal, Scene};
 use crate::lease::SideLeases;
 use crate::planner::{self, Roster, Tolerance};
@@ -18,6 +17,7 @@ use crate::replica::Replica;
 use crate::status;
 use crate::store::State;
 use crate::table::{Ranges, Row, Table};
+use bulkhead_serve::grpc::{Outbox, Replies, stream};
 
 /// How long a call waits for this replica's mirror to catch up with etcd.
 const CATCH_UP: Duration = Duration::from_secs(3);

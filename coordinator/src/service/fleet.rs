@@ -1,4 +1,4 @@
-//! Serves workers.
+//! Serves workers and relays.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tonic::{Request, Response, Status};
 use tracing::info;
 
-use super::replies::{Replies, stream};
+use super::relays::RelayDesk;
 use crate::attendance::Attendance;
 use crate::lease::{MOST_SIDE_LEASES, SideLeases};
 use crate::lease_status::Stance;
@@ -25,6 +25,7 @@ use crate::move_traces::MoveTraces;
 use crate::replica::Replica;
 use crate::store::{Standing, StoreError, format};
 use crate::table::{MAX_DUTIES, MAX_ROWS, Table};
+use bulkhead_serve::grpc::{Replies, stream};
 
 const MAX_PROFILE_BYTES: usize = 64 * 1024;
 
@@ -54,6 +55,7 @@ impl Assignments {
 pub struct FleetService {
     replica: Arc<Replica>,
     side_leases: Arc<SideLeases>,
+    relays: RelayDesk,
     attendance: Mutex<Attendance>,
     adopted: Notify,
     assignments: watch::Sender<Assignments>,
@@ -61,10 +63,11 @@ pub struct FleetService {
 }
 
 impl FleetService {
-    pub fn new(replica: Arc<Replica>, side_leases: Arc<SideLeases>) -> Self {
+    pub fn new(replica: Arc<Replica>, side_leases: Arc<SideLeases>, client: kube::Client) -> Self {
         Self {
             replica,
             side_leases,
+            relays: RelayDesk::new(client),
             attendance: Mutex::default(),
             adopted: Notify::new(),
             assignments: watch::Sender::default(),
@@ -276,7 +279,18 @@ impl pb::fleet_server::Fleet for FleetService {
         if beat.report.shards.len() > MAX_ROWS + MAX_DUTIES {
             return Err(Status::invalid_argument("the report has more shards than a table can"));
         }
-        Ok(Response::new(self.acknowledge(beat).await?.into()))
+        let ack = self.acknowledge(beat).await?.into();
+        let relays =
+            self.replica.state().map(|state| state.relays.keys().cloned().collect()).unwrap_or_default();
+        Ok(Response::new(pb::HeartbeatResponse { relays, ..ack }))
+    }
+
+    async fn announce(
+        &self,
+        request: Request<pb::AnnounceRequest>,
+    ) -> Result<Response<pb::AnnounceResponse>, Status> {
+        let caller = request.remote_addr();
+        self.relays.admit(&self.replica, request.into_inner(), caller).await.map(Response::new)
     }
 
     type WatchStream = Replies<pb::WatchResponse>;

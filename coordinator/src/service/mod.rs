@@ -2,20 +2,19 @@
 
 mod admin;
 mod fleet;
-mod replies;
+mod relays;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_proto::admin::admin_server::{self, AdminServer};
 use bulkhead_proto::worker::fleet_server::{self, FleetServer};
-use bulkhead_serve::tls::{self, Reloading, Role, ServerConfig};
-use futures::{FutureExt, StreamExt};
+use bulkhead_serve::grpc;
+use bulkhead_serve::tls::{Reloading, Role, ServerConfig};
 use tokio::net::TcpListener;
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
@@ -55,16 +54,10 @@ pub async fn serve(
         .add_service(reflection().build_v1alpha()?)
         .add_service(InterceptedService::new(FleetServer::from_arc(fleet), only(Role::Worker)))
         .add_service(InterceptedService::new(AdminServer::new(admin), only(Role::Admin)));
-    let server = match tls {
-        Some(config) => {
-            router.serve_with_incoming(tls::accept(listener, config).map(Ok::<_, std::io::Error>)).boxed()
-        }
-        None => router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).boxed(),
-    };
     tokio::select! {
         biased;
         () = report_health(replica, reporter) => Ok(()),
-        outcome = server => Ok(outcome?),
+        outcome = grpc::serve(router, listener, tls) => Ok(outcome?),
     }
 }
 

@@ -18,7 +18,7 @@ use crate::member_id::MemberId;
 use crate::members::{Member, Members};
 use crate::planner::Roster;
 use crate::store::State;
-use crate::store::format::SeatRecord;
+use crate::store::format::{RelayRecord, SeatRecord};
 use crate::table::{Row, Table};
 
 /// A load in idle namespaces.
@@ -72,6 +72,7 @@ pub fn fleet(state: &State, table: &Table, lease_status: &LeaseStatus) -> pb::Fl
             holder: lease_status.holder_name.clone(),
         }),
         coordinators: state.seats.values().enumerate().map(coordinator).collect(),
+        relays: relays(state),
         pins: table.policy.pins.clone(),
         cordons: table.policy.cordons.iter().cloned().collect(),
         missing_controllers: missing
@@ -86,6 +87,28 @@ pub fn fleet(state: &State, table: &Table, lease_status: &LeaseStatus) -> pb::Fl
             .into_iter()
             .collect(),
     }
+}
+
+fn relays(state: &State) -> Vec<pb::RelayStatus> {
+    let relay = |(address, record): (&String, &RelayRecord)| {
+        let RelayRecord { name, workers, collections, problem, is_stopped } = record.clone();
+        let state = match problem {
+            _ if is_stopped => "stopped",
+            Some(_) => "lagging",
+            None => "ready",
+        };
+        pb::RelayStatus {
+            name,
+            address: address.clone(),
+            state: state.to_owned(),
+            workers,
+            collections,
+            problem,
+        }
+    };
+    let mut relays: Vec<_> = state.relays.iter().map(relay).collect();
+    relays.sort_by(|a, b| a.name.cmp(&b.name));
+    relays
 }
 
 #[derive(Clone, Copy, Default)]

@@ -31,6 +31,9 @@ pub fn troubles(state: &State, table: &Table, lease_status: &LeaseStatus) -> Vec
              its ClusterRole cannot be written: {problem}"
         )
     }));
+    warnings.extend(state.relays.values().filter_map(|relay| {
+        Some(format!("relay {} lags, so workers read elsewhere: {}", relay.name, relay.problem.as_ref()?))
+    }));
     warnings.extend(suspects(table));
     warnings.extend(differing_settings(members));
     warnings

@@ -34,6 +34,7 @@ pub enum Key<'a> {
     Member(IncarnationId),
     Report(IncarnationId),
     Seat,
+    Relay(&'a str),
     Other,
 }
 
@@ -64,12 +65,17 @@ impl Keys {
         format!("{}coordinators/{id}", self.data)
     }
 
+    pub fn relay(&self, address: &str) -> String {
+        format!("{}relays/{address}", self.data)
+    }
+
     pub fn classify<'a>(&self, key: &'a str) -> Key<'a> {
         match key.strip_prefix(&self.data).and_then(|rest| rest.split_once('/')) {
             Some(("table", part)) => Key::Table(part),
             Some(("members", id)) => Key::Member(id.to_owned().into()),
             Some(("reports", id)) => Key::Report(id.to_owned().into()),
             Some(("coordinators", _)) => Key::Seat,
+            Some(("relays", address)) => Key::Relay(address),
             _ if key == self.format() => Key::Format,
             _ => {
                 let folder =
@@ -113,6 +119,17 @@ pub struct SeatRecord {
     /// Why this replica, as the planner, cannot bring the fence's role up to date.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fence_problem: Option<String>,
+}
+
+/// It goes with its lease. Builds that know no relays ignore it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RelayRecord {
+    pub name: String,
+    pub workers: u32,
+    pub collections: u32,
+    pub problem: Option<String>,
+    pub is_stopped: bool,
 }
 
 pub const HEAD: &str = "head";

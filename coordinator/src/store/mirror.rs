@@ -152,6 +152,10 @@ impl Copy {
                 (Key::Seat, None) => {
                     self.seats.remove(key).and_then(|taken_at| self.state.seats.remove(&taken_at));
                 }
+                (Key::Relay(address), Some(value)) => {
+                    self.state.relays.insert(address.to_owned(), decode(key, value)?);
+                }
+                (Key::Relay(address), None) => drop(self.state.relays.remove(address)),
                 (Key::Format | Key::Newer(_) | Key::Other, _) => {}
             }
         }

@@ -1,10 +1,11 @@
-//! etcd: the table, the members and the coordinators' seats.
+//! etcd: the table, the members, the relays and the coordinators' seats.
 
 mod connection;
 mod error;
 pub mod format;
 mod members;
 mod mirror;
+mod relays;
 #[cfg(test)]
 mod released_tests;
 mod seats;
@@ -20,7 +21,7 @@ use tonic::transport::Uri;
 
 use self::connection::{Connection, QUICK};
 pub use self::error::StoreError;
-use self::format::{Head, Keys, SeatRecord};
+use self::format::{Head, Keys, RelayRecord, SeatRecord};
 pub use self::members::Standing;
 pub use self::mirror::{Mirror, keep_mirror};
 pub use self::seats::{Seat, SeatId};
@@ -37,6 +38,8 @@ pub struct State {
     pub members: Members,
     /// The replicas by when they took their seats. The first one plans.
     pub seats: BTreeMap<i64, SeatRecord>,
+    /// By address.
+    pub relays: BTreeMap<String, RelayRecord>,
     /// Tells this etcd and prefix from another fleet's.
     pub fleet_id: u64,
 }

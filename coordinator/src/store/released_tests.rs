@@ -57,7 +57,7 @@ fn what_release_659cade_stored_opens_whole() {
             Key::Report(_) => {
                 members.0.get_mut(&id).unwrap().report = Some(read_whole::<Report>(value).into())
             }
-            Key::Newer(_) | Key::Other => panic!("{key} is not understood"),
+            Key::Relay(_) | Key::Newer(_) | Key::Other => panic!("{key} is not understood"),
         }
     }
     let table = parts.assemble(&keys).unwrap().unwrap();

@@ -21,8 +21,6 @@ pub enum Age {
     Newest,
     /// Whatever the apiserver has in its cache, which spares it etcd. It may be far behind.
     Any,
-    /// From that cache too, but not behind this version.
-    AtLeast(Version),
     Exactly(Version),
 }
 
@@ -38,20 +36,15 @@ impl Api {
         let unpaged =
             Query::collection(collection, subset).accepting(self.accept(collection.detail, Shape::List));
         // The apiserver's cache sends a whole kind in one piece, and is asked only for large ones.
-        let is_huge = matches!(age, Age::Any | Age::AtLeast(_))
-            && subset.namespace.is_empty()
-            && collection.detail != Detail::Metadata;
-        let unpaged = unpaged.on(if is_huge { Line::Own } else { Line::Shared });
-        let first = unpaged.clone().parameter("limit", PAGE_SIZE);
-        let at = |query: Query, version: Version, rule| {
-            query.parameter("resourceVersion", &version.to_string()).parameter("resourceVersionMatch", rule)
-        };
+        let is_huge = age == Age::Any && subset.namespace.is_empty() && collection.detail != Detail::Metadata;
+        let first = unpaged.on(if is_huge { Line::Own } else { Line::Shared }).parameter("limit", PAGE_SIZE);
         let mut query = match age {
             Age::Newest => first.clone(),
             Age::Any => first.clone().parameter("resourceVersion", "0"),
-            // Later pages would be read from etcd.
-            Age::AtLeast(version) => at(unpaged, version, "NotOlderThan"),
-            Age::Exactly(version) => at(first.clone(), version, "Exact"),
+            Age::Exactly(version) => first
+                .clone()
+                .parameter("resourceVersion", &version.to_string())
+                .parameter("resourceVersionMatch", "Exact"),
         };
         let (began, mut objects) = (Instant::now(), 0);
         loop {

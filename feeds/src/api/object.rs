@@ -59,12 +59,13 @@ impl Encoded<'_> {
 #[derive(Clone)]
 pub struct Object {
     pub header: Header,
-    bytes: Bytes,
-    form: Form,
+    pub bytes: Bytes,
+    pub form: Form,
 }
 
-#[derive(Clone)]
-enum Form {
+/// How an object's bytes are to be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Form {
     Bare,
     InEvent,
     Protobuf { kind: Name },

@@ -1,6 +1,6 @@
 //! How many objects of a kind each namespace has, including those of other workers' shards.
 //!
-//! A worker sees them all go by anyway. Knowing where they are lets it list a gained shard at the cost of that
+//! Without a relay, a worker sees them all go by anyway. Knowing where they are lets it list a gained shard at the cost of that
 //! shard, and not of the cluster.
 
 use std::collections::BTreeMap;
@@ -17,11 +17,6 @@ use crate::version::Version;
 const FEW: usize = 1000;
 /// What a request costs the apiserver, in objects listed.
 const REQUEST_COST: usize = 24;
-
-/// Whether listing `objects` namespace by namespace is cheaper than one list of `total`.
-pub fn is_worth_listing_singly(namespaces: usize, objects: usize, total: usize) -> bool {
-    total > FEW && objects + namespaces * REQUEST_COST < total
-}
 
 #[derive(Default)]
 pub struct Population(BTreeMap<Name, usize>);
@@ -44,8 +39,8 @@ impl Population {
     pub fn worth_listing_singly(&self, ranges: &RangeSet) -> Option<Vec<Name>> {
         let total: usize = self.0.values().sum();
         let within: Vec<_> = self.0.iter().filter(|(name, _)| ranges.contains(hash_name(name))).collect();
-        let objects = within.iter().map(|(_, count)| **count).sum();
-        is_worth_listing_singly(within.len(), objects, total)
+        let objects: usize = within.iter().map(|(_, count)| **count).sum();
+        (total > FEW && objects + within.len() * REQUEST_COST < total)
             .then(|| within.into_iter().map(|(name, _)| name.clone()).collect())
     }
 }

@@ -8,68 +8,64 @@ use tokio::time::Instant;
 use super::census::Population;
 use crate::api::{ApiError, EventType, Object};
 use crate::kind::Name;
-use crate::seam::{Demand, Item};
+use crate::ranges::Ranges;
+use crate::seam::Item;
 use crate::version::Version;
 
 pub enum Input {
-    Demand(Demand),
+    Wanted(Ranges),
     /// The cluster's history is no longer the one that the feed has followed.
     Restored,
     WaitOver,
     Listed(Object),
-    /// The kind is large, so the list that is about to come is only for the readers that work is waiting for.
-    ListIsLarge,
     /// The list starts over in another way.
     ListAgain,
     ListEnded(Result<Listed, ApiError>),
-    WatchOpened,
+    /// A filtered watch has only the events of the hashes that it was asked for. It opens before any other input.
+    WatchOpened {
+        is_filtered: bool,
+    },
     Watched(EventType, Object),
+    /// The watch has no more events up to this version.
+    Progress(Version),
+    /// The watch is to go on from another source.
+    WatchMoves,
     WatchEnded(Option<ApiError>),
 }
 
 pub struct Listed {
     pub version: Version,
     pub sent: Option<Instant>,
-    pub coverage: Coverage,
-}
-
-pub enum Coverage {
-    /// The whole collection, with the count of what was left out too.
-    Whole(Population),
-    /// The hashes that were asked for.
-    Asked,
-    /// Only these hashes, of urgent namespaces.
-    HeadStart(RangeSet),
+    /// If the whole collection was listed, including what was not asked for.
+    pub population: Option<Population>,
 }
 
 pub enum Output {
     Emit(Item),
-    /// Each of these three replaces the list or wait under way.
-    List(Method, RangeSet),
-    Wait(Wait),
+    /// Each of these three replaces the list or wait under way. A relay may answer in place of the `method`, at any
+    /// version from `oldest` on.
+    List {
+        method: Method,
+        hashes: RangeSet,
+        oldest: Version,
+    },
+    Wait(Duration),
     StopListing,
     /// Each of these two replaces the watch.
     Watch {
+        hashes: RangeSet,
         after: Version,
         pause: Duration,
     },
     StopWatching,
 }
 
+/// How the apiserver is asked.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Method {
-    /// The cheapest way to start. It may be old, and may cover only what is urgent.
+    /// The cheapest way to start. It may be old.
     First,
-    /// From the apiserver's cache.
-    AtLeast(Version),
     /// These namespaces one by one, at exactly this version, which shows the writes that had finished by then.
     Singly(Vec<Name>, Version, Option<Instant>),
     Newest,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Wait {
-    Pause(Duration),
-    /// Until the fleet's urgent lists are likely to be done.
-    Turn,
 }

@@ -1,4 +1,4 @@
-//! One feed as a state machine, without input or output. `apiserver/` does what it asks.
+//! One feed as a state machine, without input or output. `upstream/` does what it asks.
 
 mod census;
 mod messages;
@@ -6,6 +6,6 @@ mod messages;
 mod model_test;
 mod step;
 
-pub use census::{Population, is_worth_listing_singly};
-pub use messages::{Coverage, Input, Listed, Method, Output, Wait};
+pub use census::Population;
+pub use messages::{Input, Listed, Method, Output};
 pub use step::Feed;

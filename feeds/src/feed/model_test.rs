@@ -1,4 +1,4 @@
-//! A feed between a modelled apiserver and a subscriber that keeps what it is sent, under seeded misfortune.
+//! A feed between a modelled apiserver, with relays that lag, and a subscriber that keeps what it is sent, under seeded misfortune.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -10,12 +10,12 @@ use rand::{RngExt, SeedableRng};
 use tokio::time::Instant;
 
 use super::census::Population;
-use super::messages::{Coverage, Input, Listed, Method, Output};
+use super::messages::{Input, Listed, Method, Output};
 use super::step::Feed;
 use crate::api::{ApiError, Encoded, EventType, Header, Object};
 use crate::kind::Name;
 use crate::ranges::Ranges;
-use crate::seam::{Demand, Event, Item, Piece};
+use crate::seam::{Event, Item, Piece};
 use crate::version::Version;
 
 const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
@@ -65,10 +65,9 @@ impl Server {
 #[derive(Default)]
 struct Subscriber {
     objects: [Objects; READERS],
-    /// By reader and namespace, the version of the snapshot.
+    /// By reader and namespace, the version that it has reached.
     served: [BTreeMap<&'static str, Version>; READERS],
     pieces: Objects,
-    position: Version,
 }
 
 impl Subscriber {
@@ -79,21 +78,23 @@ impl Subscriber {
                 self.pieces.extend([(key_of(&object), object.header.version)])
             }
             Item::Snapshot(Piece::End(snapshot)) => {
+                let reached =
+                    snapshot.newer.last().map_or(snapshot.version, |event| event.object.header.version);
                 for reader in 0..READERS {
                     let ranges = snapshot.ranges.of(reader);
                     self.objects[reader].retain(|key, _| !is_in(key, &ranges));
                     self.objects[reader]
                         .extend(self.pieces.clone().into_iter().filter(|(key, _)| is_in(key, &ranges)));
                     let covered = NAMESPACES.into_iter().filter(|name| ranges.contains(hash_name(name)));
-                    self.served[reader].extend(covered.map(|name| (name, snapshot.version)));
+                    self.served[reader].extend(covered.map(|name| (name, reached)));
                 }
                 snapshot.newer.into_iter().for_each(|event| self.apply(event));
             }
             Item::Event(event) => {
-                self.position = event.object.header.version;
+                self.advance(event.object.header.version);
                 self.apply(event);
             }
-            Item::Progress(version) => self.position = version,
+            Item::Progress(version) => self.advance(version),
             Item::Narrowed(ranges) => {
                 for reader in 0..READERS {
                     self.objects[reader].retain(|key, _| is_in(key, &ranges.of(reader)));
@@ -103,6 +104,10 @@ impl Subscriber {
             Item::Reset => *self = Self { pieces: std::mem::take(&mut self.pieces), ..Self::default() },
             Item::Trouble(_) => {}
         }
+    }
+
+    fn advance(&mut self, position: Version) {
+        self.served.iter_mut().flatten().for_each(|(_, reached)| *reached = position.max(*reached));
     }
 
     /// It compares no versions, so an event that came twice or late would show.
@@ -117,18 +122,26 @@ impl Subscriber {
     }
 }
 
+struct Watch {
+    position: Version,
+    is_open: bool,
+    /// A relay's has only these.
+    hashes: Option<RangeSet>,
+}
+
 struct Model {
     rng: StdRng,
     now: Instant,
     server: Server,
     feed: Feed,
     subscriber: Subscriber,
-    demand: Demand,
+    wanted: Ranges,
     /// What the list or wait under way has yet to tell the feed.
     listing: VecDeque<Input>,
-    /// How far the watch has come, and whether it is open yet.
-    watch: Option<(Version, bool)>,
-    /// How often each method was used: first, at least, singly, newest.
+    watch: Option<Watch>,
+    /// How often a relay answers in the apiserver's place.
+    relayed: f64,
+    /// How many lists were: first, by a relay, singly, newest.
     methods: [usize; 4],
 }
 
@@ -139,9 +152,10 @@ impl Model {
             rng: StdRng::seed_from_u64(seed),
             now,
             server: Server::default(),
-            feed: Feed::new(Demand::default(), None, now, &mut Vec::new()),
+            feed: Feed::new(Ranges::default(), None, now, &mut Vec::new()),
             subscriber: Subscriber::default(),
-            demand: Demand::default(),
+            wanted: Ranges::default(),
+            relayed: [0.0, 0.2, 0.9][seed as usize % 3],
             listing: VecDeque::new(),
             watch: None,
             methods: [0; 4],
@@ -151,27 +165,32 @@ impl Model {
     fn tell(&mut self, input: Input) {
         let mut outputs = Vec::new();
         self.feed.step(input, self.now, &mut outputs);
+        let mut opens = false;
         for output in outputs {
             match output {
                 Output::Emit(item) => self.subscriber.take(item),
-                Output::List(method, ranges) => self.listing = self.answer(method, ranges),
+                Output::List { method, hashes, oldest } => self.listing = self.answer(method, hashes, oldest),
                 Output::Wait(_) => self.listing = [Input::WaitOver].into(),
                 Output::StopListing => self.listing.clear(),
-                Output::Watch { after, .. } => self.watch = Some((after, false)),
+                Output::Watch { after, hashes, .. } => {
+                    opens = self.rng.random_bool(self.relayed);
+                    self.watch =
+                        Some(Watch { position: after, is_open: opens, hashes: opens.then_some(hashes) });
+                }
                 Output::StopWatching => self.watch = None,
             }
         }
+        if opens {
+            self.tell(Input::WatchOpened { is_filtered: true });
+        }
     }
 
-    fn answer(&mut self, method: Method, asked: RangeSet) -> VecDeque<Input> {
-        let newest = self.server.newest();
+    fn answer(&mut self, method: Method, asked: RangeSet, oldest: Version) -> VecDeque<Input> {
+        let (newest, is_relayed) = (self.server.newest(), self.rng.random_bool(self.relayed));
         let mut from = |oldest: Version| Version(self.rng.random_range(oldest.0..=newest.0));
         let (serial, version, only) = match method {
-            Method::First => {
-                let version = from(Version(0));
-                (0, version, self.rng.random_bool(0.5).then(|| self.demand.urgent.merged()))
-            }
-            Method::AtLeast(oldest) => (1, from(oldest), None),
+            _ if is_relayed => (1, from(oldest), Some(asked.clone())),
+            Method::First => (0, from(Version(0)), None),
             Method::Singly(names, version, _) => (2, version, Some(hashes(names.iter().map(Name::as_str)))),
             Method::Newest => (3, newest, None),
         };
@@ -181,19 +200,12 @@ impl Model {
         let mut population = Population::default();
         (0..1100).for_each(|_| population.note(EventType::Added, &"ballast".into()));
         objects.keys().for_each(|(namespace, _)| population.note(EventType::Added, namespace));
-        let listed = only.clone().unwrap_or(asked);
-        let coverage = match only {
-            None => Coverage::Whole(population),
-            Some(urgent) if serial == 0 => Coverage::HeadStart(urgent),
-            Some(_) => Coverage::Asked,
-        };
+        let end = Listed { version, sent: None, population: only.is_none().then_some(population) };
+        let listed = only.unwrap_or(asked);
         let objects = objects.into_iter().filter(|(key, _)| is_in(key, &listed));
-        let end = Input::ListEnded(Ok(Listed { version, sent: None, coverage }));
-        let start = (serial == 0 && self.rng.random_bool(0.5)).then_some(Input::ListIsLarge);
-        start
-            .into_iter()
-            .chain(objects.map(|(key, version)| Input::Listed(object(key, version))))
-            .chain([end])
+        objects
+            .map(|(key, version)| Input::Listed(object(key, version)))
+            .chain([Input::ListEnded(Ok(end))])
             .collect()
     }
 
@@ -203,14 +215,17 @@ impl Model {
 
     fn advance_watch(&mut self) -> bool {
         let input = match &mut self.watch {
-            Some((_, is_open @ false)) => {
+            Some(Watch { is_open: is_open @ false, .. }) => {
                 *is_open = true;
-                Input::WatchOpened
+                Input::WatchOpened { is_filtered: false }
             }
-            Some((position, true)) if *position < self.server.newest() => {
+            Some(Watch { position, hashes, .. }) if *position < self.server.newest() => {
                 let (what, key) = self.server.0[position.0 as usize].clone();
                 position.0 += 1;
-                Input::Watched(what, object(key, *position))
+                match hashes.as_ref().is_none_or(|hashes| is_in(&key, hashes)) {
+                    true => Input::Watched(what, object(key, *position)),
+                    false => Input::Progress(*position),
+                }
             }
             _ => return false,
         };
@@ -229,15 +244,10 @@ impl Model {
         self.server.0.push((what, key));
     }
 
-    fn change_the_demand(&mut self) {
-        let mut some = || -> Ranges {
-            (0..READERS)
-                .map(|_| hashes(NAMESPACES.into_iter().filter(|_| self.rng.random_bool(0.4))))
-                .collect()
-        };
-        let wanted = some();
-        self.demand = Demand { urgent: some().intersection(&wanted), wanted };
-        self.tell(Input::Demand(self.demand.clone()));
+    fn change_what_is_wanted(&mut self) {
+        let some = |_| hashes(NAMESPACES.into_iter().filter(|_| self.rng.random_bool(0.4)));
+        self.wanted = (0..READERS).map(some).collect();
+        self.tell(Input::Wanted(self.wanted.clone()));
     }
 
     fn an_error(&mut self) -> ApiError {
@@ -252,8 +262,9 @@ impl Model {
         match self.rng.random_range(0..100) {
             0..20 => self.change_an_object(),
             20..55 => drop(self.advance_list()),
-            55..80 => drop(self.advance_watch()),
-            80..88 => self.change_the_demand(),
+            55..77 => drop(self.advance_watch()),
+            77..80 => self.tell(Input::WatchMoves),
+            80..88 => self.change_what_is_wanted(),
             88..94 if self.watch.take().is_some() => {
                 let error = self.rng.random_bool(0.7).then(|| self.an_error());
                 self.tell(Input::WatchEnded(error));
@@ -269,16 +280,14 @@ impl Model {
         }
     }
 
-    /// Each served namespace is exactly as it was at the watch's position, or at its snapshot if that is later.
+    /// Each served namespace is exactly as it was at the version that it has reached.
     fn check(&self) {
-        let Subscriber { objects, served, position, .. } = &self.subscriber;
+        let Subscriber { objects, served, .. } = &self.subscriber;
         for reader in 0..READERS {
             let mut expected = Objects::new();
-            for (namespace, listed) in &served[reader] {
-                assert!(self.demand.wanted.of(reader).contains(hash_name(namespace)));
-                expected.extend(
-                    self.server.at(*listed.max(position)).into_iter().filter(|(key, _)| key.0 == *namespace),
-                );
+            for (namespace, reached) in &served[reader] {
+                assert!(self.wanted.of(reader).contains(hash_name(namespace)));
+                expected.extend(self.server.at(*reached).into_iter().filter(|(key, _)| key.0 == *namespace));
             }
             assert_eq!(objects[reader], expected);
         }
@@ -286,9 +295,9 @@ impl Model {
 }
 
 #[test]
-fn under_any_lists_events_cuts_expiries_and_range_changes_the_subscriber_ends_equal_to_the_server() {
+fn under_any_lists_events_cuts_expiries_sources_and_range_changes_the_subscriber_ends_equal_to_the_server() {
     let mut methods = [0; 4];
-    for seed in 0..300 {
+    for seed in 0..600 {
         println!("seed {seed}");
         let mut model = Model::new(seed);
         for _ in 0..150 {
@@ -298,7 +307,7 @@ fn under_any_lists_events_cuts_expiries_and_range_changes_the_subscriber_ends_eq
         while model.advance_list() || model.advance_watch() {}
         for reader in 0..READERS {
             let mut expected = model.server.at(model.server.newest());
-            expected.retain(|key, _| is_in(key, &model.demand.wanted.of(reader)));
+            expected.retain(|key, _| is_in(key, &model.wanted.of(reader)));
             assert_eq!(model.subscriber.objects[reader], expected);
         }
         methods.iter_mut().zip(model.methods).for_each(|(total, count)| *total += count);
@@ -309,6 +318,6 @@ fn under_any_lists_events_cuts_expiries_and_range_changes_the_subscriber_ends_eq
 #[test]
 fn a_subscriber_that_has_a_version_gets_no_snapshot() {
     let (wanted, mut outputs) = ([RangeSet::everything()].into_iter().collect(), Vec::new());
-    Feed::new(Demand { wanted, ..Demand::default() }, Some(Version(7)), Instant::now(), &mut outputs);
+    Feed::new(wanted, Some(Version(7)), Instant::now(), &mut outputs);
     assert!(matches!(outputs[..], [Output::Watch { after: Version(7), .. }]));
 }

@@ -2,7 +2,7 @@
 //!
 //! A feed lists what is wanted and then watches. Ranges that are gained later are listed beside the running watch, so
 //! no other range pauses. That list may be behind the watch or ahead of it; either way each reader gets a snapshot
-//! and then exactly the events after it.
+//! and then exactly the events after it. Lists and watches may each come from the apiserver or from any relay.
 
 use std::time::Duration;
 
@@ -10,11 +10,11 @@ use bulkhead_support::backoff::Backoff;
 use tokio::time::Instant;
 
 use super::census::Census;
-use super::messages::{Coverage, Input, Listed, Method, Output, Wait};
+use super::messages::{Input, Listed, Method, Output};
 use crate::api::{ApiError, EventType, Object};
 use crate::kind::Name;
 use crate::ranges::Ranges;
-use crate::seam::{Demand, Event, Item, Piece, Snapshot};
+use crate::seam::{Event, Item, Piece, Snapshot};
 use crate::version::Version;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
@@ -30,7 +30,7 @@ const MOST_REFUSED_WATCHES: u32 = 3;
 const SETTLING: Duration = Duration::from_secs(2);
 
 pub struct Feed {
-    demand: Demand,
+    wanted: Ranges,
     /// The ranges whose snapshots have been sent.
     served: Ranges,
     state: State,
@@ -53,7 +53,7 @@ enum State {
 enum Cause {
     /// It has had nothing since it was first wanted, at this time.
     Start(Instant),
-    /// The watch cannot be resumed from this version.
+    /// The watch cannot be resumed, and some ranges have come as far as this version.
     Expired(Version),
 }
 
@@ -61,12 +61,11 @@ struct Watching {
     /// Every event up to here has been passed on.
     position: Version,
     opened: Option<Instant>,
+    is_filtered: bool,
     retry: Backoff,
-    /// Lists that are ahead of the watch, which has nothing new for their ranges until it has caught up.
+    /// Ranges that are ahead of the watch, which has nothing new for them until it has caught up.
     floors: Vec<(Ranges, Version)>,
     census: Option<Census>,
-    /// Whether the last list was only for what was urgent.
-    lacks_rest: bool,
     /// Of the gained ranges.
     listing: Listing,
 }
@@ -75,27 +74,26 @@ struct Watching {
 enum Listing {
     #[default]
     None,
-    Waiting(Wait),
+    Waiting,
     Running(Fill),
 }
 
 struct Fill {
     ranges: Ranges,
-    urgent: Ranges,
-    leaves_readers_out: bool,
-    /// What the watch has said of these ranges meanwhile.
+    /// The watch's position at the start, and what it has said of these ranges since.
+    from: Version,
     missed: Vec<(EventType, Object)>,
-    /// Likewise of all namespaces, while there is no census to count it in.
-    uncounted: Vec<(Version, EventType, Name)>,
+    /// Likewise of all namespaces, while there is no census to count it in. `None` if the watch has left some out.
+    uncounted: Option<Vec<(Version, EventType, Name)>>,
 }
 
 impl Feed {
     /// See [`Subscription::after`](crate::Subscription::after).
-    pub fn new(demand: Demand, after: Option<Version>, now: Instant, out: &mut Vec<Output>) -> Self {
+    pub fn new(wanted: Ranges, after: Option<Version>, now: Instant, out: &mut Vec<Output>) -> Self {
         let mut feed =
-            Self { demand, served: Ranges::default(), state: State::Idle, list_retry: RETRY, trouble: None };
-        if let Some(after) = after.filter(|_| !feed.demand.wanted.is_empty()) {
-            feed.served = feed.demand.wanted.clone();
+            Self { wanted, served: Ranges::default(), state: State::Idle, list_retry: RETRY, trouble: None };
+        if let Some(after) = after.filter(|_| !feed.wanted.is_empty()) {
+            feed.served = feed.wanted.clone();
             feed.watch_from(after, out);
         }
         feed.list_what_is_missing(now, out);
@@ -104,11 +102,12 @@ impl Feed {
 
     pub fn step(&mut self, input: Input, now: Instant, out: &mut Vec<Output>) {
         match input {
-            // These two come by the thousand, and cannot leave anything to be listed.
+            // These three come by the thousand, and cannot leave anything to be listed.
             Input::Watched(what, object) => return self.on_event(what, object, out),
+            Input::Progress(version) => return self.on_progress(version, out),
             Input::Listed(object) => return out.push(Output::Emit(Item::Snapshot(Piece::Object(object)))),
 
-            Input::Demand(demand) => self.on_demand(demand, now, out),
+            Input::Wanted(wanted) => self.on_wanted(wanted, now, out),
             Input::Restored => self.start_over(out),
             Input::WaitOver => self.start_list(out),
             Input::ListAgain => {
@@ -116,47 +115,37 @@ impl Feed {
                     out.push(begin(fill.ranges.clone()));
                 }
             }
-            Input::ListIsLarge => {
-                if let Some(Listing::Running(fill)) = self.listing()
-                    && !fill.urgent.is_empty()
-                {
-                    let first = fill.ranges.of_readers_in(&fill.urgent);
-                    fill.leaves_readers_out = first != fill.ranges;
-                    fill.ranges = first;
-                    out.push(begin(fill.ranges.clone()));
-                }
-            }
             Input::ListEnded(Ok(listed)) => self.on_listed(listed, out),
             Input::ListEnded(Err(error)) => {
                 let pause = self.list_retry.next_jittered_pause().max(error.pause().unwrap_or_default());
-                self.wait(Wait::Pause(pause), out);
+                self.wait(pause, out);
                 self.report(Some(error), out);
             }
-            Input::WatchOpened => {
-                let State::Watching(watching) = &mut self.state else { return };
-                watching.opened = Some(now);
-                if self.list_retry.failures() == 0 {
-                    self.report(None, out);
-                }
-            }
+            Input::WatchOpened { is_filtered } => self.on_watch_opened(is_filtered, now, out),
+            Input::WatchMoves => self.resume(Duration::ZERO, out),
             Input::WatchEnded(error) => self.on_watch_ended(error, now, out),
         }
         self.list_what_is_missing(now, out);
+    }
+
+    fn on_progress(&mut self, version: Version, out: &mut Vec<Output>) {
+        if let State::Watching(watching) = &mut self.state {
+            watching.position = watching.position.max(version);
+            out.push(Output::Emit(Item::Progress(watching.position)));
+        }
     }
 
     fn on_event(&mut self, what: EventType, object: Object, out: &mut Vec<Output>) {
         let State::Watching(watching) = &mut self.state else { return };
         let (version, hash) = (object.header.version, object.header.hash());
         watching.position = watching.position.max(version);
-        let progress = Item::Progress(watching.position);
-        if what == EventType::Bookmark {
-            return out.push(Output::Emit(progress));
-        }
         let namespace = &object.header.namespace;
         match (&mut watching.census, &mut watching.listing) {
             _ if namespace.is_empty() => {}
             (Some(census), _) => census.note(version, what, namespace),
-            (None, Listing::Running(fill)) => fill.uncounted.push((version, what, namespace.clone())),
+            (None, Listing::Running(Fill { uncounted: Some(uncounted), .. })) => {
+                uncounted.push((version, what, namespace.clone()));
+            }
             (None, _) => {}
         }
         if let Listing::Running(fill) = &mut watching.listing
@@ -169,15 +158,14 @@ impl Feed {
         let readers =
             already_listed.fold(self.served.readers_of(hash), |readers, listed| readers.without(listed));
         out.push(Output::Emit(if readers.is_empty() {
-            progress
+            Item::Progress(watching.position)
         } else {
             Item::Event(Event { what, object, readers })
         }));
     }
 
-    fn on_demand(&mut self, demand: Demand, now: Instant, out: &mut Vec<Output>) {
-        let before = std::mem::replace(&mut self.demand, demand);
-        let Demand { wanted, urgent } = self.demand.clone();
+    fn on_wanted(&mut self, wanted: Ranges, now: Instant, out: &mut Vec<Output>) {
+        let before = std::mem::replace(&mut self.wanted, wanted.clone());
         if !self.served.without(&wanted).is_empty() {
             self.served = self.served.intersection(&wanted);
             out.push(Output::Emit(Item::Narrowed(self.served.clone())));
@@ -185,51 +173,51 @@ impl Feed {
         if wanted.is_empty() {
             return self.stop(out);
         }
-        let is_settling = match &mut self.state {
-            State::Unwatched { cause: Cause::Start(since), .. } => now - *since < SETTLING,
-            State::Watching(watching) => {
-                // A range that comes back may be listed at an older version than it was before.
-                watching.floors.iter_mut().for_each(|(ranges, _)| *ranges = ranges.intersection(&wanted));
-                false
+        let is_settling = matches!(self.state, State::Unwatched { cause: Cause::Start(since), .. } if now - since < SETTLING);
+        if let State::Watching(watching) = &mut self.state {
+            // A range that comes back may be listed at an older version than it was before.
+            watching.floors.iter_mut().for_each(|(ranges, _)| *ranges = ranges.intersection(&wanted));
+            watching.floors.retain(|(ranges, _)| !ranges.is_empty());
+            if watching.is_filtered && before.merged() != wanted.merged() {
+                self.resume(Duration::ZERO, out);
             }
-            _ => false,
-        };
-        let has_more_urgent = !urgent.without(&before.urgent).is_empty();
-        let starts_now = match self.listing() {
-            Some(Listing::Running(fill)) => {
-                fill.ranges = fill.ranges.intersection(&wanted);
-                is_settling && (fill.ranges != wanted || fill.urgent != urgent)
+        }
+        if let Some(Listing::Running(fill)) = self.listing() {
+            fill.ranges = fill.ranges.intersection(&wanted);
+            if is_settling && fill.ranges != wanted {
+                self.start_list(out);
             }
-            Some(Listing::Waiting(Wait::Turn)) => has_more_urgent,
-            _ => false,
-        };
-        if starts_now {
-            self.start_list(out);
         }
     }
 
-    fn on_listed(&mut self, Listed { version, sent, coverage }: Listed, out: &mut Vec<Output>) {
-        let Some(Listing::Running(fill)) = self.listing().map(std::mem::take) else { return };
+    fn on_listed(&mut self, Listed { version, sent, mut population }: Listed, out: &mut Vec<Output>) {
+        let Some(Listing::Running(mut fill)) = self.listing().map(std::mem::take) else { return };
         self.list_retry.reset();
-        let lacks_rest = fill.leaves_readers_out || matches!(coverage, Coverage::HeadStart(_));
-        let (ranges, census) = match coverage {
-            Coverage::Whole(population) => (fill.ranges, Some(Census { population, version, sent })),
-            Coverage::Asked => (fill.ranges, None),
-            Coverage::HeadStart(listed) => (fill.ranges.intersection(&fill.urgent).within(&listed), None),
-        };
-        let is_unwatched = !matches!(self.state, State::Watching(_));
-        if matches!(self.state, State::Unwatched { cause: Cause::Expired(position), .. } if version < position)
-        {
-            self.served = Ranges::default();
-            out.push(Output::Emit(Item::Reset));
+        match &mut self.state {
+            State::Unwatched { cause: Cause::Expired(reached), .. } if version < *reached => {
+                self.served = Ranges::default();
+                out.push(Output::Emit(Item::Reset));
+            }
+            // A relay cannot tell a quiet kind from its own lag, so its list may be from before the watch's position.
+            // The watch goes back there, and the other ranges skip what they have had.
+            State::Watching(watching) if version < fill.from => {
+                watching.floors.push((self.served.clone(), watching.position));
+                (watching.position, watching.census, population) = (version, None, None);
+                fill.missed.clear();
+                out.push(Output::Emit(Item::Progress(version)));
+                self.resume(Duration::ZERO, out);
+            }
+            _ => {}
         }
-        let newer = fill.missed.into_iter().filter(|(_, object)| object.header.version > version);
+        let Fill { ranges, missed, uncounted, .. } = fill;
+        let newer = missed.into_iter().filter(|(_, object)| object.header.version > version);
         let newer = newer.map(|(what, object)| Event {
             what,
             readers: ranges.readers_of(object.header.hash()),
             object,
         });
         let snapshot = Snapshot { ranges: ranges.clone(), version, sent, newer: newer.collect() };
+        let is_unwatched = !matches!(self.state, State::Watching(_));
         out.push(Output::Emit(Item::Snapshot(Piece::End(snapshot))));
         self.served = self.served.union(&ranges);
         self.report(None, out);
@@ -239,13 +227,24 @@ impl Feed {
             self.watch_from(version, out);
         }
         let State::Watching(watching) = &mut self.state else { return };
-        watching.lacks_rest = lacks_rest;
         watching.floors.push((ranges, version));
-        if let Some(mut census) = census.filter(|_| watching.census.is_none()) {
-            fill.uncounted
-                .iter()
-                .for_each(|(version, what, namespace)| census.note(*version, *what, namespace));
-            watching.census = Some(census);
+        if let (None, Some(population), Some(uncounted)) = (&watching.census, population, uncounted) {
+            let census = watching.census.insert(Census { population, version, sent });
+            uncounted.iter().for_each(|(version, what, namespace)| census.note(*version, *what, namespace));
+        }
+    }
+
+    fn on_watch_opened(&mut self, is_filtered: bool, now: Instant, out: &mut Vec<Output>) {
+        let State::Watching(watching) = &mut self.state else { return };
+        (watching.opened, watching.is_filtered) = (Some(now), is_filtered);
+        if is_filtered {
+            watching.census = None;
+            if let Listing::Running(fill) = &mut watching.listing {
+                fill.uncounted = None;
+            }
+        }
+        if self.list_retry.failures() == 0 {
+            self.report(None, out);
         }
     }
 
@@ -258,14 +257,15 @@ impl Feed {
         let backoff = if was_healthy { Duration::ZERO } else { watching.retry.next_jittered_pause() };
         let pause = backoff.max(error.as_ref().and_then(ApiError::pause).unwrap_or_default());
         let keeps_failing = watching.retry.failures() >= MOST_REFUSED_WATCHES;
-        let after = watching.position;
         if error.as_ref().is_some_and(|error| error.is_expired() || (error.is_refusal() && keeps_failing)) {
             out.push(Output::StopWatching);
-            self.state = State::Unwatched { cause: Cause::Expired(after), listing: Listing::None };
+            let reached =
+                watching.floors.iter().map(|(_, floor)| *floor).fold(watching.position, Version::max);
+            self.state = State::Unwatched { cause: Cause::Expired(reached), listing: Listing::None };
             // Without the pause, a kind that can be listed and not watched would be listed in a tight loop.
-            return self.wait(Wait::Pause(if keeps_failing { pause.max(HEALTHY_WATCH) } else { pause }), out);
+            return self.wait(if keeps_failing { pause.max(HEALTHY_WATCH) } else { pause }, out);
         }
-        out.push(Output::Watch { after, pause });
+        self.resume(pause, out);
         if error.is_some() {
             self.report(error, out);
         }
@@ -289,47 +289,56 @@ impl Feed {
         let watching = Watching {
             position,
             opened: None,
+            is_filtered: false,
             retry: RETRY,
             floors,
             census: None,
-            lacks_rest: false,
             listing,
         };
         self.state = State::Watching(watching.into());
-        out.push(Output::Watch { after: position, pause: Duration::ZERO });
+        self.resume(Duration::ZERO, out);
+    }
+
+    fn resume(&mut self, pause: Duration, out: &mut Vec<Output>) {
+        if let State::Watching(watching) = &mut self.state {
+            watching.opened = None;
+            out.push(Output::Watch { hashes: self.wanted.merged(), after: watching.position, pause });
+        }
     }
 
     fn list_what_is_missing(&mut self, now: Instant, out: &mut Vec<Output>) {
         match &self.state {
-            State::Idle if !self.demand.wanted.is_empty() => {
+            State::Idle if !self.wanted.is_empty() => {
                 self.state = State::Unwatched { cause: Cause::Start(now), listing: Listing::None };
                 self.start_list(out);
             }
             State::Watching(watching)
-                if matches!(watching.listing, Listing::None) && self.served != self.demand.wanted =>
+                if matches!(watching.listing, Listing::None) && self.served != self.wanted =>
             {
-                match watching.lacks_rest {
-                    true => self.wait(Wait::Turn, out),
-                    false => self.start_list(out),
-                }
+                self.start_list(out);
             }
             _ => {}
         }
     }
 
     fn start_list(&mut self, out: &mut Vec<Output>) {
-        let wanted = &self.demand.wanted;
-        let (ranges, method) = match &self.state {
+        let mut fill = Fill {
+            ranges: self.wanted.clone(),
+            from: Version(0),
+            missed: Vec::new(),
+            uncounted: Some(Vec::new()),
+        };
+        let (method, oldest) = match &self.state {
             State::Idle => return,
-            State::Unwatched { cause: Cause::Start(_), .. } => (wanted.clone(), Method::First),
-            State::Unwatched { cause: Cause::Expired(_), .. } => (wanted.clone(), Method::Newest),
+            State::Unwatched { cause: Cause::Start(_), .. } => (Method::First, Version(0)),
+            State::Unwatched { cause: Cause::Expired(reached), .. } => (Method::Newest, *reached),
             State::Watching(watching) => {
-                let gained = wanted.without(&self.served);
-                let method = watching.method_for(&gained);
-                (gained, method)
+                (fill.ranges, fill.from) = (self.wanted.without(&self.served), watching.position);
+                fill.uncounted.take_if(|_| watching.is_filtered);
+                (watching.method_for(&fill.ranges), Version(0))
             }
         };
-        if ranges.is_empty() {
+        if fill.ranges.is_empty() {
             self.list_retry.reset();
             return self.set_listing(Listing::None);
         }
@@ -339,20 +348,16 @@ impl Feed {
             self.trouble.as_ref().is_some_and(|error| error.is_refusal() && error.code >= Some(400));
         let method =
             if failures > 0 && (was_refused || failures.is_multiple_of(2)) { Method::Newest } else { method };
-        out.extend([begin(ranges.clone()), Output::List(method, ranges.merged())]);
-        let fill = Fill {
-            ranges,
-            urgent: self.demand.urgent.clone(),
-            leaves_readers_out: false,
-            missed: Vec::new(),
-            uncounted: Vec::new(),
-        };
+        out.extend([
+            begin(fill.ranges.clone()),
+            Output::List { method, hashes: fill.ranges.merged(), oldest },
+        ]);
         self.set_listing(Listing::Running(fill));
     }
 
-    fn wait(&mut self, wait: Wait, out: &mut Vec<Output>) {
-        self.set_listing(Listing::Waiting(wait));
-        out.extend([begin(Ranges::default()), Output::Wait(wait)]);
+    fn wait(&mut self, pause: Duration, out: &mut Vec<Output>) {
+        self.set_listing(Listing::Waiting);
+        out.extend([begin(Ranges::default()), Output::Wait(pause)]);
     }
 
     fn listing(&mut self) -> Option<&mut Listing> {
@@ -379,9 +384,6 @@ impl Feed {
 
 impl Watching {
     fn method_for(&self, gained: &Ranges) -> Method {
-        if self.lacks_rest {
-            return Method::AtLeast(self.position);
-        }
         let singly = |census: &Census| {
             let namespaces = census.population.worth_listing_singly(&gained.merged())?;
             Some(Method::Singly(namespaces, self.position, census.sent))

@@ -3,6 +3,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     Worker,
+    Relay,
     Coordinator,
     EtcdMember,
     ApiServer,
@@ -11,7 +12,7 @@ pub enum Role {
     Webhook,
 }
 
-/// A worker's uplinks lead to the coordinators, and a coordinator's to etcd. An etcd member's are the
+/// A worker's or relay's uplinks lead to the coordinators, and a coordinator's to etcd. An etcd member's are the
 /// coordinators' links to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Links {
@@ -59,6 +60,7 @@ impl Blow {
 pub fn describe(victim: Role, blow: Blow) -> String {
     let role = match victim {
         Role::Worker => "worker",
+        Role::Relay => "relay",
         Role::Coordinator => "coordinator",
         Role::EtcdMember => "etcd member",
         Role::ApiServer => "apiserver",

@@ -29,7 +29,7 @@ pub(super) fn cluster_options() -> ClusterOptions {
             ..KubeletOptions::default()
         },
         faults: true,
-        on_second_apiserver: ["worker-1", "coordinator-1"].map(String::from).into(),
+        on_second_apiserver: ["worker-1", "relay-1", "coordinator-1"].map(String::from).into(),
         audit: true,
         apiserver_flags: history::APISERVER_FLAGS.map(String::from).into(),
         engine_flags: engine_flags.map(String::from).into(),

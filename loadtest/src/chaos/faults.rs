@@ -88,6 +88,7 @@ impl<'a> Striker<'a> {
         let (cluster, fleet, workers) = (self.cluster, self.fleet, self.fleet.workers());
         let (process, uplinks): (&Process, Vec<&Link>) = match (role, blow) {
             (Role::Worker, _) => (&workers[index], workers[index].uplinks()?.iter().collect()),
+            (Role::Relay, _) => (&fleet.relays()[index], fleet.relays()[index].uplinks()?.iter().collect()),
             (Role::Coordinator, _) => {
                 let coordinator = &fleet.coordinators()[index];
                 (coordinator, coordinator.uplinks()?.iter().collect())

@@ -5,6 +5,7 @@
 mod blow;
 mod checks;
 mod cluster;
+mod court;
 mod faults;
 pub(crate) mod history;
 mod ledger;
@@ -13,7 +14,7 @@ pub(crate) mod made_up;
 mod options;
 mod outcome;
 mod schedule;
-mod trials;
+mod trial;
 mod workloads;
 
 use std::path::Path;
@@ -32,13 +33,14 @@ use tokio_util::sync::CancellationToken;
 
 use self::checks::{Evidence, Verdict};
 use self::cluster::cluster_options;
+use self::court::Court;
 use self::faults::Striker;
 use self::history::Recorder;
 use self::ledger::Ledger;
 use self::options::ETCD_MEMBERS;
 pub use self::options::Options;
 pub use self::outcome::Outcome;
-use self::trials::{Court, Trial};
+use self::trial::Trial;
 use self::workloads::Workload;
 use crate::arena::start_fleet;
 use crate::pulse::Answers;
@@ -52,7 +54,7 @@ const STAYS_CONVERGED_FOR: Duration = Duration::from_secs(2);
 /// Runs on a fresh cluster in `dir`. An error means that the run broke; violations are in the outcome.
 pub async fn run(dir: &Path, fleet: FleetOptions, options: &Options, on_fault: impl Fn()) -> Result<Outcome> {
     let mut seeds = StdRng::seed_from_u64(options.seed);
-    let schedule = schedule::draw(options, fleet.workers, &mut seeds);
+    let schedule = schedule::draw(options, fleet.workers, fleet.relays, &mut seeds);
     let cluster = Cluster::start(dir, cluster_options()).await?;
     let recorder = Recorder::start(&cluster.etcd).await?;
     let coordinator_flags =
@@ -79,6 +81,9 @@ pub async fn run(dir: &Path, fleet: FleetOptions, options: &Options, on_fault: i
     let strike = async {
         let (_over, mut tried) = (over.drop_guard_ref(), Vec::new());
         for trial in if options.trials.is_empty() { Trial::value_variants() } else { &options.trials } {
+            if trial.is_of_relays() && options.trials.is_empty() && fleet.relays().is_empty() {
+                continue;
+            }
             tried.push(court.hold(*trial).await.with_context(|| format!("the trial {trial:?}"))?);
         }
         court.until_well().await?;

@@ -3,7 +3,7 @@
 use clap::value_parser;
 use serde::Serialize;
 
-use super::trials::Trial;
+use super::trial::Trial;
 use super::workloads;
 use crate::arena::size;
 

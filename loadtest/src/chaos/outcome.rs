@@ -9,9 +9,9 @@ use bulkhead_testbed::User;
 use serde::Serialize;
 
 use super::checks::{Evidence, Verdict, longest_wait};
+use super::court::Tried;
 use super::options::Options;
 use super::schedule::Fault;
-use super::trials::Tried;
 
 /// How many of one check's violations are put into words. The JSON has all of them.
 const SHOWN: usize = 5;

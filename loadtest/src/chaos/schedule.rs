@@ -12,7 +12,7 @@ use super::blow::{Blow, Links, Role, describe};
 use super::options::{ETCD_MEMBERS, Options};
 
 /// Each kind of fault, and how often it is drawn.
-pub const KINDS: [(Role, Blow, u32); 26] = [
+pub const KINDS: [(Role, Blow, u32); 30] = [
     (Role::Worker, Blow::Kill, 6),
     (Role::Worker, Blow::Terminate, 4),
     (Role::Worker, Blow::Pause, 6),
@@ -27,6 +27,10 @@ pub const KINDS: [(Role, Blow, u32); 26] = [
     (Role::Worker, Blow::Answer(429), 1),
     (Role::Worker, Blow::FailWrites, 1),
     (Role::Worker, Blow::HoldWatches, 2),
+    (Role::Relay, Blow::Kill, 4),
+    (Role::Relay, Blow::Pause, 3),
+    (Role::Relay, Blow::Freeze(Links::ApiServer), 1),
+    (Role::Relay, Blow::HoldWatches, 2),
     (Role::Coordinator, Blow::Kill, 6),
     (Role::Coordinator, Blow::Pause, 5),
     (Role::Coordinator, Blow::Cut(Links::Uplinks), 3),
@@ -70,11 +74,12 @@ impl fmt::Display for Fault {
 }
 
 /// Faults overlap, but never on one process.
-pub fn draw(options: &Options, workers: usize, rng: &mut StdRng) -> Vec<Fault> {
+pub fn draw(options: &Options, workers: usize, relays: usize, rng: &mut StdRng) -> Vec<Fault> {
     let (lease, pace) = (Duration::from_secs(options.lease), Duration::from_millis(options.fault_ms as u64));
+    let mut one_of_each: Vec<_> =
+        KINDS.into_iter().filter(|(role, ..)| *role != Role::Relay || relays > 0).collect();
     let weighted: Vec<_> =
-        KINDS.iter().flat_map(|kind| std::iter::repeat_n(*kind, kind.2 as usize)).collect();
-    let mut one_of_each = KINDS.to_vec();
+        one_of_each.iter().flat_map(|kind| std::iter::repeat_n(*kind, kind.2 as usize)).collect();
     one_of_each.shuffle(rng);
     let (mut faults, mut now, mut busy_until) = (Vec::new(), Duration::ZERO, HashMap::new());
     while faults.len() < options.faults
@@ -82,6 +87,7 @@ pub fn draw(options: &Options, workers: usize, rng: &mut StdRng) -> Vec<Fault> {
     {
         let count = match role {
             Role::Worker => workers,
+            Role::Relay => relays,
             Role::Coordinator => options.coordinators,
             Role::EtcdMember => ETCD_MEMBERS,
             Role::ApiServer | Role::SecondApiServer | Role::Webhook => 1,
@@ -119,7 +125,7 @@ mod tests {
     use super::*;
 
     fn schedule(seed: u64) -> Vec<Fault> {
-        draw(&Options::parse_from(["chaos"]), 3, &mut StdRng::seed_from_u64(seed))
+        draw(&Options::parse_from(["chaos"]), 3, 2, &mut StdRng::seed_from_u64(seed))
     }
 
     #[test]

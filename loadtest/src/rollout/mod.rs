@@ -3,6 +3,7 @@
 mod args;
 pub mod burst;
 pub mod existing;
+pub mod fan_out;
 mod floor;
 pub mod hot_namespace;
 
@@ -75,8 +76,9 @@ async fn watched_bytes(engine: &Engine) -> Result<Option<u64>> {
     let mut counts = Vec::new();
     for worker in fleet.workers() {
         let metrics = worker.get("/metrics").await?;
-        let count = metrics.lines().find_map(|line| line.strip_prefix("bulkhead_watch_bytes_total "));
-        counts.push(count.and_then(|count| count.parse::<u64>().ok()));
+        let count = |name| metrics.lines().find_map(|line| line.strip_prefix(name)?.parse::<u64>().ok());
+        let relayed = count("bulkhead_relayed_bytes_total ").unwrap_or_default();
+        counts.push(count("bulkhead_watch_bytes_total ").map(|direct| direct + relayed));
     }
     Ok(counts.into_iter().sum())
 }

@@ -40,9 +40,11 @@ async fn measure(arena: &Arena, args: &Args) -> Result<Figures> {
     let options = ClusterOptions { audit: true, ..ClusterOptions::default() };
     let (cluster, new) =
         (Cluster::start(&arena.dir(Contender::Bulkhead), options).await?, arena.fleet_options()?);
-    let fleet =
-        start_fleet(&cluster, FleetOptions { binary: args.from.clone(), coordinators: 2, ..new.clone() })
-            .await?;
+    let fleet = start_fleet(
+        &cluster,
+        FleetOptions { binary: args.from.clone(), coordinators: 2, relays: 0, ..new.clone() },
+    )
+    .await?;
     let (namespaces, hidden) = (teams(NAMESPACES), ProgressBar::hidden());
     create_namespaces(&cluster, &namespaces).await?;
     fleet.admin.run(&["pin", "namespace", &namespaces[0], "--to", "worker-0"]).await?;

@@ -235,6 +235,7 @@ impl From<Ack> for pb::HeartbeatResponse {
             late_writes_ms: millis(ack.late_writes),
             try_elsewhere: ack.try_elsewhere,
             newest_versions: ack.newest,
+            relays: Vec::new(),
             assignment: ack.assignment.map(Into::into),
             side_leases: ack
                 .side_leases

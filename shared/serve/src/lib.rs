@@ -3,6 +3,7 @@
 pub mod address;
 pub mod cluster;
 pub mod command_line;
+pub mod grpc;
 pub mod http;
 pub mod rbac;
 pub mod shutdown;

@@ -16,6 +16,9 @@ use crate::cluster::output_of;
 pub struct Status {
     pub fence: String,
     pub workers: Vec<WorkerStatus>,
+    /// Release 0.1.0 has none.
+    #[serde(default)]
+    pub relays: Vec<RelayStatus>,
     pub shards: Vec<ShardStatus>,
     /// Workers, by namespace.
     pub pins: BTreeMap<String, String>,
@@ -30,6 +33,13 @@ pub struct WorkerStatus {
     pub incarnation: String,
     #[serde(flatten)]
     pub rest: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct RelayStatus {
+    pub name: String,
+    pub state: String,
+    pub workers: usize,
 }
 
 #[derive(Clone, Debug, Deserialize)]

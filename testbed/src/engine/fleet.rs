@@ -1,4 +1,4 @@
-//! Bulkhead: its etcd, coordinators and workers, under the RBAC that it prints itself.
+//! Bulkhead: its etcd, coordinators, relays and workers, under the RBAC that it prints itself.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -21,22 +21,24 @@ use crate::{Cluster, Etcd, Link, Process, User};
 pub struct FleetOptions {
     pub binary: PathBuf,
     pub workers: usize,
+    pub relays: usize,
     pub coordinators: usize,
     pub etcd_members: usize,
     /// Flags for workers alone. Those for either engine belong to the cluster.
     pub worker_flags: Vec<String>,
     pub coordinator_flags: Vec<String>,
-    /// Environment variables for workers and coordinators.
+    /// Environment variables for all three kinds of process.
     pub variables: Vec<(String, String)>,
 }
 
 impl FleetOptions {
-    /// Three workers and one coordinator.
+    /// Three workers, one relay and one coordinator.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let (worker_flags, coordinator_flags, variables) = Default::default();
         Self {
             binary: binary.into(),
             workers: 3,
+            relays: 1,
             coordinators: 1,
             etcd_members: 1,
             worker_flags,
@@ -46,7 +48,7 @@ impl FleetOptions {
     }
 }
 
-/// A worker or a coordinator. It derefs to its [`Process`], to kill, pause or restart.
+/// A worker, a relay or a coordinator. It derefs to its [`Process`], to kill, pause or restart.
 pub struct Server {
     process: Process,
     http: Port,
@@ -63,7 +65,7 @@ impl Server {
         http_get(&format!("{}{path}", self.http_url())).await
     }
 
-    /// A worker's links to the coordinators, or a coordinator's to etcd.
+    /// A worker's or relay's links to the coordinators, or a coordinator's to etcd.
     pub fn uplinks(&self) -> Result<&[Link]> {
         ensure!(!self.uplinks.is_empty(), "the cluster was started without `faults`");
         Ok(&self.uplinks)
@@ -78,13 +80,15 @@ impl std::ops::Deref for Server {
     }
 }
 
-/// Workers are called `worker-0`, `worker-1`, ..., and coordinators `coordinator-0`, ...
+/// Workers are called `worker-0`, `worker-1`, ..., and likewise `relay-0` and `coordinator-0`.
 pub struct Fleet {
     workers: Mutex<Vec<Arc<Server>>>,
+    relays: Vec<Arc<Server>>,
     coordinators: Vec<Arc<Server>>,
     pub etcd: Etcd,
     pub admin: Admin,
     grpc_ports: Vec<Port>,
+    relay_ports: Vec<Port>,
     options: FleetOptions,
     scratch: TempDir,
     cluster: Arc<Cluster>,
@@ -111,10 +115,12 @@ impl Fleet {
         let coordinators = grpc_ports.iter().map(Port::http_url).collect::<Vec<_>>().join(",");
         let mut fleet = Self {
             workers: Mutex::default(),
+            relays: Vec::new(),
             coordinators: Vec::new(),
             etcd,
             admin: Admin { binary, coordinators },
             grpc_ports,
+            relay_ports: (0..options.relays).map(|_| Port::reserve()).collect::<Result<_>>()?,
             options,
             scratch,
             cluster: cluster.clone(),
@@ -136,6 +142,19 @@ impl Fleet {
         for coordinator in &fleet.coordinators {
             coordinator.until_ready(|| async { coordinator.get("/healthz").await.map(drop) }).await?;
         }
+        for (index, port) in fleet.relay_ports.iter().enumerate() {
+            let (name, (coordinators, uplinks)) = (format!("relay-{index}"), fleet.route_to_coordinators()?);
+            let args = vec![
+                "relay".into(),
+                coordinators,
+                format!("--name={name}"),
+                format!("--listen={}", port.address()),
+            ];
+            fleet.relays.push(fleet.launch(&name, User::Worker, args, uplinks)?);
+        }
+        for relay in &fleet.relays {
+            relay.until_ready(|| async { relay.get("/readyz").await.map(drop) }).await?;
+        }
         for _ in 0..fleet.options.workers {
             fleet.add_worker()?;
         }
@@ -151,15 +170,20 @@ impl Fleet {
     pub fn add_worker_with(&self, flags: &[String]) -> Result<Arc<Server>> {
         let mut workers = self.workers.lock();
         let name = format!("worker-{}", workers.len());
-        let (coordinators, uplinks) = self.route_to(self.grpc_ports.iter().map(Port::address))?;
-        let mut args =
-            vec!["worker".into(), format!("--coordinator={coordinators}"), format!("--name={name}")];
+        let (coordinators, uplinks) = self.route_to_coordinators()?;
+        let mut args = vec!["worker".into(), coordinators, format!("--name={name}")];
         args.extend_from_slice(self.cluster.engine_flags());
         args.extend_from_slice(&self.options.worker_flags);
         args.extend_from_slice(flags);
         let worker = self.launch(&name, User::Worker, args, uplinks)?;
         workers.push(worker.clone());
         Ok(worker)
+    }
+
+    /// The flag, and its links.
+    fn route_to_coordinators(&self) -> Result<(String, Vec<Link>)> {
+        let (urls, links) = self.route_to(self.grpc_ports.iter().map(Port::address))?;
+        Ok((format!("--coordinator={urls}"), links))
     }
 
     /// The URLs by which to reach `targets`: through links if the cluster has faults, else directly.
@@ -215,12 +239,16 @@ impl Fleet {
         &self.coordinators
     }
 
-    /// Workers, then coordinators.
-    pub fn servers(&self) -> Vec<Arc<Server>> {
-        [self.workers(), self.coordinators.clone()].concat()
+    pub fn relays(&self) -> &[Arc<Server>] {
+        &self.relays
     }
 
-    /// Fails if a worker or coordinator has exited by itself.
+    /// Workers, relays and then coordinators.
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        [self.workers(), self.relays.clone(), self.coordinators.clone()].concat()
+    }
+
+    /// Fails if one of them has exited by itself.
     pub fn check(&self) -> Result<()> {
         self.servers().iter().try_for_each(|server| server.check())
     }
@@ -276,9 +304,9 @@ impl Fleet {
         until(&format!("namespace {namespace} has moved"), attempt).await
     }
 
-    /// Stops the workers and then the coordinators with SIGTERM, so that stock's Lease is given back.
+    /// Stops the workers, the relays and then the coordinators with SIGTERM, so that stock's Lease is given back.
     pub async fn stop(&self) -> Result<()> {
-        for tier in [&self.workers(), &self.coordinators] {
+        for tier in [&self.workers(), &self.relays, &self.coordinators] {
             let running = tier.iter().filter(|server| server.is_running());
             futures::future::try_join_all(running.map(|server| server.terminate())).await?;
         }

@@ -11,7 +11,7 @@ mod stock;
 
 use anyhow::{Result, bail};
 
-pub use self::admin::{Admin, Location, ShardStatus, Status, WorkerStatus};
+pub use self::admin::{Admin, Location, RelayStatus, ShardStatus, Status, WorkerStatus};
 pub use self::fleet::{Fleet, FleetOptions, Server, pin_binary};
 pub use self::mover::Mover;
 pub use self::stock::{Stock, StockOptions};
@@ -88,7 +88,7 @@ impl Engine {
         }
     }
 
-    /// Summed over stock, or over the workers and coordinators. Bulkhead's etcd is not included.
+    /// Summed over stock, or over the workers, relays and coordinators. Bulkhead's etcd is not included.
     pub fn usage(&self) -> Result<Usage> {
         match self {
             Self::Stock(stock) => stock.process.usage(),

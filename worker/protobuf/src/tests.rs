@@ -165,3 +165,15 @@ fn damaged_bytes_never_add_items_or_panic() {
     }
     assert!(refused > 2000);
 }
+
+#[test]
+fn pruning_drops_the_named_parts_of_the_metadata_and_nothing_else() {
+    let (name, annotation, managed) =
+        (text(1, &"n".repeat(200)), message(12, &[text(1, "a")]), text(17, "m"));
+    let with =
+        |metadata: &[Vec<u8>]| [message(1, metadata), message(2, &[text(12, "x"), text(17, "y")])].concat();
+    let whole = with(&[name.clone(), annotation.clone(), managed.clone(), managed]);
+    let without = |names| Object { kind: "Any", bytes: &whole }.without_metadata_fields(names).unwrap();
+    assert_eq!(without(&["managedFields"]), with(&[name.clone(), annotation]));
+    assert_eq!(without(&["managedFields", "annotations"]), with(&[name]));
+}

@@ -8,7 +8,7 @@ use bulkhead_model::ids::{Epoch, IncarnationId};
 use bulkhead_model::shard::Shard;
 use bulkhead_proto::worker::fleet_client::FleetClient;
 use bulkhead_proto::worker::watch_response::News;
-use bulkhead_proto::worker::{HeartbeatRequest, RegisterRequest, WatchRequest};
+use bulkhead_proto::worker::{HeartbeatRequest, HeartbeatResponse, RegisterRequest, WatchRequest};
 use bulkhead_protocol::{Ack, Assignment, Beat, Digests, Farewell, FenceState, Profile, Registered};
 use bulkhead_support::error::one_line;
 use bulkhead_support::host::{Released, ShardHost};
@@ -27,7 +27,7 @@ pub type Fleet = FleetClient<Channel>;
 pub enum Event {
     Registered { sent: Instant, registered: Registered },
     Refused(String),
-    Acked { incarnation: IncarnationId, sent: Instant, ack: Ack },
+    Acked { incarnation: IncarnationId, sent: Instant, ack: Ack, relays: Vec<String> },
     Failed { sent: Instant, problem: String },
     Ended(IncarnationId),
     Left(IncarnationId),
@@ -61,9 +61,12 @@ pub async fn register(mut fleet: Fleet, profile: Profile, sent: Instant) -> Even
 
 pub async fn beat(mut fleet: Fleet, beat: Beat, sent: Instant) -> Event {
     let incarnation = beat.incarnation.clone();
-    match answer(fleet.heartbeat(HeartbeatRequest::from(beat))).await.map(Ack::try_from) {
-        Ok(Ok(ack)) => Event::Acked { incarnation, sent, ack },
-        Ok(Err(error)) => Event::Failed { sent, problem: format!("cannot read the assignment: {error}") },
+    let read = |response: HeartbeatResponse| (response.relays.clone(), Ack::try_from(response));
+    match answer(fleet.heartbeat(HeartbeatRequest::from(beat))).await.map(read) {
+        Ok((relays, Ok(ack))) => Event::Acked { incarnation, sent, ack, relays },
+        Ok((_, Err(error))) => {
+            Event::Failed { sent, problem: format!("cannot read the assignment: {error}") }
+        }
         Err(status) if status.code() == Code::NotFound => Event::Ended(incarnation),
         Err(status) => failed(sent, &status),
     }

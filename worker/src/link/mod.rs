@@ -21,7 +21,7 @@ use bulkhead_support::health::{Check, Readiness};
 use bulkhead_support::host::ShardHost;
 use prometheus_client::registry::Registry;
 use tokio::runtime::Handle;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -77,6 +77,7 @@ pub struct Link<H> {
     admitted: Check,
     metrics: Metrics,
     moves: move_spans::MoveSpans,
+    relays: watch::Sender<Option<Vec<String>>>,
 
     /// What the last call to a coordinator failed with, to log each trouble once.
     trouble: Option<String>,
@@ -117,8 +118,14 @@ impl<H: ShardHost> Link<H> {
             admitted: readiness.check("fence"),
             metrics: Metrics::new(registry),
             moves: Default::default(),
+            relays: watch::Sender::default(),
             trouble: None,
         })
+    }
+
+    /// Their addresses, once a coordinator has named them.
+    pub fn relays(&self) -> watch::Receiver<Option<Vec<String>>> {
+        self.relays.subscribe()
     }
 
     /// Works for the coordinators until `shutdown`, then hands the shards over. That takes 28 s at most.
@@ -254,7 +261,8 @@ impl<H: ShardHost> Link<H> {
         match event {
             Event::Registered { sent, registered } => session.on_registered(sent, registered, now),
             Event::Refused(why) => return Err(LinkError::Refused(why)),
-            Event::Acked { incarnation, sent, ack } => {
+            Event::Acked { incarnation, sent, ack, relays } => {
+                self.relays.send_if_modified(|known| known.replace(relays) != *known);
                 self.trouble = None;
                 ack.assignment
                     .iter()

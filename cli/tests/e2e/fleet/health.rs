@@ -71,7 +71,8 @@ fn managers(cx: &Cx) -> Result<Vec<String>> {
 
 pub async fn a_worker_that_cannot_work_loses_its_shards_and_an_outage_moves_none(lab: &Lab) -> Result<()> {
     let cluster = bare_cluster(lab).await?;
-    let (fleet, proxy) = (Fleet::start(&cluster, lab.fleet_options()).await?, cluster.proxy()?);
+    let without_relays = FleetOptions { relays: 0, ..lab.fleet_options() };
+    let (fleet, proxy) = (Fleet::start(&cluster, without_relays).await?, cluster.proxy()?);
     let cx = lab.cx(&cluster, None, "app").await?;
     let served = async || canary::round_trip(cluster.client(), cx.namespace()).await;
     let replaced = async |worker: &str, why: &str| {

@@ -7,6 +7,7 @@ mod failover;
 mod health;
 mod moves;
 mod poison;
+mod relays;
 mod start_up;
 mod stock_lease;
 
@@ -26,6 +27,7 @@ pub fn scenarios() -> Vec<Scenario> {
         own_cluster(health::a_fleet_that_cannot_work_makes_way_for_the_spare).patient(),
         own_cluster(health::a_webhook_cannot_hold_up_a_failover).patient(),
         own_cluster(poison::a_namespace_that_kills_its_owners_is_held_back).patient(),
+        own_cluster(relays::they_spare_the_apiserver_and_nothing_depends_on_them).patient(),
         own_cluster(start_up::bad_flags_and_addresses_get_one_line),
         own_cluster(start_up::what_is_not_up_yet_is_waited_for_and_shows_in_readyz),
         own_cluster(stock_lease::there_are_never_two_managers),

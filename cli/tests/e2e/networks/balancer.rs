@@ -27,7 +27,7 @@ async fn watches(cluster: &Cluster) -> Result<[f64; 3]> {
 
 pub async fn idle_connections_are_cut_and_a_dead_node_is_noticed(lab: &Lab) -> Result<()> {
     let cluster = behind_balancer(lab, 2).await?;
-    let cx = lone_worker(lab, &cluster, lab.fleet_options()).await?;
+    let cx = lone_worker(lab, &cluster, FleetOptions { relays: 0, ..lab.fleet_options() }).await?;
     let node = cx.list::<Node>("").await?[0].name_any();
     cx.kubelets().stop_node(&node)?;
     let is_unknown = || async {

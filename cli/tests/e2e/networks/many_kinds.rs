@@ -34,10 +34,12 @@ pub async fn a_thousand_need_few_files(lab: &Lab) -> Result<()> {
     stream::iter(0..KINDS).map(define).buffer_unordered(8).try_collect::<()>().await?;
 
     let cx = lone_worker(lab, &cluster, FleetOptions::new(limited)).await?;
-    let pid = cx.fleet()?.workers()[0].pid().context("the worker has exited")?;
     let few_files = || {
-        let open = std::fs::read_dir(format!("/proc/{pid}/fd"))?.count();
-        ensure!(open < 200);
+        for server in cx.fleet()?.servers() {
+            let open =
+                std::fs::read_dir(format!("/proc/{}/fd", server.pid().context("it has exited")?))?.count();
+            ensure!(open < 200, "{} has {open} files open", server.name());
+        }
         anyhow::Ok(())
     };
     cx.create(replica_set("web", 3)).await?;

@@ -160,7 +160,12 @@ async fn a_held_lease_watch_kills_no_node(cx: &Cx) -> Result<()> {
     let name = &add_lone_node(cx).await?;
     let proxy = cx.cluster().proxy()?;
     let hold = |worker: &str| proxy.inject(Calls::watches("leases").from_client(worker), Effect::HoldEvents);
-    let holds: Vec<_> = cx.fleet()?.workers().iter().map(|worker| hold(worker.name())).collect();
+    // The workers leave the relay for it, and fare no better by themselves.
+    let holds: Vec<_> = [cx.fleet()?.relays(), &cx.fleet()?.workers()]
+        .concat()
+        .iter()
+        .map(|server| hold(server.name()))
+        .collect();
     for hold in &holds {
         hold.until_hit().await?;
     }

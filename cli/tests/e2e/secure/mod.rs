@@ -78,6 +78,14 @@ impl Stage {
             let line = format!("{line} {serving} -v=4 --authorization-webhook-cache-unauthorized-ttl=0");
             processes.push(Process::spawn_with(name, lab.binary(), words(&line), jaeger.variables(), logs)?);
         }
+        // The second sends workers to a server that the authority has certified, though not as a relay.
+        for (name, more) in [("relay", String::new()), ("misled", format!("--advertise={address}"))] {
+            let line = format!(
+                "relay --name={name} --coordinator=https://{address} {} {worker_flags} --listen=127.0.0.1:0 --secure-port=0 -v=4 {more}",
+                worker.kubeconfig
+            );
+            processes.push(Process::spawn(name, lab.binary(), words(line.trim()), logs)?);
+        }
         let cx = lab.cx(&cluster, None, "shop").await?;
         Ok(Self {
             cx,
@@ -128,6 +136,7 @@ async fn strangers_are_refused_and_work_is_traced_without_secrets(lab: &Lab) -> 
         cx.wait_for("token", "is filled", |secret: &Secret| field(secret, "/data/token").is_string()).await?;
 
     refusals::grpc_needs_the_right_certificate(&stage).await?;
+    refusals::a_relay_is_known_by_its_role(&stage).await?;
     let reader = refusals::https_asks_the_apiserver(&stage).await?;
     let mut shown = traces::a_rollout_and_a_move_can_be_followed(&stage).await?;
 

@@ -32,6 +32,31 @@ pub async fn grpc_needs_the_right_certificate(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
+pub async fn a_relay_is_known_by_its_role(stage: &Stage) -> Result<()> {
+    let relay = eventually("both workers read from the real relay, and from no other server", async || {
+        let status: Value = serde_json::from_str(&stage.admin("status -o json").await?)?;
+        let log = std::fs::read_to_string(stage.cx.cluster().logs().join("b.log"))?;
+        ensure!(
+            status["relays"][1]["workers"] == 2 && log.contains("the server needs a certificate"),
+            "{}",
+            status["relays"]
+        );
+        Ok(status["relays"][1]["address"].as_str().unwrap_or_default().to_owned())
+    })
+    .await?;
+
+    let client = reqwest::Client::builder().no_proxy().http2_prior_knowledge();
+    let client = client
+        .tls_certs_only([reqwest::Certificate::from_pem(&std::fs::read(stage.ca.file("ca.crt"))?)?])
+        .identity(reqwest::Identity::from_pem(&std::fs::read(stage.ca.issue("bulkhead-admin", VALID)?)?)?);
+    let reply = client.build()?.post(format!("https://{relay}/bulkhead.relay.v1.Relay/List")).send().await?;
+    ensure!(
+        reply.headers().get("grpc-status").is_some_and(|code| code == "7"),
+        "an admin may read from a relay"
+    );
+    Ok(())
+}
+
 /// Returns an account that may read every route.
 pub async fn https_asks_the_apiserver(stage: &Stage) -> Result<Account> {
     let (cx, reader) = (&stage.cx, Account::create(stage.cx.cluster(), "reader").await?);

@@ -15,7 +15,7 @@ pub struct ServingFlags {
     /// The address to serve on [default: 0.0.0.0, or 127.0.0.1 with --insecure]
     #[arg(long, value_name = "IP")]
     bind_address: Option<IpAddr>,
-    /// The port to serve on; 0 for none [default: 10257 for a worker, 7071 for a coordinator]
+    /// The port to serve on; 0 for none [default: 10257 for a worker, 7071 for a coordinator, 7073 for a relay]
     #[arg(long, value_name = "PORT")]
     secure_port: Option<u16>,
     /// The certificate (PEM) for HTTPS [default: a self-signed one]

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 
-use super::{Identity, Reloading, TlsError, provider, roots};
+use super::{Identity, Reloading, Role, TlsError, provider, roots};
 use crate::address::CONNECT_TIMEOUT;
 
 /// The default one dials in plain text.
@@ -28,11 +28,24 @@ impl Dialer {
         identity: Option<Identity>,
         server_name: Option<String>,
     ) -> Result<Self, TlsError> {
+        Ok(Self { server_name, ..Self::new(ca, identity, None)? })
+    }
+
+    pub(super) fn to_role(role: Role, ca: PathBuf, identity: Identity) -> Result<Self, TlsError> {
+        Self::new(ca, Some(identity), Some(role))
+    }
+
+    fn new(ca: PathBuf, identity: Option<Identity>, server_role: Option<Role>) -> Result<Self, TlsError> {
         let files: Vec<_> = identity.iter().flat_map(Identity::files).chain([ca.clone()]).collect();
         let build = move || {
             let builder =
                 ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions();
-            let builder = builder?.with_root_certificates(roots(&ca)?);
+            let builder = match server_role {
+                Some(role) => {
+                    builder?.dangerous().with_custom_certificate_verifier(role.verifier(roots(&ca)?))
+                }
+                None => builder?.with_root_certificates(roots(&ca)?),
+            };
             let mut config = match &identity {
                 Some(identity) => builder.with_client_cert_resolver(identity.read()?),
                 None => builder.with_no_client_auth(),
@@ -40,7 +53,7 @@ impl Dialer {
             config.alpn_protocols = vec![b"h2".to_vec()];
             Ok(Arc::new(config))
         };
-        Ok(Self { tls: Some(Reloading::new(files, build)?.into()), server_name })
+        Ok(Self { tls: Some(Reloading::new(files, build)?.into()), server_name: None })
     }
 
     /// Connects when it is first used. With TLS, an address's own scheme cannot turn that off.

@@ -1,4 +1,4 @@
-//! Mutual TLS between coordinators, workers and admin commands.
+//! Mutual TLS between coordinators, workers, relays and admin commands.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,9 +6,8 @@ use std::sync::Arc;
 use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
 use tonic::transport::Endpoint;
-use tonic::{Request, Status};
 
-use super::{Dialer, Identity, Reloading, Subject, TlsError, provider, roots};
+use super::{Dialer, Identity, Reloading, Role, TlsError, provider, roots};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct GrpcFlags {
@@ -55,6 +54,14 @@ impl GrpcFlags {
         }
     }
 
+    /// Relays have the workers' certificate, which cannot name every address that one may get.
+    pub fn relay_dialer(&self) -> Result<Dialer, TlsError> {
+        match self.files()? {
+            Some((ca, identity)) => Dialer::to_role(Role::Worker, ca, identity),
+            None => Ok(Dialer::default()),
+        }
+    }
+
     /// `None` for plain text.
     pub fn server(&self) -> Result<Option<Reloading<ServerConfig>>, TlsError> {
         let Some((ca, identity)) = self.files()? else { return Ok(None) };
@@ -71,29 +78,5 @@ impl GrpcFlags {
             Ok(Arc::new(config))
         };
         Reloading::new(files, build).map(Some)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Role {
-    Worker,
-    Admin,
-}
-
-impl Role {
-    /// Lets a call through if its certificate, which the handshake has verified, has this role.
-    pub fn admit(self, request: Request<()>) -> Result<Request<()>, Status> {
-        let role = match self {
-            Self::Worker => "bulkhead-worker",
-            Self::Admin => "bulkhead-admin",
-        };
-        let subject = request.peer_certs().and_then(|chain| Subject::of(chain.first()?)).unwrap_or_default();
-        if subject.name == role || subject.groups.iter().any(|group| group == role) {
-            return Ok(request);
-        }
-        Err(Status::permission_denied(format!(
-            "this call needs a certificate whose common name or organization is {role}, and this one names {:?}",
-            subject.name
-        )))
     }
 }

@@ -5,6 +5,7 @@ mod dial;
 mod error;
 mod grpc;
 mod material;
+mod role;
 
 pub use bulkhead_support::subject::Subject;
 pub use rustls::ServerConfig;
@@ -12,5 +13,6 @@ pub use rustls::ServerConfig;
 pub use accept::{Accepted, accept};
 pub use dial::Dialer;
 pub use error::{BadPair, TlsError};
-pub use grpc::{GrpcFlags, Role};
+pub use grpc::GrpcFlags;
 pub use material::{Identity, Reloading, provider, roots, roots_from_pem};
+pub use role::Role;

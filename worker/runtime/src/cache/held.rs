@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_feeds::Demand;
+use bulkhead_feeds::Ranges;
 use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::{Space, hash_name};
-use bulkhead_support::host::{Holding, Role};
+use bulkhead_support::host::Holding;
 
 use super::view::CachedView;
 use crate::object::Reach;
@@ -15,7 +15,6 @@ use crate::object::Reach;
 pub struct HeldRanges {
     /// As owner or as standby.
     all: BySpace,
-    owned: BySpace,
     /// Held earlier, and cached for as long as a feed is in trouble. A feed that nobody wanted would stop, and could
     /// not show whether it has recovered.
     pub(super) kept: Option<BySpace>,
@@ -26,8 +25,7 @@ pub(super) struct BySpace(BTreeMap<Space, RangeSet>);
 
 impl HeldRanges {
     pub fn new(holdings: &[Holding]) -> Self {
-        let owned = holdings.iter().filter(|held| matches!(held.role, Role::Owner { .. }));
-        Self { all: BySpace::new(holdings.iter()), owned: BySpace::new(owned), kept: None }
+        Self { all: BySpace::new(holdings), kept: None }
     }
 
     pub fn wanted_by(&self, view: &CachedView) -> RangeSet {
@@ -44,23 +42,17 @@ impl HeldRanges {
         changes
     }
 
-    /// Of the views that share a feed. Where some are divided by namespace, a duty's whole list does not hold those up.
-    pub(super) fn demand(&self, views: &[Arc<CachedView>]) -> Demand {
-        let is_divided = |view: &Arc<CachedView>| view.source.reach == Reach::Namespace;
-        let can_wait = |view: &Arc<CachedView>| !is_divided(view) && views.iter().any(is_divided);
-        let urgent = |view| if can_wait(view) { RangeSet::default() } else { self.owned.concerning(view) };
-        Demand {
-            wanted: views.iter().map(|view| self.wanted_by(view)).collect(),
-            urgent: views.iter().map(urgent).collect(),
-        }
+    /// By the views that share a feed.
+    pub(super) fn wanted_by_each(&self, views: &[Arc<CachedView>]) -> Ranges {
+        views.iter().map(|view| self.wanted_by(view)).collect()
     }
 }
 
 impl BySpace {
-    fn new<'a>(holdings: impl Iterator<Item = &'a Holding> + Clone) -> Self {
+    fn new(holdings: &[Holding]) -> Self {
         let in_space = |space| {
             holdings
-                .clone()
+                .iter()
                 .filter(|held| held.shard.space() == space)
                 .map(|held| held.shard.range())
                 .collect()

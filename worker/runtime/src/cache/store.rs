@@ -227,7 +227,7 @@ impl Cache {
             News::Gone(uid) => table.observe_deletion(&key, &uid, header.version),
         };
         // Under the lock, so that a reply older than this event finds either the event or the position.
-        view.advance(header.version.max(view.position()));
+        view.advance(header.version);
         drop(tables);
         self.tell(view, &partition, delta);
     }
@@ -298,7 +298,6 @@ impl Cache {
         self.narrow(view, &RangeSet::default());
         // What was seen to go may be back, with its old UID.
         self.departures.clear();
-        view.advance(Version::default());
         view.begin_era();
         self.announce_warmth();
     }

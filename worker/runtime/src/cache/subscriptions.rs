@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bulkhead_feeds::{Collection, Feeds, Subscription};
+use bulkhead_feeds::{Collection, Feeds, Subscription, Topic};
 use futures::StreamExt;
 use tokio::sync::watch;
 
@@ -54,15 +54,19 @@ pub(super) fn subscribe(
     views: Vec<Arc<CachedView>>,
 ) -> impl Future<Output = ()> + use<> {
     let mut held = cache.held();
-    let (demands, demand) = watch::channel(held.borrow_and_update().demand(&views));
-    let mut feed = feeds.subscribe(Subscription {
+    let (wants, wanted) = watch::channel(held.borrow_and_update().wanted_by_each(&views));
+    let is_declared = views.iter().any(|view| view.is_declared);
+    let topic = Topic {
         collection,
-        demand,
-        after: None,
+        reads_annotations: is_declared,
         // What every worker keeps is not listed again before a namespace's writes.
         may_start_old: views.iter().all(|view| view.space().is_some()),
-        is_essential: views.iter().any(|view| view.is_declared),
-    });
+        is_essential: is_declared,
+    };
+    // A reply may be about an object that a selector leaves out.
+    let whole = views.first().filter(|_| collection.field_selector.is_none()).cloned();
+    let newest_known = Arc::new(move || whole.as_ref().map(|view| view.newest_known()).unwrap_or_default());
+    let mut feed = feeds.subscribe(Subscription { topic, wanted, after: None, newest_known });
     // After subscribing, so that an era which begins meanwhile is either this one or announced by the feed.
     views.iter().for_each(|view| view.begin_era());
     let mut intake = Intake::new(cache, views.clone());
@@ -71,8 +75,8 @@ pub(super) fn subscribe(
             tokio::select! {
                 biased;
                 Ok(()) = held.changed() => {
-                    let next = held.borrow_and_update().demand(&views);
-                    demands.send_if_modified(|demand| std::mem::replace(demand, next) != *demand);
+                    let next = held.borrow_and_update().wanted_by_each(&views);
+                    wants.send_if_modified(|wanted| std::mem::replace(wanted, next) != *wanted);
                 }
                 Some(item) = feed.next() => intake.take(item),
             }

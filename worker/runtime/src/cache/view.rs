@@ -77,8 +77,9 @@ impl CachedView {
         Version(self.position.load(Ordering::Acquire))
     }
 
+    /// A feed goes back for a snapshot that is behind, but what it has delivered stays delivered.
     pub fn advance(&self, position: Version) {
-        self.position.store(position.0, Ordering::Release);
+        self.position.fetch_max(position.0, Ordering::AcqRel);
     }
 
     /// The newest version that any object of its kind is known to have had, from its feed or from a reply.
@@ -118,6 +119,7 @@ impl CachedView {
     /// What is synced from here on belongs to the present era.
     pub(super) fn begin_era(&self) {
         *self.synced.write() = (self.history.era(), RangeSet::default());
+        self.position.store(0, Ordering::Release);
         self.newest_known.store(0, Ordering::Relaxed);
     }
 

@@ -63,6 +63,15 @@ impl<T> FairQueue<T> {
         }
     }
 
+    /// Leaves the limit for one home as it is.
+    pub fn resize(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
+    pub fn running(&self) -> usize {
+        self.running
+    }
+
     pub fn push(&mut self, home: &Home, item: T) {
         self.flow(home).items.push_back(item);
         self.line_up(home);

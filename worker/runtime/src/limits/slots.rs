@@ -29,6 +29,14 @@ impl Slots {
         receiver.await.ok()
     }
 
+    pub fn resize(&self, count: usize) {
+        self.hand_out_after(|queue| queue.resize(count));
+    }
+
+    pub fn taken(&self) -> usize {
+        self.0.lock().running()
+    }
+
     fn hand_out_after(&self, change: impl FnOnce(&mut FairQueue<oneshot::Sender<Slot>>)) {
         let mut queue = self.0.lock();
         change(&mut queue);

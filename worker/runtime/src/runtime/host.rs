@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_feeds::{Api, ApiError, ApiServer, Feeds};
+use bulkhead_feeds::{Api, ApiError, Feeds, History, Query, Relays, Upstream};
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::shard::{HashRange, Shard};
 use bulkhead_support::health::{Check, Readiness};
@@ -63,6 +63,7 @@ pub struct Runtime {
     scales: Scales,
     monitor: Arc<Monitor>,
     caches_check: Check,
+    small_read: Query,
 }
 
 impl Runtime {
@@ -71,6 +72,7 @@ impl Runtime {
         client: kube::Client,
         controllers: Vec<Controller>,
         options: &Options,
+        relays: Option<Arc<dyn Relays>>,
         readiness: &Readiness,
         registry: &mut Registry,
     ) -> Self {
@@ -82,7 +84,7 @@ impl Runtime {
         };
         let runners = controllers.into_iter().map(runner).map(Arc::new).collect();
 
-        let feeds = Arc::new(ApiServer::new(api.clone(), history.clone()));
+        let feeds = Arc::new(Upstream { api: api.clone(), history: history.clone(), relays });
         let router = Arc::new(Router { runners, gates: options.gates, ownership: ownership.clone() });
         let cache = Arc::new(Cache::new(views, router.clone()));
         let live = Live { api: api.clone(), cache: cache.clone() };
@@ -98,6 +100,10 @@ impl Runtime {
             dispatcher: dispatcher.into(),
             ownership,
             monitor: Monitor::new(options.pulse.clone(), readiness.check("apiserver")).into(),
+            small_read: match &options.pulse {
+                Some(Subject { kind, namespace, name }) => Query::metadata(*kind, namespace, name),
+                None => Query::get("/version"),
+            },
             caches_check: readiness.check("caches"),
         }
     }
@@ -124,6 +130,8 @@ impl Runtime {
         }
         let ownership = self.ownership.clone();
         tasks.spawn(async move { ownership.enforce_deadline().await });
+        let (writer, api, read) = (self.dispatcher.writer.clone(), api.clone(), self.small_read.clone());
+        tasks.spawn(async move { writer.window.follow_latency(&api, &read).await });
         tasks.spawn(sweep(self.router.clone(), self.dispatcher.clone()));
         tasks.spawn(check_caches(self.cache.clone(), self.caches_check.clone()));
         let (monitor, dispatcher, router) =
@@ -138,6 +146,11 @@ impl Runtime {
                 ended = &mut monitoring => return ended.map_or_else(Death::from, Death::from),
             }
         }
+    }
+
+    /// For whoever learns that a relay's watches have broken.
+    pub fn history(&self) -> &History {
+        &self.dispatcher.writer.sender.history
     }
 
     fn forget_what_is_lost(&self) {

@@ -16,6 +16,7 @@ use super::events::Events;
 use super::ownership::Ticket;
 use super::pace::{Pace, WEBHOOK_LIKE};
 use super::sender::{Outgoing, Sender};
+use super::window::Window;
 use crate::cache::{Live, Stored};
 use crate::home::Home;
 use crate::limits::Turns;
@@ -23,12 +24,14 @@ use crate::metrics::Metrics;
 use crate::object::{Meta, MetaOnly, Uid};
 use crate::plan::{Action, Event, Target, Write};
 
-/// How long a release waits for Events that have yet to be sent. The shard is paused meanwhile.
-const EVENT_GRACE: Duration = Duration::from_millis(100);
+/// How long a release waits for Events that have yet to be sent: longer the slower writes are, since more are waiting then.
+/// The shard is paused meanwhile.
+const EVENT_GRACE: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(3)];
 
 pub struct Writer {
     pub sender: Sender,
     pub causes: Causes,
+    pub window: Window,
     live: Live,
     events: Arc<Events>,
     pace: Arc<Pace>,
@@ -51,7 +54,16 @@ impl Writer {
     pub fn new(sender: Sender, live: Live, metrics: Metrics) -> Self {
         let pace = Arc::<Pace>::default();
         let events = Events::new(sender.clone(), pace.clone(), metrics.dropped_events.clone()).into();
-        Self { sender, causes: Causes::default(), live, events, pace, objects: Turns::default(), metrics }
+        Self {
+            sender,
+            causes: Causes::default(),
+            window: Window::new(),
+            live,
+            events,
+            pace,
+            objects: Turns::default(),
+            metrics,
+        }
     }
 
     /// How long reports of progress should wait at present.
@@ -66,7 +78,8 @@ impl Writer {
     /// Waits for the last writes and Events in a shard that is being released.
     pub async fn release(&self, shard: &Shard) -> Released {
         self.sender.ownership.quiet(shard).await;
-        let _ = tokio::time::timeout(EVENT_GRACE, self.events.flush(shard)).await;
+        let [shortest, longest] = EVENT_GRACE;
+        let _ = tokio::time::timeout(self.hold().clamp(shortest, longest), self.events.flush(shard)).await;
         self.sender.ownership.close(shard).await
     }
 
@@ -102,6 +115,8 @@ impl Writer {
             true => Some(slot.during(self.objects.lock(uid.clone())).await),
             false => None,
         };
+        author.limiter.admit().await;
+        let place = self.window.enter(tenant).await;
         // A conflict that the cache can foresee costs the apiserver nothing.
         let is_newer = |cached: Stored| cached.metadata().version > *version;
         if action.carries_version() && cache.newest(*kind, namespace, name).is_some_and(is_newer) {
@@ -114,12 +129,11 @@ impl Writer {
         let Ok(body) = catch_unwind(AssertUnwindSafe(|| go_json(&write.body()))) else {
             return Sent::Refused(ApiError::new(400, "BadRequest", "building the request's body panicked"));
         };
-        let (outgoing, sent) = (
-            Outgoing { action, path: write.path(), body, change: Some((&write.target, &mut slot)) },
-            Instant::now(),
-        );
+        let outgoing =
+            Outgoing { action, path: write.path(), body, change: Some((&write.target, &mut slot)) };
+        let sent = Instant::now();
         // The shard cannot be released before `sending` is dropped, so the Events below are not left behind.
-        let Some((sending, reply)) = self.sender.send(author, ticket, outgoing).await else {
+        let Some((sending, reply)) = place.spend_on(self.sender.send(author, ticket, outgoing)).await else {
             return Sent::Lost;
         };
         if sent.elapsed() < WEBHOOK_LIKE {

@@ -14,6 +14,7 @@ mod pace;
 mod permit;
 mod sender;
 mod series;
+mod window;
 
 pub use author::Author;
 pub use changes::{Sent, Writer};

@@ -103,7 +103,8 @@ impl Sender {
         let purpose = if change.is_some() { Purpose::Change } else { Purpose::Event };
         let mut throttles = 0;
         loop {
-            if purpose == Purpose::Change {
+            // The caller has waited for the first try, before it took a place in the window.
+            if purpose == Purpose::Change && throttles > 0 {
                 author.limiter.admit().await;
             }
             let sending = self.admit(author, ticket, purpose).await?;

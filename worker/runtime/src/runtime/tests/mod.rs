@@ -21,7 +21,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::fake_apiserver::{FakeApiserver, Fault};
+use super::fake_apiserver::{FakeApiserver, Fault, Outage};
 use super::{Death, Options, Runtime};
 use crate::{Controller, Kind, Meta, Outcome, OwnerRef, Plan, Scope, Subject, View, World, Write};
 
@@ -108,6 +108,7 @@ impl Worker {
             server.client(),
             vec![controller],
             &options,
+            None,
             &readiness,
             &mut Registry::default(),
         ));
@@ -228,6 +229,31 @@ async fn a_release_waits_for_a_hanging_write_until_the_deadline_cancels_it() {
     let released = worker.runtime.release(&shard_of("shop")).await;
     assert_eq!((start.elapsed(), worker.created_names().len()), (LEASE, 1));
     assert!(released.late_writes_until.is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_waits_longer_for_its_events_while_writes_are_slow() {
+    let worker = Worker::with(|name, world| {
+        let mut plan = reconcile(name, world)?;
+        let thing = world.get::<Thing>(name).filter(|thing| thing.children > 0 && !plan.has_writes());
+        thing
+            .into_iter()
+            .for_each(|thing| plan.event(crate::Event::normal(thing, "Completed", "All are there")));
+        Ok(plan)
+    });
+    let (strikes, delay) =
+        (|method: &http::Method, _: &_| method == http::Method::POST, Duration::from_millis(300));
+    worker.server.0.lock().outage = Some(Outage { strikes, delay, status: None });
+    worker.hold(&[("shop", OWNER)]).await;
+    worker.want("shop", "parent", 40).await;
+    while worker.children("shop") < 40 {
+        rest().await;
+    }
+    let events = || worker.created_names().iter().filter(|name| name.starts_with("parent.")).count();
+    assert_eq!(events(), 0, "it is held back");
+    worker.runtime.hold(&[Holding { shard: shard_of("shop"), role: Role::Releasing }]);
+    let released = worker.runtime.release(&shard_of("shop")).await;
+    assert_eq!((events() > 0, released.late_writes_until), (true, None));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,7 @@
 //! Watches that are cut, requests that are throttled, and an apiserver that goes back in time.
 
+use bulkhead_feeds::Api;
+
 use super::*;
 
 #[tokio::test(start_paused = true)]
@@ -37,6 +39,20 @@ async fn after_a_restore_the_cache_is_rebuilt_and_nothing_is_written_from_the_ol
         worker.want("shop", "parent", 2).await;
         assert_eq!(worker.children("shop"), 2, "{bump} {later_writes}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_is_noticed_before_any_write_by_a_worker_that_has_only_listed() {
+    let worker = Worker::start();
+    (0..3).for_each(|_| drop(worker.server.0.lock().put("shop", json!({"metadata": {"name": "idle"}}))));
+    worker.hold(&[("shop", OWNER)]).await;
+    let (history, api) =
+        (worker.runtime.history(), Api::new(worker.server.client(), true, &mut Registry::default()));
+    let before = history.era();
+    worker.server.0.lock().restore(1, 0);
+    // As a relay's pulse does, while no watch of the worker's own has to be resumed.
+    history.note_break();
+    assert_ne!(history.verified(&api).await, before);
 }
 
 #[tokio::test(start_paused = true)]

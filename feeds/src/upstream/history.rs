@@ -37,11 +37,18 @@ impl Era {
 #[derive(Default)]
 pub struct History {
     era: watch::Sender<Era>,
-    witness: Mutex<Option<(Kind, Header)>>,
-    breaks: AtomicU64,
+    evidence: Mutex<Evidence>,
+    breaks: watch::Sender<u64>,
     /// How many of the breaks have been looked into.
     verified: AtomicU64,
     verifying: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone, Default)]
+struct Evidence {
+    witness: Option<(Kind, Header)>,
+    /// The newest list. If no event has come since, all that can be asked is whether the versions have gone back.
+    list: Option<(Kind, Version)>,
 }
 
 impl History {
@@ -51,7 +58,7 @@ impl History {
 
     /// Waits until every break so far has been looked into. Nothing may be written from a cache before then.
     pub async fn verified(&self, api: &Api) -> Era {
-        let breaks = self.breaks.load(Ordering::Acquire);
+        let breaks = *self.breaks.borrow();
         if self.verified.load(Ordering::Acquire) < breaks {
             let _turn = self.verifying.lock().await;
             if self.verified.load(Ordering::Acquire) < breaks {
@@ -66,22 +73,35 @@ impl History {
     }
 
     pub(super) fn note_event(&self, era: Era, kind: Kind, header: &Header) {
-        let mut witness = self.witness.lock();
+        let witness = &mut self.evidence.lock().witness;
         if witness.as_ref().is_none_or(|(_, older)| older.version < header.version) && era == self.era() {
             *witness = Some((kind, header.clone()));
         }
     }
 
-    pub(super) fn note_break(&self) {
-        self.breaks.fetch_add(1, Ordering::AcqRel);
+    pub(super) fn note_list(&self, era: Era, kind: Kind, version: Version) {
+        let list = &mut self.evidence.lock().list;
+        if list.is_none_or(|(_, older)| older < version) && era == self.era() {
+            *list = Some((kind, version));
+        }
+    }
+
+    /// A watch that the feeds rest on has broken, here or in a relay.
+    pub fn note_break(&self) {
+        self.breaks.send_modify(|breaks| *breaks += 1);
+    }
+
+    /// How many there have been.
+    pub fn breaks(&self) -> watch::Receiver<u64> {
+        self.breaks.subscribe()
     }
 
     /// Several feeds may find out at once, and only the first counts.
     pub(super) fn end(&self, era: Era) {
-        let mut witness = self.witness.lock();
+        let mut evidence = self.evidence.lock();
         if self.era() == era {
             tracing::warn!("the cluster may have been restored from a backup; listing everything again");
-            *witness = None;
+            *evidence = Evidence::default();
             self.era.send_replace(Era(Some(
                 era.0.map_or(Instant::now(), |last| Instant::now().max(last + Duration::from_nanos(1))),
             )));
@@ -91,12 +111,9 @@ impl History {
     async fn verify(&self, api: &Api) {
         let (mut retry, mut refusals) = (RETRY, 0);
         loop {
-            let (breaks, era, witness) =
-                (self.breaks.load(Ordering::Acquire), self.era(), self.witness.lock().clone());
-            let is_unbroken = match witness {
-                Some((kind, header)) => is_in_history(api, kind, &header).await,
-                None => Ok(true),
-            };
+            let (breaks, era) = (*self.breaks.borrow(), self.era());
+            let evidence = self.evidence.lock().clone();
+            let is_unbroken = evidence.holds(api).await;
             refusals += u32::from(is_unbroken.as_ref().is_err_and(ApiError::is_refusal));
             match is_unbroken {
                 Ok(true) => {}
@@ -108,6 +125,21 @@ impl History {
                 Ok(false) | Err(_) => self.end(era),
             }
             return self.verified.store(breaks, Ordering::Release);
+        }
+    }
+}
+
+impl Evidence {
+    async fn holds(self, api: &Api) -> Result<bool, ApiError> {
+        let witnessed = self.witness.as_ref().map(|(_, header)| header.version);
+        if let Some((kind, listed)) = self.list.filter(|(_, listed)| Some(*listed) > witnessed)
+            && api.probe(kind).await?.0 < listed
+        {
+            return Ok(false);
+        }
+        match self.witness {
+            Some((kind, header)) => is_in_history(api, kind, &header).await,
+            None => Ok(true),
         }
     }
 }

@@ -1,16 +1,35 @@
-//! Streamed replies.
+//! What every gRPC server needs: a listener with or without TLS, and streamed replies.
 
 use std::pin::Pin;
 
-use futures::Stream;
+use futures::{Stream, StreamExt};
+use rustls::ServerConfig;
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::transport::server::{Router, TcpIncoming};
 use tonic::{Response, Status};
 
-pub(super) type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+use crate::tls::{self, Reloading};
+
+/// In plain text without `tls`.
+pub async fn serve(
+    router: Router,
+    listener: TcpListener,
+    tls: Option<Reloading<ServerConfig>>,
+) -> Result<(), tonic::transport::Error> {
+    match tls {
+        Some(config) => {
+            router.serve_with_incoming(tls::accept(listener, config).map(Ok::<_, std::io::Error>)).await
+        }
+        None => router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await,
+    }
+}
+
+pub type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 /// The sending end of a streamed reply.
-pub(super) struct Outbox<T>(mpsc::Sender<Result<T, Status>>);
+pub struct Outbox<T>(mpsc::Sender<Result<T, Status>>);
 
 impl<T> Outbox<T> {
     pub async fn send(&self, message: T) {
@@ -20,7 +39,7 @@ impl<T> Outbox<T> {
 }
 
 /// Streams what `produce` sends and then its error, if any. It is dropped when the caller hangs up.
-pub(super) fn stream<T, F>(produce: impl FnOnce(Outbox<T>) -> F) -> Response<Replies<T>>
+pub fn stream<T, F>(produce: impl FnOnce(Outbox<T>) -> F) -> Response<Replies<T>>
 where
     T: Send + 'static,
     F: Future<Output = Result<(), Status>> + Send + 'static,

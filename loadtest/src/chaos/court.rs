@@ -1,11 +1,10 @@
-//! Faults that strike a fleet which is otherwise well, and last until every namespace is served again. Each has its bound.
+//! Holds the trials, and times them.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_testbed::wait::until_within;
 use bulkhead_testbed::{Cluster, Fleet};
-use clap::ValueEnum;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -14,35 +13,13 @@ use tokio::time::sleep;
 
 use super::blow::{Blow, Links, Role};
 use super::faults::Striker;
+use super::trial::Trial;
 use crate::pulse::Answers;
 
 /// What was under way when a fault began has landed by then.
 const IN_FLIGHT: Duration = Duration::from_secs(1);
 /// Room for a takeover from the spare, after its probation.
 const RECOVERS_WITHIN: Duration = Duration::from_secs(180);
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Trial {
-    /// A worker reaches the apiserver and no coordinator, well past its lease. An unfenced build fails this
-    StaleOwner,
-    /// A worker reaches its coordinator and not the apiserver
-    CutOff,
-    /// The same, silently
-    BlackHole,
-    /// A worker's credentials are refused
-    Credentials,
-    /// A worker's rights are gone
-    Rights,
-    /// A worker's watches deliver nothing
-    StoppedWatches,
-    /// A worker is killed while the webhook on ClusterRoles is dead
-    DeadWebhook,
-    /// The same while it hangs
-    HangingWebhook,
-    /// No worker reaches the apiserver, so the spare must step in
-    AllCutOff,
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,18 +37,9 @@ pub struct Court<'a> {
     pub lease: Duration,
 }
 
-impl Trial {
-    fn bound(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::DeadWebhook | Self::HangingWebhook => 60,
-            Self::AllCutOff => 90,
-            _ => 20,
-        })
-    }
-}
-
 impl Court<'_> {
     pub async fn hold(&self, trial: Trial) -> Result<Tried> {
+        ensure!(!trial.is_of_relays() || !self.fleet.relays().is_empty(), "the fleet has no relays");
         self.until_well().await?;
         let owner = self.fleet.owner_of(&self.namespaces[0]).await?;
         let victim = self
@@ -95,13 +63,24 @@ impl Court<'_> {
         let on_worker =
             |index, blow| self.striker.strike(Role::Worker, index, blow, served.clone().map(drop));
         let on_webhook = |blow| self.striker.strike(Role::Webhook, 0, blow, served.clone().map(drop));
+        let on_relays = |blow| {
+            let strike =
+                |index| self.striker.strike(Role::Relay, index, blow, served.clone().map(drop)).boxed_local();
+            Vec::from_iter((0..self.fleet.relays().len()).map(strike))
+        };
         let blows = match trial {
             Trial::StaleOwner => vec![on_worker(victim, Blow::Freeze(Links::Uplinks)).boxed_local()],
             Trial::CutOff => vec![on_worker(victim, Blow::Cut(Links::ApiServer)).boxed_local()],
             Trial::BlackHole => vec![on_worker(victim, Blow::Freeze(Links::ApiServer)).boxed_local()],
             Trial::Credentials => vec![on_worker(victim, Blow::Answer(401)).boxed_local()],
             Trial::Rights => vec![on_worker(victim, Blow::Answer(403)).boxed_local()],
-            Trial::StoppedWatches => vec![on_worker(victim, Blow::HoldWatches).boxed_local()],
+            Trial::StoppedWatches => on_relays(Blow::HoldWatches)
+                .into_iter()
+                .chain([on_worker(victim, Blow::HoldWatches).boxed_local()])
+                .collect(),
+            Trial::RelaysKilled => on_relays(Blow::Kill),
+            Trial::RelaysStalled => on_relays(Blow::Pause),
+            Trial::RelaysLag => on_relays(Blow::HoldWatches),
             Trial::DeadWebhook | Trial::HangingWebhook => {
                 let blow = if trial == Trial::DeadWebhook { Blow::Cut } else { Blow::Freeze };
                 vec![on_webhook(blow(Links::All)).boxed_local(), on_worker(victim, Blow::Kill).boxed_local()]
@@ -120,7 +99,7 @@ impl Court<'_> {
         })
     }
 
-    /// Until the fleet is in charge, and every worker has its part.
+    /// Until the fleet is in charge, and every worker has its part and reads from a relay if there is one.
     pub async fn until_well(&self) -> Result<()> {
         let is_well = || async {
             let status = self.fleet.admin.status().await?;
@@ -131,6 +110,17 @@ impl Court<'_> {
                 "{}",
                 self.fleet.admin.run(&["status"]).await?
             );
+            let all_usable = format!("\nbulkhead_usable_relays {}\n", self.fleet.relays().len());
+            for worker in self.fleet.workers() {
+                let metrics = worker.get("/metrics").await?;
+                let is_relayed =
+                    self.fleet.relays().is_empty() || !metrics.contains("\nbulkhead_relayed_feeds 0\n");
+                ensure!(
+                    is_relayed && metrics.contains(&all_usable),
+                    "{} has not returned to the relays",
+                    worker.name()
+                );
+            }
             Ok(())
         };
         until_within(RECOVERS_WITHIN, "the fleet is well", is_well).await

@@ -1,8 +1,0 @@
-//! Feeds that come from the apiserver itself.
-
-mod driver;
-mod history;
-mod lister;
-
-pub use driver::ApiServer;
-pub use history::{Era, History};

@@ -1,0 +1,155 @@
+//! How a feed is listed: by a relay if one can do it. At the apiserver, a small kind takes one consistent list. For a large
+//! one the apiserver's time matters, so it is first read from the apiserver's cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_model::ranges::RangeSet;
+use futures::channel::mpsc::{self, UnboundedSender};
+use futures::stream::{BoxStream, PollNext};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use super::history::History;
+use crate::api::{Age, Api, ApiError, Encoded, EventType, Header, Object, Subset};
+use crate::collection::Topic;
+use crate::feed::{Input, Listed, Method, Population};
+use crate::kind::Name;
+use crate::relays::{ListPart, Route};
+use crate::version::Version;
+
+/// Up to here a kind fits in one page.
+const SMALL: usize = 500;
+const LISTS_AT_ONCE: usize = 4;
+
+/// A new worker's shards come in several steps, and each would start a long list again.
+const NEXT_STEP: Duration = Duration::from_millis(300);
+
+/// A relay that has the topic answers at once, unless it has just lost the apiserver.
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
+const MOST_RELAYS_TRIED: usize = 3;
+
+#[derive(Clone)]
+pub struct Lister {
+    pub api: Api,
+    pub history: Arc<History>,
+    pub topic: Topic,
+    pub routes: watch::Receiver<Route>,
+}
+
+impl Lister {
+    pub fn list(&self, method: Method, hashes: RangeSet, oldest: Version) -> BoxStream<'static, Input> {
+        let (inputs, received) = mpsc::unbounded();
+        let run = List { lister: self.clone(), hashes, inputs }.run(method, oldest);
+        // More is read only once what has been read is passed on.
+        let reading = run.into_stream().filter_map(async |()| None);
+        stream::select_with_strategy(received, reading, |(): &mut ()| PollNext::Left).boxed()
+    }
+}
+
+struct List {
+    lister: Lister,
+    /// Objects outside these are only counted.
+    hashes: RangeSet,
+    inputs: UnboundedSender<Input>,
+}
+
+impl List {
+    async fn run(mut self, method: Method, oldest: Version) {
+        let era = self.lister.history.verified(&self.lister.api).await;
+        let listed = match self.by_relays(&method, oldest).await {
+            Some(version) => Ok(Listed { version, sent: None, population: None }),
+            None => self.by_apiserver(method).await,
+        };
+        let Lister { history, topic, .. } = &self.lister;
+        if let (Ok(listed), true) = (&listed, topic.is_essential) {
+            history.note_list(era, topic.collection.kind, listed.version);
+        }
+        self.tell(Input::ListEnded(listed));
+    }
+
+    async fn by_relays(&mut self, method: &Method, oldest: Version) -> Option<Version> {
+        let mut may_wait = *method == Method::First;
+        for _ in 0..MOST_RELAYS_TRIED {
+            let route = self.lister.routes.wait_for(|route| *route != Route::Undecided).await.ok()?.clone();
+            let (relay, longest_silence) = match route {
+                // It knows for itself whether its own list is getting on.
+                Route::Warming(relay) if std::mem::take(&mut may_wait) => (relay, Duration::MAX),
+                Route::Via(relay) => (relay, LONGEST_SILENCE),
+                _ => return None,
+            };
+            let mut parts = relay.list(&self.hashes, oldest);
+            while let Ok(Some(part)) = timeout(longest_silence, parts.next()).await {
+                match part {
+                    ListPart::Again => self.tell(Input::ListAgain),
+                    ListPart::Object(object) => self.tell(Input::Listed(object)),
+                    ListPart::End(version) => return Some(version),
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+            self.tell(Input::ListAgain);
+        }
+        None
+    }
+
+    async fn by_apiserver(&self, method: Method) -> Result<Listed, ApiError> {
+        match method {
+            Method::First if self.lister.topic.may_start_old => self.first().await,
+            Method::First | Method::Newest => self.whole(Age::Newest).await,
+            Method::Singly(namespaces, version, sent) => match self.singly(&namespaces, version).await {
+                true => Ok(Listed { version, sent, population: None }),
+                false => self.whole(Age::Newest).await,
+            },
+        }
+    }
+
+    async fn first(&self) -> Result<Listed, ApiError> {
+        // The count is of the whole kind, since etcd must be read through to apply a field selector.
+        let (_, total) = self.lister.api.probe(self.lister.topic.collection.kind).await?;
+        if total <= SMALL {
+            return self.whole(Age::Newest).await;
+        }
+        if self.hashes != RangeSet::everything() {
+            tokio::time::sleep(NEXT_STEP).await;
+        }
+        self.whole(Age::Any).await
+    }
+
+    async fn whole(&self, age: Age) -> Result<Listed, ApiError> {
+        self.tell(Input::ListAgain);
+        let collection = self.lister.topic.collection;
+        let (sent, mut population) = ((age == Age::Newest).then(Instant::now), Population::default());
+        let visit = |header: &Header, encoded: Encoded<'_>| {
+            if collection.kind.namespaced {
+                population.note(EventType::Added, &header.namespace);
+            }
+            self.pass_on(header, encoded);
+        };
+        let version = self.lister.api.list(collection, Subset::default(), age, visit).await?;
+        Ok(Listed { version, sent, population: Some(population) })
+    }
+
+    /// Returns whether each namespace was listed at exactly that version.
+    async fn singly(&self, namespaces: &[Name], version: Version) -> bool {
+        let Lister { api, topic, .. } = &self.lister;
+        let list_one = async |namespace: Name| {
+            let (subset, age) = (Subset { namespace: &namespace, name: "" }, Age::Exactly(version));
+            api.list(topic.collection, subset, age, |header, encoded| self.pass_on(header, encoded)).await
+        };
+        let lists: Vec<_> = namespaces.iter().cloned().map(list_one).collect();
+        let versions = stream::iter(lists).buffer_unordered(LISTS_AT_ONCE).try_collect::<Vec<_>>().await;
+        versions.is_ok_and(|versions| versions.iter().all(|listed| *listed == version))
+    }
+
+    fn pass_on(&self, header: &Header, encoded: Encoded<'_>) {
+        if self.hashes.contains(header.hash()) {
+            self.tell(Input::Listed(Object::copy_of(header, encoded)));
+        }
+    }
+
+    fn tell(&self, input: Input) {
+        // The receiver is dropped together with the list.
+        let _ = self.inputs.unbounded_send(input);
+    }
+}

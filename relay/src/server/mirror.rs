@@ -1,0 +1,230 @@
+//! One topic's objects and recent events, without input or output.
+//!
+//! Watches share the one log and each have only a place in it, so a slow worker costs no memory and delays nobody.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bulkhead_feeds::{Event, EventType, Header, Item, Name, Object, Piece, Snapshot, Version};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_proto::relay::Stage;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+/// The log holds this much, or half the size of the objects if that is more: a worker needs the events that come while
+/// it reads a list.
+const LOG_BYTES: usize = 8 << 20;
+const LOG_AGE: Duration = Duration::from_secs(60);
+
+/// A watch that merely has to be resumed is back sooner.
+const BRIEF_TROUBLE: Duration = Duration::from_secs(1);
+
+/// By hash first, so that a range is one stretch.
+type Key = (u64, Name, Name);
+
+#[derive(Default)]
+pub struct Mirror {
+    /// `None` until the topic has been listed.
+    position: Option<Version>,
+    newest_event: Version,
+    objects: BTreeMap<Key, Arc<Object>>,
+    object_bytes: usize,
+    log: Log,
+    draft: Arc<Mutex<Draft>>,
+    troubled_since: Option<Instant>,
+    /// Its watch has expired, and what it has stands still until the new list ends.
+    relisting_since: Option<Instant>,
+}
+
+/// A list that is coming in.
+#[derive(Default)]
+pub struct Draft {
+    pub objects: Vec<Arc<Object>>,
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Copy)]
+pub enum End {
+    At(Version),
+    Abandoned,
+}
+
+#[derive(Default)]
+struct Log {
+    /// It has every event after this version.
+    start: Version,
+    /// The serial number of the first entry.
+    first: u64,
+    entries: VecDeque<Entry>,
+    bytes: usize,
+}
+
+struct Entry {
+    what: EventType,
+    hash: u64,
+    object: Arc<Object>,
+    /// The mirror's, after this event. Unlike the versions of some servers' deletions, it never falls.
+    position: Version,
+    time: Instant,
+}
+
+/// A watch's place in the log.
+pub struct Cursor {
+    next: u64,
+    /// Set if the watch began ahead of the mirror.
+    skips_up_to: Option<Version>,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub events: Vec<(EventType, Arc<Object>)>,
+    pub witness: Option<Header>,
+    pub position: Version,
+}
+
+fn size(object: &Object) -> usize {
+    size_of::<Object>() + object.bytes.len()
+}
+
+fn key(Object { header, .. }: &Object) -> Key {
+    (header.hash(), header.namespace.clone(), header.name.clone())
+}
+
+impl Mirror {
+    /// The feed must be of everything, for one reader.
+    pub fn take(&mut self, item: Item, now: Instant) {
+        match item {
+            Item::Event(event) => self.apply(event, now),
+            Item::Progress(version) => self.position = self.position.map(|position| position.max(version)),
+            Item::Snapshot(Piece::Begin(_)) => {
+                self.relisting_since = self.relisting_since.or(self.position.map(|_| now));
+                if !self.draft.lock().objects.is_empty() {
+                    self.end_draft(End::Abandoned);
+                }
+            }
+            Item::Snapshot(Piece::Object(object)) => self.draft.lock().objects.push(object.into()),
+            Item::Snapshot(Piece::End(Snapshot { version, newer, .. })) => {
+                self.clear();
+                let draft = self.end_draft(End::At(version));
+                self.objects =
+                    draft.lock().objects.iter().map(|object| (key(object), object.clone())).collect();
+                self.object_bytes = self.objects.values().map(|object| size(object)).sum();
+                (self.position, self.log.start) = (Some(version), version);
+                newer.into_iter().for_each(|event| self.apply(event, now));
+            }
+            Item::Reset => self.clear(),
+            Item::Trouble(trouble) => {
+                self.troubled_since = trouble.map(|_| self.troubled_since.unwrap_or(now))
+            }
+            Item::Narrowed(_) => {}
+        }
+    }
+
+    fn apply(&mut self, Event { what, object, .. }: Event, now: Instant) {
+        let (key, version, object) = (key(&object), object.header.version, Arc::new(object));
+        let position = self.position.unwrap_or_default().max(version);
+        (self.position, self.newest_event) = (Some(position), self.newest_event.max(version));
+        self.log.bytes += size(&object);
+        self.log.entries.push_back(Entry { what, hash: key.0, object: object.clone(), position, time: now });
+        let replaced = match what {
+            EventType::Deleted => self.objects.remove(&key),
+            _ => {
+                self.object_bytes += size(&object);
+                self.objects.insert(key, object)
+            }
+        };
+        self.object_bytes -= replaced.map_or(0, |replaced| size(&replaced));
+        self.trim(now);
+    }
+
+    pub fn trim(&mut self, now: Instant) {
+        let (log, most) = (&mut self.log, LOG_BYTES.max(self.object_bytes / 2));
+        while let Some(old) = log.entries.pop_front_if(|old| log.bytes > most || now - old.time > LOG_AGE) {
+            (log.start, log.first, log.bytes) = (old.position, log.first + 1, log.bytes - size(&old.object));
+        }
+    }
+
+    fn clear(&mut self) {
+        self.relisting_since = None;
+        // Skipping a number leaves behind even the watches that had read everything.
+        self.log = Log { first: self.log.end() + 1, ..Log::default() };
+        (self.position, self.newest_event, self.objects, self.object_bytes) = Default::default();
+    }
+
+    fn end_draft(&mut self, end: End) -> Arc<Mutex<Draft>> {
+        self.draft.lock().end = Some(end);
+        std::mem::take(&mut self.draft)
+    }
+
+    pub fn stage(&self, now: Instant) -> Stage {
+        match (self.position, self.troubled_since.into_iter().chain(self.relisting_since).min()) {
+            (None, None) => Stage::Listing,
+            (Some(_), since) if since.is_none_or(|since| now - since < BRIEF_TROUBLE) => Stage::Listed,
+            _ => Stage::Refused,
+        }
+    }
+
+    pub fn position(&self) -> Option<Version> {
+        self.position
+    }
+
+    pub fn newest_event(&self) -> Version {
+        self.newest_event
+    }
+
+    /// How many objects it has, and their size with the log's.
+    pub fn weight(&self) -> (usize, usize) {
+        (self.objects.len(), self.object_bytes + self.log.bytes)
+    }
+
+    /// It has ended already if the topic is listed. Else it is the relay's own list, which also has other hashes.
+    pub fn list(&self, hashes: &RangeSet) -> Arc<Mutex<Draft>> {
+        let Some(position) = self.position else { return self.draft.clone() };
+        let objects = hashes.iter().flat_map(|range| {
+            let from_first = self.objects.range((range.first(), Name::default(), Name::default())..);
+            from_first
+                .take_while(move |((hash, ..), _)| range.contains(*hash))
+                .map(|(_, object)| object.clone())
+        });
+        Arc::new(Draft { objects: objects.collect(), end: Some(End::At(position)) }.into())
+    }
+
+    /// `None` if the log does not go back that far.
+    pub fn cursor(&self, after: Version) -> Option<Cursor> {
+        let position = self.position.filter(|_| after >= self.log.start)?;
+        let had = self.log.entries.partition_point(|entry| entry.position <= after);
+        Some(Cursor { next: self.log.first + had as u64, skips_up_to: (after > position).then_some(after) })
+    }
+
+    /// The next events, up to about `most_bytes`. `None` if the log has moved on without the cursor.
+    pub fn read(&self, cursor: &mut Cursor, hashes: &RangeSet, most_bytes: usize) -> Option<Batch> {
+        let unread =
+            self.log.entries.range(usize::try_from(cursor.next.checked_sub(self.log.first)?).ok()?..);
+        let (mut batch, mut bytes, mut witness) =
+            (Batch { position: self.position?, ..Batch::default() }, 0, None);
+        for entry in unread {
+            cursor.next += 1;
+            if cursor.skips_up_to >= Some(entry.position) {
+                continue;
+            }
+            if hashes.contains(entry.hash) {
+                bytes += size(&entry.object);
+                batch.events.push((entry.what, entry.object.clone()));
+            } else if entry.what != EventType::Deleted {
+                witness = Some(&entry.object.header);
+            }
+            if bytes >= most_bytes {
+                batch.position = entry.position;
+                break;
+            }
+        }
+        Some(Batch { witness: witness.cloned(), ..batch })
+    }
+}
+
+impl Log {
+    fn end(&self) -> u64 {
+        self.first + self.entries.len() as u64
+    }
+}

@@ -1,0 +1,176 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bulkhead_feeds::{
+    ApiError, Encoded, Event, EventType, Header, Item, Name, Object, Piece, Snapshot, Version,
+};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{HashRange, hash_name};
+use bulkhead_proto::relay::Stage;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use tokio::time::Instant;
+
+use super::mirror::{Cursor, End, Mirror};
+
+const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
+
+/// By namespace. Each has one object at most.
+type Objects = BTreeMap<Name, Version>;
+
+fn object(namespace: &str, version: Version, bytes: &[u8]) -> Object {
+    Object::copy_of(
+        &Header { namespace: namespace.into(), version, ..Header::default() },
+        Encoded::Bare(bytes),
+    )
+}
+
+fn event(what: EventType, object: Object) -> Item {
+    Item::Event(Event { what, object, readers: Default::default() })
+}
+
+fn relist(mirror: &mut Mirror, objects: &Objects, version: Version, now: Instant) {
+    let objects = objects.iter().map(|(namespace, version)| Piece::Object(object(namespace, *version, b"")));
+    let end = Piece::End(Snapshot { ranges: Default::default(), version, sent: None, newer: Vec::new() });
+    objects.chain([end]).for_each(|piece| mirror.take(Item::Snapshot(piece), now));
+}
+
+/// A worker that compares no versions, so that an event which came twice, late or never would show.
+#[derive(Default)]
+struct Reader {
+    hashes: RangeSet,
+    objects: Objects,
+    position: Option<Version>,
+    cursor: Option<Cursor>,
+}
+
+impl Reader {
+    fn list(&mut self, mirror: &Mirror) {
+        let list = mirror.list(&self.hashes);
+        let list = list.lock();
+        let Some(End::At(version)) = list.end else { panic!("the mirror has been listed") };
+        self.objects =
+            list.objects.iter().map(|it| (it.header.namespace.clone(), it.header.version)).collect();
+        self.position = Some(version);
+    }
+
+    /// Returns whether the watch has expired.
+    fn read(&mut self, mirror: &Mirror, most_bytes: usize) -> bool {
+        let Some(position) = self.position else {
+            self.list(mirror);
+            return false;
+        };
+        self.cursor = self.cursor.take().or_else(|| mirror.cursor(position));
+        let Some(batch) =
+            self.cursor.as_mut().and_then(|cursor| mirror.read(cursor, &self.hashes, most_bytes))
+        else {
+            (self.position, self.cursor) = (None, None);
+            return true;
+        };
+        for (what, object) in batch.events {
+            let before = match what {
+                EventType::Deleted => self.objects.remove(&object.header.namespace),
+                _ => self.objects.insert(object.header.namespace.clone(), object.header.version),
+            };
+            assert_eq!(before.is_none(), what == EventType::Added);
+        }
+        self.position = Some(position.max(batch.position));
+        false
+    }
+}
+
+#[test]
+fn a_reader_that_goes_between_lagging_mirrors_always_has_the_state_at_its_position() {
+    let (mut expiries, mut starts_ahead) = (0, 0);
+    for seed in 0..200 {
+        println!("seed {seed}");
+        let (mut rng, mut now) = (StdRng::seed_from_u64(seed), Instant::now());
+        let (mut states, mut changes) = (vec![Objects::new()], Vec::new());
+        let (mut mirrors, mut used) = ([Mirror::default(), Mirror::default()], 0);
+        mirrors.iter_mut().for_each(|mirror| relist(mirror, &states[0], Version(0), now));
+        let hashes = NAMESPACES[..2].iter().map(|name| HashRange::single(hash_name(name))).collect();
+        let mut reader = Reader { hashes, ..Reader::default() };
+        for _ in 0..300 {
+            now += Duration::from_secs(rng.random_range(0..4));
+            let mirror = &mut mirrors[rng.random_range(0..2)];
+            match rng.random_range(0..100) {
+                0..15 => {
+                    let (namespace, version) =
+                        (NAMESPACES[rng.random_range(0..4)], Version(states.len() as u64));
+                    let mut state = states[states.len() - 1].clone();
+                    let what = match state.insert(namespace.into(), version) {
+                        None => EventType::Added,
+                        Some(_) if rng.random_bool(0.5) => EventType::Modified,
+                        Some(_) => EventType::Deleted,
+                    };
+                    state.retain(|name, _| what != EventType::Deleted || name != namespace);
+                    states.push(state);
+                    changes.push((what, object(namespace, version, b"")));
+                }
+                15..65 => {
+                    let next = changes.get(mirror.position().unwrap().0 as usize).cloned();
+                    next.into_iter().for_each(|(what, object)| mirror.take(event(what, object), now));
+                }
+                65 => relist(mirror, &states[changes.len()], Version(changes.len() as u64), now),
+                66..75 => {
+                    (used, reader.cursor) = (1 - used, None);
+                    starts_ahead += usize::from(reader.position > mirrors[used].position());
+                }
+                _ => expiries += usize::from(reader.read(&mirrors[used], rng.random_range(1..400))),
+            }
+            if let Some(position) = reader.position {
+                let mut expected = states[position.0 as usize].clone();
+                expected.retain(|namespace, _| reader.hashes.contains(hash_name(namespace)));
+                assert_eq!(reader.objects, expected);
+            }
+        }
+    }
+    assert!(expiries > 100 && starts_ahead > 100, "{expiries} and {starts_ahead}");
+}
+
+#[test]
+fn a_watch_that_does_not_read_is_left_behind_and_holds_no_memory() {
+    let (mut mirror, now, all) = (Mirror::default(), Instant::now(), RangeSet::everything());
+    relist(&mut mirror, &Objects::new(), Version(0), now);
+    let (mut slow, mut quick) = (mirror.cursor(Version(0)).unwrap(), mirror.cursor(Version(0)).unwrap());
+    for version in 1..=40 {
+        mirror.take(event(EventType::Modified, object("a", Version(version), &vec![0; 1 << 20])), now);
+        assert_eq!(mirror.read(&mut quick, &all, usize::MAX).unwrap().events.len(), 1);
+    }
+    assert!(mirror.read(&mut slow, &all, usize::MAX).is_none());
+    assert!(mirror.weight().1 < 10 << 20);
+}
+
+#[test]
+fn a_reset_ends_every_watch() {
+    let (mut mirror, now) = (Mirror::default(), Instant::now());
+    relist(&mut mirror, &Objects::new(), Version(5), now);
+    let mut cursor = mirror.cursor(Version(5)).unwrap();
+    mirror.take(Item::Reset, now);
+    assert_eq!(mirror.stage(now), Stage::Listing);
+    relist(&mut mirror, &Objects::new(), Version(5), now);
+    assert!(mirror.read(&mut cursor, &RangeSet::everything(), 1).is_none());
+}
+
+#[test]
+fn only_a_listed_topic_rides_out_brief_trouble() {
+    let (mut mirror, now) = (Mirror::default(), Instant::now());
+    mirror.take(Item::Trouble(Some(ApiError::default())), now);
+    assert_eq!(mirror.stage(now), Stage::Refused);
+    relist(&mut mirror, &Objects::new(), Version(5), now);
+    assert_eq!(
+        [now, now + Duration::from_secs(1)].map(|time| mirror.stage(time)),
+        [Stage::Listed, Stage::Refused]
+    );
+}
+
+#[test]
+fn a_topic_is_not_offered_while_a_long_list_replaces_its_expired_watch() {
+    let (mut mirror, now) = (Mirror::default(), Instant::now());
+    let later = now + Duration::from_secs(1);
+    relist(&mut mirror, &Objects::new(), Version(5), now);
+    mirror.take(Item::Snapshot(Piece::Begin(Default::default())), now);
+    assert_eq!(mirror.stage(later), Stage::Refused);
+    relist(&mut mirror, &Objects::new(), Version(9), later);
+    assert_eq!(mirror.stage(later), Stage::Listed);
+}
