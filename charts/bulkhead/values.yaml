@@ -22,6 +22,16 @@ workers:
   resources:
     requests: {cpu: 200m, memory: 256Mi}
 
+# Each watches the apiserver once for all workers. With none, every worker does that for itself.
+relays:
+  replicas: 2
+  args: []
+  env: []
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+
 coordinators:
   replicas: 2
   args: []
@@ -59,7 +69,7 @@ tls:
     etcd: ""
     etcdClient: ""
 
-# These apply to workers, coordinators and etcd.
+# These apply to workers, relays, coordinators and etcd.
 nodeSelector:
   kubernetes.io/os: linux
 tolerations:

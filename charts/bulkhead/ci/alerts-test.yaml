@@ -19,6 +19,7 @@ tests:
       - {series: 'bulkhead_lease_let_go{pod="c"}', values: 0x30}
       - {series: 'bulkhead_missing_controllers{pod="c"}', values: 0x30}
       - {series: 'bulkhead_impaired_shards{pod="c"}', values: 0x30}
+      - {series: 'bulkhead_usable_relays{pod="w"}', values: 2x28 0 0}
       - {series: 'bulkhead_reconciles_total{controller="replicaset", outcome="rejected"}', values: 0+4x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="failed"}', values: 0+1x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="done"}', values: 0+100x30}
@@ -48,6 +49,7 @@ tests:
       - {series: 'bulkhead_lease_let_go{pod="c"}', values: 1x30}
       - {series: 'bulkhead_missing_controllers{pod="c"}', values: 1x30}
       - {series: 'bulkhead_impaired_shards{pod="c"}', values: 1x30}
+      - {series: 'bulkhead_usable_relays{pod="w"}', values: 0x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="failed"}', values: 0+100x30}
       - {series: 'bulkhead_reconciles_total{controller="job", outcome="done"}', values: 0+100x30}
       - {series: 'workqueue_queue_duration_seconds_sum{job="bulkhead-worker", pod="w", name="job"}', values: 0+200x30}
@@ -66,6 +68,7 @@ tests:
           - {labels: '{alertname="BulkheadLeaseLetGo"}', value: 1}
           - {labels: '{alertname="BulkheadControllersMissing"}', value: 1}
           - {labels: '{alertname="BulkheadShardsImpaired"}', value: 1}
+          - {labels: '{alertname="BulkheadNoUsableRelay"}', value: 1}
           - {labels: '{alertname="BulkheadWorkerDown"}', value: 1}
           - {labels: '{alertname="BulkheadWorkerFlapping"}', value: 1}
           - {labels: '{alertname="BulkheadShardsUnowned"}', value: 1}

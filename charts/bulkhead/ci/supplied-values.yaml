@@ -5,3 +5,5 @@ tls:
 priorityClassName: system-cluster-critical
 spreadOver: []
 tolerations: []
+relays:
+  replicas: 0

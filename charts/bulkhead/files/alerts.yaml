@@ -114,3 +114,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More than a tenth of the requests of {{ $labels.pod }} fail or are throttled.
+
+  # The chart leaves these out if it runs no relays.
+  - name: bulkhead-relays
+    rules:
+      - alert: BulkheadNoUsableRelay
+        expr: bulkhead_usable_relays == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.pod }} can use no relay, so it lists and watches the whole cluster by itself.'

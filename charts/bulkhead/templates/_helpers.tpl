@@ -38,6 +38,11 @@ labels:
 {{ .Values.ipv6 | ternary "[::]" "0.0.0.0" }}
 {{- end }}
 
+{{/* `helm upgrade --reuse-values` from a release without relays brings no values for them. */}}
+{{- define "bulkhead.hasRelays" -}}
+{{ if (.Values.relays).replicas }}true{{ end }}
+{{- end }}
+
 {{- define "bulkhead.priorityClass" -}}
 {{ .Values.priorityClassName | default (include "bulkhead.prefix" .) | quote }}
 {{- end }}
@@ -110,7 +115,7 @@ livenessProbe:
   failureThreshold: 6
 {{- end }}
 
-{{/* The one certificate of a worker or coordinator serves for gRPC and for HTTPS. */}}
+{{/* The one certificate of a worker, relay or coordinator serves for gRPC and for HTTPS. */}}
 {{- define "bulkhead.tlsFlags" -}}
 - --grpc-cert-file=/etc/bulkhead/tls/tls.crt
 - --grpc-key-file=/etc/bulkhead/tls/tls.key

@@ -18,8 +18,8 @@
 {{- fail "etcd.replicas cannot be changed by an upgrade: uninstall, delete etcd's claims and install again" }}
 {{- end }}
 {{- end }}
-{{- range concat .Values.coordinators.args .Values.workers.args }}
-{{- if regexMatch "^--(observe|takeover|insecure|name|listen|http-listen)(=|$)" . }}
+{{- range concat .Values.coordinators.args .Values.workers.args ((.Values.relays).args | default list) }}
+{{- if regexMatch "^--(observe|takeover|insecure|name|listen|advertise|http-listen)(=|$)" . }}
 {{- fail (printf "args cannot hold %s: the chart decides that flag" .) }}
 {{- end }}
 {{- if regexMatch "^--anonymous-auth=[0fF]" . }}

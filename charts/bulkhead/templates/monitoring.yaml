@@ -1,7 +1,8 @@
 {{- $values := .Values.monitoring }}
 {{- if $values.serviceMonitor }}
-{{- range list "coordinator" "worker" }}
+{{- range without (list "coordinator" "worker" (include "bulkhead.hasRelays" . | empty | ternary "" "relay")) "" }}
 {{- $component := list $ . }}
+{{- $certified := list $ (replace "relay" "worker" .) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -18,9 +19,9 @@ spec:
       interval: 30s
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
       tlsConfig:
-        serverName: {{ include "bulkhead.host" $component }}
+        serverName: {{ include "bulkhead.host" $certified }}
         ca:
-          secret: {name: {{ include "bulkhead.secretName" $component | quote }}, key: ca.crt}
+          secret: {name: {{ include "bulkhead.secretName" $certified | quote }}, key: ca.crt}
       # The alerts and the dashboard go by these names, whatever the release is called.
       relabelings:
         - {action: replace, targetLabel: job, replacement: bulkhead-{{ . }}}
@@ -37,7 +38,7 @@ metadata:
 spec:
   groups:
     {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-    {{- if or $.Values.takeover (ne .name "bulkhead-in-charge") }}
+    {{- if get (dict "bulkhead" true "bulkhead-in-charge" $.Values.takeover "bulkhead-relays" (include "bulkhead.hasRelays" $)) .name }}
     {{- list . | toYaml | nindent 4 }}
     {{- end }}
     {{- end }}
