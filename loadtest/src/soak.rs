@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bulkhead_testbed::api::{self, Action};
 use bulkhead_testbed::wait::until;
-use bulkhead_testbed::{Cluster, ClusterOptions, Engine};
+use bulkhead_testbed::{Cluster, ClusterOptions, Engine, Steer};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, MissedTickBehavior, interval};
@@ -57,6 +57,13 @@ async fn measure(arena: &Arena, contender: Contender, args: &Args) -> Result<Fig
     };
     let (rounds, stretches) = tokio::try_join!(churn, sample(contender, &engine, length))?;
     engine.check()?;
+    // Else it is the cluster that grows.
+    let is_empty = || async {
+        let pods = api::call(cluster.client(), "/api/v1/pods", Action::Get).await?;
+        ensure!(pods["items"] == json!([]), "some are left");
+        Ok(())
+    };
+    until("every pod is gone", is_empty).await?;
 
     let growth = stretches[STRETCHES - 1] / stretches[STRETCHES - 3] - 1.0;
     ensure!(growth <= MOST_GROWTH, "memory has not levelled off. MiB in each tenth: {stretches:.1?}");
@@ -93,7 +100,10 @@ async fn play_round(cluster: &Cluster, round: usize) -> Result<()> {
     }
     let pod =
         json!({"restartPolicy": "Never", "containers": [{"name": "task", "image": "example.com/task:v1"}]});
-    let job = json!({"metadata": {"name": name}, "spec": {"ttlSecondsAfterFinished": 1, "template": {"spec": pod}}});
+    let (key, value) = Steer::Exit(0).annotation();
+    let template = json!({"metadata": {"annotations": {key: value}}, "spec": pod});
+    let job =
+        json!({"metadata": {"name": name}, "spec": {"ttlSecondsAfterFinished": 1, "template": template}});
     create(client, &format!("/apis/batch/v1/namespaces/{LASTING_NAMESPACE}/jobs"), &job).await?;
     for path in [deployment_in(&name), deployment_in(LASTING_NAMESPACE)] {
         let is_available = || async {

@@ -119,7 +119,7 @@ async fn keep_changing(workload: &mut dyn Workload, over: &CancellationToken) ->
         over.run_until_cancelled(sleep(pause)).await;
     }
     workload.stop();
-    Ok(())
+    workload.round_off().await
 }
 
 async fn convergence(

@@ -67,8 +67,9 @@ async fn addresses_follow_pods_down_to_none(cx: &Cx) -> Result<()> {
     cx.delete::<Pod>("a").await?;
     endpoints_list(cx, "web", &["b unready http:8080"]).await?;
     slices_list(cx, "web", &["a serving terminating http:8080", "b http:8080"]).await?;
-    cx.kubelets().release(&a).await?;
+    // In this order, since an unready pod's end does not wake stock's Endpoints controller.
     cx.kubelets().finish(&b, 0).await?;
+    cx.kubelets().release(&a).await?;
     endpoints_list(cx, "web", &[]).await?;
     slices_list(cx, "web", &["none"]).await?;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bulkhead_testbed::api::{self, Action};
+use bulkhead_testbed::wait::until;
 use bulkhead_testbed::{Cluster, NodeSpec};
 use futures::future::LocalBoxFuture;
 use rand::RngExt;
@@ -15,6 +16,7 @@ use serde_json::json;
 use super::workload::{Workload, insist};
 use crate::chaos::cluster::NODES;
 use crate::chaos::history::Node;
+use crate::workload::small_pod;
 
 const EVERY: Duration = Duration::from_secs(1);
 const MOST_NEWCOMERS: usize = 7;
@@ -69,6 +71,24 @@ impl Nodes {
         Ok(())
     }
 
+    /// A short run can end without any eviction, since a node may be back before the fleet is.
+    async fn lose_a_pod(&self) -> Result<()> {
+        let (node, pods) = ("node-0001", "/api/v1/namespaces/default/pods");
+        let mut pod = json!({"metadata": {"name": "last"}, "spec": small_pod()});
+        pod["spec"]["nodeName"] = node.into();
+        pod["spec"]["tolerations"] = json!([{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1}]);
+        insist(&self.cluster, pods, Action::Create(&pod)).await?;
+        self.cluster.kubelets.stop_node(node)?;
+        let is_evicted = || async {
+            match api::call(self.cluster.client(), &format!("{pods}/last"), Action::Get).await {
+                Ok(pod) => ensure!(pod["metadata"]["deletionTimestamp"].is_string(), "it is still there"),
+                Err(error) => ensure!(api::refusal(&error) == Some(404), error),
+            }
+            Ok(())
+        };
+        until("a silent node's pod is evicted", is_evicted).await
+    }
+
     async fn delete(&self, name: &str) -> Result<()> {
         insist(&self.cluster, &format!("/api/v1/nodes/{name}"), Action::Delete(&json!({}))).await
     }
@@ -97,6 +117,10 @@ impl Workload for Nodes {
             }
             Ok(EVERY)
         })
+    }
+
+    fn round_off(&self) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(self.lose_a_pod())
     }
 
     fn check_converged(&self) -> LocalBoxFuture<'_, Result<()>> {

@@ -15,6 +15,11 @@ pub trait Workload {
     /// The faults are over.
     fn stop(&mut self) {}
 
+    /// After that, it sees to it that its checks have something to examine, whatever the faults have let happen.
+    fn round_off(&self) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
     /// Fails with what is not as it was last asked to be.
     fn check_converged(&self) -> LocalBoxFuture<'_, Result<()>>;
 }
