@@ -8,6 +8,10 @@ pub struct Topic {
     pub collection: Collection,
     /// Without it, they may be left out.
     pub reads_annotations: bool,
+    /// Other fields that may be left out, as [`Omissions`](bulkhead_protobuf::Omissions) names them.
+    pub unread: &'static str,
+    /// Whether objects say when their version was [first seen](crate::Header::first_seen).
+    pub is_timed: bool,
     /// Whether the first snapshot may be far older than the subscription, which is far cheaper for a large kind.
     pub may_start_old: bool,
     /// Whether the subscriber cannot work without it. Only such feeds bear on the [`History`](crate::History), so
@@ -23,13 +27,27 @@ pub struct Collection {
     pub detail: Detail,
 }
 
-/// How much of each object is sent. Each includes those before it, and only the last is sure to have `managedFields`.
+/// How much of each object is sent. Each includes those before it, and none is sure to have `managedFields`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Detail {
     Metadata,
     /// Those that [`bulkhead_protobuf`] has numbers for.
     KnownFields,
     AllFields,
+}
+
+impl Topic {
+    /// With the least that a subscriber can need of it.
+    pub const fn of(collection: Collection) -> Self {
+        Self {
+            collection,
+            reads_annotations: false,
+            unread: "",
+            is_timed: false,
+            may_start_old: false,
+            is_essential: false,
+        }
+    }
 }
 
 impl Collection {

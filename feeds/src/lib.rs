@@ -15,12 +15,12 @@ mod upstream;
 mod version;
 
 pub use api::{
-    Age, Api, ApiError, Encoded, EventType, Form, Glance, Header, Object, PAGE_SIZE, Query, Subset,
+    Age, Api, ApiError, Encoded, EventType, Form, Glance, Header, Object, PAGE_SIZE, Pruner, Query, Subset,
     Unreadable, from_json,
 };
 pub use collection::{Collection, Detail, Topic};
 pub use kind::{Kind, Name, keep_word};
-pub use ranges::{Ranges, Readers};
+pub use ranges::{Hashes, Place, Ranges, Readers};
 pub use relays::{ListPart, NewestKnown, Relay, Relays, Route, WatchPart};
 pub use seam::{Event, Feeds, Item, Piece, Snapshot, Subscription};
 pub use upstream::{Era, History, Upstream};

@@ -1,17 +1,53 @@
 //! Which objects each reader of a feed is to have.
 //!
 //! One feed can have several *readers*, numbered from 0, so that one can gain a range that another has had for long.
-//! An object's place in a range is the hash of its namespace, or of its name if it has none.
 
 use bulkhead_model::ranges::RangeSet;
 
-/// The hashes of each reader.
+/// The two hashes by which an object can be asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Of its namespace, or of its name if it has none.
+    pub home: u64,
+    pub name: u64,
+}
+
+/// The objects of which either hash is in its set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ranges(Vec<RangeSet>);
+pub struct Hashes {
+    pub homes: RangeSet,
+    pub names: RangeSet,
+}
+
+/// The hashes of each reader. A reader goes by homes or by names, and never by both.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ranges(Vec<Hashes>);
 
 /// Some of a feed's readers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Readers(u64);
+
+impl Hashes {
+    pub fn of_homes(homes: RangeSet) -> Self {
+        Self { homes, ..Self::default() }
+    }
+
+    pub fn of_names(names: RangeSet) -> Self {
+        Self { names, ..Self::default() }
+    }
+
+    pub fn everything() -> Self {
+        Self::of_homes(RangeSet::everything())
+    }
+
+    pub fn contains(&self, place: Place) -> bool {
+        self.homes.contains(place.home) || self.names.contains(place.name)
+    }
+
+    fn combine(&self, other: &Self, operation: fn(&RangeSet, &RangeSet) -> RangeSet) -> Self {
+        Self { homes: operation(&self.homes, &other.homes), names: operation(&self.names, &other.names) }
+    }
+}
 
 impl Readers {
     pub fn contains(self, reader: usize) -> bool {
@@ -30,33 +66,39 @@ impl Readers {
 /// # Panics
 ///
 /// With more than 64 readers.
-impl FromIterator<RangeSet> for Ranges {
-    fn from_iter<I: IntoIterator<Item = RangeSet>>(readers: I) -> Self {
+impl FromIterator<Hashes> for Ranges {
+    fn from_iter<I: IntoIterator<Item = Hashes>>(readers: I) -> Self {
         let mut readers: Vec<_> = readers.into_iter().collect();
         assert!(readers.len() <= u64::BITS as usize, "a feed has too many readers");
         // So that equal ranges compare as equal.
-        while readers.pop_if(|last| last.is_empty()).is_some() {}
+        while readers.pop_if(|last| *last == Hashes::default()).is_some() {}
         Self(readers)
     }
 }
 
 impl Ranges {
+    /// For a lone reader.
+    pub fn everything() -> Self {
+        Self(vec![Hashes::everything()])
+    }
+
+    /// Of whichever hash the reader goes by.
     pub fn of(&self, reader: usize) -> RangeSet {
-        self.0.get(reader).cloned().unwrap_or_default()
+        self.0.get(reader).map(|hashes| hashes.homes.union(&hashes.names)).unwrap_or_default()
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn readers_of(&self, hash: u64) -> Readers {
-        let having = self.0.iter().enumerate().filter(|(_, ranges)| ranges.contains(hash));
+    pub fn readers_of(&self, place: Place) -> Readers {
+        let having = self.0.iter().enumerate().filter(|(_, hashes)| hashes.contains(place));
         Readers(having.map(|(reader, _)| 1 << reader).sum())
     }
 
     /// The hashes that any reader has.
-    pub(crate) fn merged(&self) -> RangeSet {
-        self.0.iter().flat_map(RangeSet::iter).collect()
+    pub(crate) fn merged(&self) -> Hashes {
+        self.0.iter().fold(Hashes::default(), |all, hashes| all.combine(hashes, RangeSet::union))
     }
 
     pub(crate) fn union(&self, other: &Self) -> Self {
@@ -72,7 +114,11 @@ impl Ranges {
     }
 
     fn combine(&self, other: &Self, operation: fn(&RangeSet, &RangeSet) -> RangeSet) -> Self {
-        let readers = 0..self.0.len().max(other.0.len());
-        readers.map(|reader| operation(&self.of(reader), &other.of(reader))).collect()
+        let (readers, none) = (0..self.0.len().max(other.0.len()), &Hashes::default());
+        let of_reader = |reader: usize| {
+            let [ours, theirs] = [self, other].map(|ranges| ranges.0.get(reader).unwrap_or(none));
+            ours.combine(theirs, operation)
+        };
+        readers.map(of_reader).collect()
     }
 }

@@ -4,12 +4,12 @@
 
 use std::sync::Arc;
 
-use bulkhead_model::ranges::RangeSet;
 use futures::stream::BoxStream;
 use tokio::sync::watch;
 
 use crate::api::{EventType, Header, Object};
 use crate::collection::Topic;
+use crate::ranges::Hashes;
 use crate::version::Version;
 
 /// A version that a collection's events are known to have reached, as by the reply to a write.
@@ -35,9 +35,9 @@ pub enum Route {
 /// One topic at one relay. A stream that ends without saying why has failed, and the route has changed by then.
 pub trait Relay: Send + Sync {
     /// The list is not behind `oldest`.
-    fn list(&self, hashes: &RangeSet, oldest: Version) -> BoxStream<'static, ListPart>;
+    fn list(&self, hashes: &Hashes, oldest: Version) -> BoxStream<'static, ListPart>;
 
-    fn watch(&self, hashes: &RangeSet, after: Version) -> BoxStream<'static, WatchPart>;
+    fn watch(&self, hashes: &Hashes, after: Version) -> BoxStream<'static, WatchPart>;
 }
 
 pub enum ListPart {

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use bulkhead_feeds::{Collection, Detail, EventType, Form, Header, Kind, Object, Topic, Version, keep_word};
+use bulkhead_feeds::{
+    Collection, Detail, EventType, Form, Hashes, Header, Kind, Object, Topic, Version, keep_word,
+};
 use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::HashRange;
 use bulkhead_proto::relay as pb;
+use tokio::time::Instant;
 
 pub const PULSE_PERIOD: Duration = Duration::from_millis(500);
 
@@ -18,7 +21,7 @@ pub const LARGEST_REPLY: usize = 32 << 20;
 pub struct BadTopic;
 
 pub fn topic_message(
-    Topic { collection, reads_annotations, may_start_old, is_essential }: Topic,
+    Topic { collection, reads_annotations, unread, is_timed, may_start_old, is_essential }: Topic,
 ) -> pb::Topic {
     let Kind { group, version, name, plural, namespaced } = collection.kind;
     let detail = match collection.detail {
@@ -37,6 +40,8 @@ pub fn topic_message(
         reads_annotations,
         may_start_old,
         essential: is_essential,
+        unread: unread.into(),
+        timed: is_timed,
     }
 }
 
@@ -50,6 +55,7 @@ pub fn topic(message: &pb::Topic) -> Result<Topic, BadTopic> {
     };
     if !([version, kind, plural].into_iter().all(is_word) && (group.is_empty() || is_word(group)))
         || field_selector.as_ref().is_some_and(|selector| selector.len() > 1024)
+        || message.unread.len() > 4096
     {
         return Err(BadTopic);
     }
@@ -62,16 +68,30 @@ pub fn topic(message: &pb::Topic) -> Result<Topic, BadTopic> {
             pb::Detail::AllFields => Detail::AllFields,
         },
     };
-    let &pb::Topic { reads_annotations, may_start_old, essential, .. } = message;
-    Ok(Topic { collection, reads_annotations, may_start_old, is_essential: essential })
+    let &pb::Topic { reads_annotations, may_start_old, essential: is_essential, timed: is_timed, .. } =
+        message;
+    Ok(Topic {
+        collection,
+        reads_annotations,
+        unread: keep_word(&message.unread),
+        is_timed,
+        may_start_old,
+        is_essential,
+    })
 }
 
-pub fn hashes_message(hashes: &RangeSet) -> Vec<pb::HashRange> {
-    hashes.iter().map(|range| pb::HashRange { first: range.first(), last: range.last() }).collect()
+pub fn hashes_message(Hashes { homes, names }: &Hashes) -> Option<pb::Hashes> {
+    let ranges =
+        |set: &RangeSet| set.iter().map(|it| pb::HashRange { first: it.first(), last: it.last() }).collect();
+    Some(pb::Hashes { homes: ranges(homes), names: ranges(names) })
 }
 
-pub fn hashes(message: &[pb::HashRange]) -> RangeSet {
-    message.iter().filter_map(|range| HashRange::new(range.first, range.last)).collect()
+pub fn hashes(message: Option<pb::Hashes>) -> Hashes {
+    let pb::Hashes { homes, names } = message.unwrap_or_default();
+    let set = |ranges: Vec<pb::HashRange>| {
+        ranges.iter().filter_map(|it| HashRange::new(it.first, it.last)).collect()
+    };
+    Hashes { homes: set(homes), names: set(names) }
 }
 
 pub fn header_message(header: &Header) -> pb::Object {
@@ -85,18 +105,20 @@ pub fn object_message(Object { header, bytes, form }: &Object) -> pb::Object {
         bytes: bytes.clone(),
         protobuf_kind,
         in_event: *form == Form::InEvent,
+        age_milliseconds: header.first_seen.map(|seen| seen.elapsed().as_millis() as u64),
         ..header_message(header)
     }
 }
 
-pub fn object(pb::Object { namespace, name, version, bytes, protobuf_kind, in_event }: pb::Object) -> Object {
+pub fn object(message: pb::Object) -> Object {
+    let pb::Object { namespace, name, version, bytes, protobuf_kind, in_event, age_milliseconds } = message;
     let form = match protobuf_kind.is_empty() {
         false => Form::Protobuf { kind: protobuf_kind.into() },
         true if in_event => Form::InEvent,
         true => Form::Bare,
     };
-    let header =
-        Header { name: name.into(), namespace: namespace.into(), version: Version(version), deleted: None };
+    let first_seen = age_milliseconds.and_then(|age| Instant::now().checked_sub(Duration::from_millis(age)));
+    let header = Header { first_seen, ..Header::new(namespace, name, Version(version)) };
     Object { header, bytes, form }
 }
 
@@ -122,11 +144,20 @@ pub fn event(message: pb::Event) -> (EventType, Object) {
 mod tests {
     use super::*;
 
+    #[tokio::test(start_paused = true)]
+    async fn an_object_keeps_its_age() {
+        let header = Header { first_seen: Some(Instant::now()), ..Header::default() };
+        tokio::time::advance(Duration::from_secs(40)).await;
+        let sent =
+            object_message(&Object { header: header.clone(), bytes: Default::default(), form: Form::Bare });
+        assert_eq!(object(sent).header.first_seen, header.first_seen);
+    }
+
     #[test]
     fn a_topic_comes_back_as_it_went_unless_it_could_leave_its_path() {
         let kind = Kind::namespaced("apps.example.com", "v1beta1", "Thing", "things");
         let collection = Collection { kind, field_selector: Some("a=b"), detail: Detail::KnownFields };
-        let sent = Topic { collection, reads_annotations: true, may_start_old: false, is_essential: true };
+        let sent = Topic { reads_annotations: true, unread: "a: b", is_timed: true, ..Topic::of(collection) };
         assert_eq!(topic(&topic_message(sent)), Ok(sent));
         for plural in ["", "..", "pods/a/exec", "pods?watch", &"p".repeat(254)] {
             assert_eq!(topic(&pb::Topic { plural: plural.into(), ..topic_message(sent) }), Err(BadTopic));

@@ -60,6 +60,7 @@ struct Condition {
 impl View for CloudNode {
     const KIND: Kind = bulkhead_views::Node::KIND;
     const PROTOBUF: bool = true;
+    const UNREAD: &[&str] = bulkhead_views::Node::UNREAD;
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -129,4 +130,12 @@ pub fn network_condition(unavailable: Truth, reason: &str, message: &str, now: T
         "type": NETWORK_UNAVAILABLE, "status": unavailable, "reason": reason, "message": message,
         "lastTransitionTime": now, "lastHeartbeatTime": now,
     }]}})
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_reads_nothing_that_a_relay_leaves_out() {
+        bulkhead_runtime::testing::assert_skips_unread::<super::CloudNode>();
+    }
 }

@@ -16,6 +16,7 @@ pub use client::Api;
 pub use error::ApiError;
 pub use list::{Age, PAGE_SIZE};
 pub use object::{Encoded, Form, Object};
+pub use prune::Pruner;
 pub use query::{Line, Query, Subset};
 pub(crate) use watch::{News, Watch};
 pub use wire::{EventType, Glance, Header, Unreadable, from_json};

@@ -42,12 +42,7 @@ impl Encoded<'_> {
             Self::InEvent(_) => None,
             Self::Protobuf(object) => {
                 let Identity { name, namespace, version } = object.identity()?;
-                let header = |version| Header {
-                    name: name.as_ref().into(),
-                    namespace: namespace.into(),
-                    version,
-                    deleted: None,
-                };
+                let header = |version| Header::new(namespace, name.as_ref(), version);
                 version.parse().ok().map(Version).map(header)
             }
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bulkhead_protobuf::Omissions;
 use bytes::Bytes;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -12,37 +13,39 @@ use crate::collection::{Detail, Topic};
 /// Values stay unparsed: they may be nested deeper, or hold larger numbers, than a `Value` can.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
-impl Object {
-    /// The copy shares no memory with this one, whose bytes may be a small part of a large buffer. An object that
-    /// cannot be taken apart stays whole.
-    pub fn pruned_for(self, topic: Topic) -> Self {
-        let unread: &[_] = match (topic.collection.detail, topic.reads_annotations) {
-            (Detail::AllFields, _) => &[],
-            (_, true) => &["managedFields"],
-            (_, false) => &["managedFields", "annotations"],
-        };
-        let pruned =
-            (!unread.is_empty()).then(|| without(self.encoded(), topic.collection.detail, unread).ok());
-        match (pruned.flatten(), self.form) {
-            (Some(bytes), Form::InEvent) => Self { bytes: compact(&bytes), form: Form::Bare, ..self },
-            (Some(bytes), form) => Self { bytes: compact(&bytes), form, ..self },
-            (None, form) => Self { bytes: compact(&self.bytes), form, ..self },
+pub struct Pruner {
+    topic: Topic,
+    omissions: Omissions,
+}
+
+impl Pruner {
+    pub fn new(topic: Topic) -> Self {
+        Self {
+            topic,
+            omissions: Omissions::new(topic.collection.kind.name, topic.unread, topic.reads_annotations),
         }
+    }
+
+    /// The copy shares no memory with `object`, whose bytes may be a small part of a large buffer. An object that
+    /// cannot be taken apart stays whole.
+    pub fn prune(&self, object: Object) -> Object {
+        let pruned = match object.encoded() {
+            Encoded::Protobuf(message) => self.omissions.apply(message).map_err(Unreadable::from),
+            Encoded::Bare(json) => prune_json(json, false, self.topic),
+            Encoded::InEvent(json) => prune_json(json, true, self.topic),
+        };
+        let bytes = Bytes::copy_from_slice(pruned.as_deref().unwrap_or(&object.bytes));
+        let form = if pruned.is_ok() && object.form == Form::InEvent { Form::Bare } else { object.form };
+        Object { bytes, form, header: object.header }
     }
 }
 
-fn compact(bytes: &[u8]) -> Bytes {
-    Bytes::copy_from_slice(bytes)
-}
-
-fn without(encoded: Encoded<'_>, detail: Detail, unread: &[&str]) -> Result<Vec<u8>, Unreadable> {
-    let json = match encoded {
-        Encoded::Protobuf(object) => return Ok(object.without_metadata_fields(unread)?),
-        Encoded::Bare(json) | Encoded::InEvent(json) => String::from_utf8_lossy(json),
-    };
-    let mut fields: Fields<'_> = match encoded {
-        Encoded::InEvent(_) => serde_json::from_str::<WatchEvent<_>>(&json)?.object,
-        _ => serde_json::from_str(&json)?,
+/// Only the metadata loses fields. Kinds with bulky parts elsewhere come as protobuf.
+fn prune_json(json: &[u8], is_in_event: bool, topic: Topic) -> Result<Vec<u8>, Unreadable> {
+    let (json, detail) = (String::from_utf8_lossy(json), topic.collection.detail);
+    let mut fields: Fields<'_> = match is_in_event {
+        true => serde_json::from_str::<WatchEvent<_>>(&json)?.object,
+        false => serde_json::from_str(&json)?,
     };
     // An aggregated API may send whole objects where only metadata was asked for.
     fields.retain(|name, _| {
@@ -50,7 +53,7 @@ fn without(encoded: Encoded<'_>, detail: Detail, unread: &[&str]) -> Result<Vec<
     });
     let mut metadata: Fields<'_> =
         serde_json::from_str(fields.get("metadata").map_or("{}", |raw| raw.get()))?;
-    metadata.retain(|name, _| !unread.contains(&&**name));
+    metadata.retain(|name, _| name != "managedFields" && (topic.reads_annotations || name != "annotations"));
     let metadata = to_raw_value(&metadata)?;
     fields.insert("metadata".into(), &metadata);
     Ok(serde_json::to_vec(&fields)?)
@@ -66,9 +69,9 @@ mod tests {
 
     fn pruned(object: &str, detail: Detail, reads_annotations: bool) -> Object {
         let collection = Collection { detail, ..Collection::metadata_of(Kind::NAMESPACE) };
-        let topic = Topic { collection, reads_annotations, may_start_old: true, is_essential: true };
+        let topic = Topic { reads_annotations, ..Topic::of(collection) };
         let event = format!(r#"{{"type":"ADDED","object":{object}}}"#);
-        Object::in_event(event.into(), false).unwrap().1.pruned_for(topic)
+        Pruner::new(topic).prune(Object::in_event(event.into(), false).unwrap().1)
     }
 
     #[test]
@@ -79,8 +82,7 @@ mod tests {
         let known = whole.clone();
         whole["metadata"]["managedFields"] = json!([{}]);
         for (detail, reads_annotations, expected) in [
-            (Detail::AllFields, false, whole.clone()),
-            (Detail::KnownFields, true, known),
+            (Detail::AllFields, true, known),
             (Detail::Metadata, true, json!({"metadata": annotated})),
             (Detail::Metadata, false, json!({"metadata": bare})),
         ] {

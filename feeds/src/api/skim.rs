@@ -29,7 +29,7 @@ pub fn object(json: &[u8]) -> Option<Header> {
     let namespace = rest.field("namespace")?;
     rest.field("uid");
     let version = Version(rest.field("resourceVersion")?.parse().ok()?);
-    Some(Header { name: name.into(), namespace: namespace.into(), version, deleted: None })
+    Some(Header::new(namespace, name, version))
 }
 
 struct Cursor<'a>(&'a [u8]);

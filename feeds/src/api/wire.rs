@@ -4,8 +4,10 @@ use bulkhead_model::shard::hash_name;
 use http::{HeaderMap, header};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::time::Instant;
 
 use crate::kind::Name;
+use crate::ranges::Place;
 use crate::version::Version;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -18,12 +20,19 @@ pub struct Header {
     /// Not set in lists and watches, whose headers are only skimmed.
     #[serde(rename = "deletionTimestamp")]
     pub deleted: Option<IgnoredAny>,
+    /// When this version was first seen, here or by a relay. Only in [timed](crate::Topic::is_timed) topics.
+    #[serde(skip)]
+    pub first_seen: Option<Instant>,
 }
 
 impl Header {
-    /// The object's place in [`Ranges`](crate::Ranges).
-    pub fn hash(&self) -> u64 {
-        hash_name(if self.namespace.is_empty() { &self.name } else { &self.namespace })
+    pub fn new(namespace: impl Into<Name>, name: impl Into<Name>, version: Version) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), version, ..Self::default() }
+    }
+
+    pub fn place(&self) -> Place {
+        let name = hash_name(&self.name);
+        Place { home: if self.namespace.is_empty() { name } else { hash_name(&self.namespace) }, name }
     }
 }
 

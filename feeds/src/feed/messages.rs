@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use bulkhead_model::ranges::RangeSet;
 use tokio::time::Instant;
 
 use super::census::Population;
 use crate::api::{ApiError, EventType, Object};
 use crate::kind::Name;
-use crate::ranges::Ranges;
+use crate::ranges::{Hashes, Ranges};
 use crate::seam::Item;
 use crate::version::Version;
 
@@ -46,14 +45,14 @@ pub enum Output {
     /// version from `oldest` on.
     List {
         method: Method,
-        hashes: RangeSet,
+        hashes: Hashes,
         oldest: Version,
     },
     Wait(Duration),
     StopListing,
     /// Each of these two replaces the watch.
     Watch {
-        hashes: RangeSet,
+        hashes: Hashes,
         after: Version,
         pause: Duration,
     },

@@ -14,12 +14,15 @@ use super::messages::{Input, Listed, Method, Output};
 use super::step::Feed;
 use crate::api::{ApiError, Encoded, EventType, Header, Object};
 use crate::kind::Name;
-use crate::ranges::Ranges;
+use crate::ranges::{Hashes, Ranges};
 use crate::seam::{Event, Item, Piece};
 use crate::version::Version;
 
 const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
-const READERS: usize = 2;
+const NAMES: [&str; 2] = ["0", "1"];
+/// What each reader goes by.
+const UNITS: [&[&str]; 3] = [&NAMESPACES, &NAMESPACES, &NAMES];
+const READERS: usize = UNITS.len();
 
 /// Namespace and name.
 type Key = (Name, Name);
@@ -29,12 +32,17 @@ fn hashes<'a>(namespaces: impl IntoIterator<Item = &'a str>) -> RangeSet {
     namespaces.into_iter().filter_map(|name| HashRange::new(hash_name(name), hash_name(name))).collect()
 }
 
+/// No name is also a namespace.
 fn is_in(key: &Key, ranges: &RangeSet) -> bool {
-    ranges.contains(hash_name(&key.0))
+    ranges.contains(hash_name(&key.0)) || ranges.contains(hash_name(&key.1))
+}
+
+fn is_asked(key: &Key, hashes: &Hashes) -> bool {
+    hashes.contains(object(key.clone(), Version(0)).header.place())
 }
 
 fn object((namespace, name): Key, version: Version) -> Object {
-    Object::copy_of(&Header { name, namespace, version, deleted: None }, Encoded::Bare(b""))
+    Object::copy_of(&Header::new(namespace, name, version), Encoded::Bare(b""))
 }
 
 fn key_of(object: &Object) -> Key {
@@ -65,7 +73,7 @@ impl Server {
 #[derive(Default)]
 struct Subscriber {
     objects: [Objects; READERS],
-    /// By reader and namespace, the version that it has reached.
+    /// By reader and namespace or name, the version that it has reached.
     served: [BTreeMap<&'static str, Version>; READERS],
     pieces: Objects,
 }
@@ -80,12 +88,12 @@ impl Subscriber {
             Item::Snapshot(Piece::End(snapshot)) => {
                 let reached =
                     snapshot.newer.last().map_or(snapshot.version, |event| event.object.header.version);
-                for reader in 0..READERS {
+                for (reader, units) in UNITS.iter().enumerate() {
                     let ranges = snapshot.ranges.of(reader);
                     self.objects[reader].retain(|key, _| !is_in(key, &ranges));
                     self.objects[reader]
                         .extend(self.pieces.clone().into_iter().filter(|(key, _)| is_in(key, &ranges)));
-                    let covered = NAMESPACES.into_iter().filter(|name| ranges.contains(hash_name(name)));
+                    let covered = units.iter().copied().filter(|name| ranges.contains(hash_name(name)));
                     self.served[reader].extend(covered.map(|name| (name, reached)));
                 }
                 snapshot.newer.into_iter().for_each(|event| self.apply(event));
@@ -126,7 +134,7 @@ struct Watch {
     position: Version,
     is_open: bool,
     /// A relay's has only these.
-    hashes: Option<RangeSet>,
+    hashes: Option<Hashes>,
 }
 
 struct Model {
@@ -185,13 +193,15 @@ impl Model {
         }
     }
 
-    fn answer(&mut self, method: Method, asked: RangeSet, oldest: Version) -> VecDeque<Input> {
+    fn answer(&mut self, method: Method, asked: Hashes, oldest: Version) -> VecDeque<Input> {
         let (newest, is_relayed) = (self.server.newest(), self.rng.random_bool(self.relayed));
         let mut from = |oldest: Version| Version(self.rng.random_range(oldest.0..=newest.0));
         let (serial, version, only) = match method {
             _ if is_relayed => (1, from(oldest), Some(asked.clone())),
             Method::First => (0, from(Version(0)), None),
-            Method::Singly(names, version, _) => (2, version, Some(hashes(names.iter().map(Name::as_str)))),
+            Method::Singly(names, version, _) => {
+                (2, version, Some(Hashes::of_homes(hashes(names.iter().map(Name::as_str)))))
+            }
             Method::Newest => (3, newest, None),
         };
         self.methods[serial] += 1;
@@ -202,7 +212,7 @@ impl Model {
         objects.keys().for_each(|(namespace, _)| population.note(EventType::Added, namespace));
         let end = Listed { version, sent: None, population: only.is_none().then_some(population) };
         let listed = only.unwrap_or(asked);
-        let objects = objects.into_iter().filter(|(key, _)| is_in(key, &listed));
+        let objects = objects.into_iter().filter(|(key, _)| is_asked(key, &listed));
         objects
             .map(|(key, version)| Input::Listed(object(key, version)))
             .chain([Input::ListEnded(Ok(end))])
@@ -222,7 +232,7 @@ impl Model {
             Some(Watch { position, hashes, .. }) if *position < self.server.newest() => {
                 let (what, key) = self.server.0[position.0 as usize].clone();
                 position.0 += 1;
-                match hashes.as_ref().is_none_or(|hashes| is_in(&key, hashes)) {
+                match hashes.as_ref().is_none_or(|hashes| is_asked(&key, hashes)) {
                     true => Input::Watched(what, object(key, *position)),
                     false => Input::Progress(*position),
                 }
@@ -245,8 +255,13 @@ impl Model {
     }
 
     fn change_what_is_wanted(&mut self) {
-        let some = |_| hashes(NAMESPACES.into_iter().filter(|_| self.rng.random_bool(0.4)));
-        self.wanted = (0..READERS).map(some).collect();
+        // Seldom by name, since that rules out listing singly.
+        let some = |units: &[&str]| {
+            let (is_by_name, mut picks) = (units == NAMES, |chance| self.rng.random_bool(chance));
+            let picked = hashes(units.iter().copied().filter(|_| picks(if is_by_name { 0.15 } else { 0.4 })));
+            if is_by_name { Hashes::of_names(picked) } else { Hashes::of_homes(picked) }
+        };
+        self.wanted = UNITS.into_iter().map(some).collect();
         self.tell(Input::Wanted(self.wanted.clone()));
     }
 
@@ -287,7 +302,12 @@ impl Model {
             let mut expected = Objects::new();
             for (namespace, reached) in &served[reader] {
                 assert!(self.wanted.of(reader).contains(hash_name(namespace)));
-                expected.extend(self.server.at(*reached).into_iter().filter(|(key, _)| key.0 == *namespace));
+                expected.extend(
+                    self.server
+                        .at(*reached)
+                        .into_iter()
+                        .filter(|(key, _)| key.0 == *namespace || key.1 == *namespace),
+                );
             }
             assert_eq!(objects[reader], expected);
         }
@@ -317,7 +337,7 @@ fn under_any_lists_events_cuts_expiries_sources_and_range_changes_the_subscriber
 
 #[test]
 fn a_subscriber_that_has_a_version_gets_no_snapshot() {
-    let (wanted, mut outputs) = ([RangeSet::everything()].into_iter().collect(), Vec::new());
+    let (wanted, mut outputs) = (Ranges::everything(), Vec::new());
     Feed::new(wanted, Some(Version(7)), Instant::now(), &mut outputs);
     assert!(matches!(outputs[..], [Output::Watch { after: Version(7), .. }]));
 }

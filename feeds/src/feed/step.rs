@@ -137,7 +137,7 @@ impl Feed {
 
     fn on_event(&mut self, what: EventType, object: Object, out: &mut Vec<Output>) {
         let State::Watching(watching) = &mut self.state else { return };
-        let (version, hash) = (object.header.version, object.header.hash());
+        let (version, place) = (object.header.version, object.header.place());
         watching.position = watching.position.max(version);
         let namespace = &object.header.namespace;
         match (&mut watching.census, &mut watching.listing) {
@@ -149,14 +149,14 @@ impl Feed {
             (None, _) => {}
         }
         if let Listing::Running(fill) = &mut watching.listing
-            && !fill.ranges.readers_of(hash).is_empty()
+            && !fill.ranges.readers_of(place).is_empty()
         {
             fill.missed.push((what, object.clone()));
         }
         watching.floors.retain(|(_, floor)| *floor >= version);
-        let already_listed = watching.floors.iter().map(|(ranges, _)| ranges.readers_of(hash));
+        let already_listed = watching.floors.iter().map(|(ranges, _)| ranges.readers_of(place));
         let readers =
-            already_listed.fold(self.served.readers_of(hash), |readers, listed| readers.without(listed));
+            already_listed.fold(self.served.readers_of(place), |readers, listed| readers.without(listed));
         out.push(Output::Emit(if readers.is_empty() {
             Item::Progress(watching.position)
         } else {
@@ -213,7 +213,7 @@ impl Feed {
         let newer = missed.into_iter().filter(|(_, object)| object.header.version > version);
         let newer = newer.map(|(what, object)| Event {
             what,
-            readers: ranges.readers_of(object.header.hash()),
+            readers: ranges.readers_of(object.header.place()),
             object,
         });
         let snapshot = Snapshot { ranges: ranges.clone(), version, sent, newer: newer.collect() };
@@ -385,7 +385,8 @@ impl Feed {
 impl Watching {
     fn method_for(&self, gained: &Ranges) -> Method {
         let singly = |census: &Census| {
-            let namespaces = census.population.worth_listing_singly(&gained.merged())?;
+            let gained = Some(gained.merged()).filter(|gained| gained.names.is_empty())?;
+            let namespaces = census.population.worth_listing_singly(&gained.homes)?;
             Some(Method::Singly(namespaces, self.position, census.sent))
         };
         self.census

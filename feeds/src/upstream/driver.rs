@@ -33,6 +33,7 @@ impl Feeds for Upstream {
         };
         let (mut outputs, mut eras) = (Vec::new(), self.history.eras());
         let (first_wanted, era) = (wanted.borrow_and_update().clone(), *eras.borrow_and_update());
+        let sightings = topic.is_timed.then(Arc::default);
         let driver = Driver {
             feed: Feed::new(first_wanted, after, Instant::now(), &mut outputs),
             outputs,
@@ -44,9 +45,10 @@ impl Feeds for Upstream {
                 history: self.history.clone(),
                 topic,
                 routes: routes.clone(),
+                sightings: Option::clone(&sightings),
             },
             listing: stream::empty().boxed(),
-            watcher: Watcher::new(self.api.clone(), self.history.clone(), era, topic, routes),
+            watcher: Watcher::new(self.api.clone(), self.history.clone(), era, topic, routes, sightings),
         };
         stream::unfold(Box::new(driver), async |mut driver| Some((driver.next().await, driver))).boxed()
     }
@@ -86,6 +88,7 @@ impl Driver {
             biased;
             Ok(()) = self.eras.changed() => {
                 self.watcher.era = *self.eras.borrow_and_update();
+                self.lister.sightings.iter().for_each(|sightings| sightings.clear());
                 Input::Restored
             }
             Ok(()) = self.wanted.changed() => Input::Wanted(self.wanted.borrow_and_update().clone()),

@@ -4,18 +4,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_model::ranges::RangeSet;
+use bulkhead_support::patience::within;
 use futures::channel::mpsc::{self, UnboundedSender};
 use futures::stream::{BoxStream, PollNext};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::history::History;
+use super::sightings::Sightings;
 use crate::api::{Age, Api, ApiError, Encoded, EventType, Header, Object, Subset};
 use crate::collection::Topic;
 use crate::feed::{Input, Listed, Method, Population};
 use crate::kind::Name;
+use crate::ranges::Hashes;
 use crate::relays::{ListPart, Route};
 use crate::version::Version;
 
@@ -36,10 +38,12 @@ pub struct Lister {
     pub history: Arc<History>,
     pub topic: Topic,
     pub routes: watch::Receiver<Route>,
+    /// For a timed topic.
+    pub sightings: Option<Arc<Sightings>>,
 }
 
 impl Lister {
-    pub fn list(&self, method: Method, hashes: RangeSet, oldest: Version) -> BoxStream<'static, Input> {
+    pub fn list(&self, method: Method, hashes: Hashes, oldest: Version) -> BoxStream<'static, Input> {
         let (inputs, received) = mpsc::unbounded();
         let run = List { lister: self.clone(), hashes, inputs }.run(method, oldest);
         // More is read only once what has been read is passed on.
@@ -51,7 +55,7 @@ impl Lister {
 struct List {
     lister: Lister,
     /// Objects outside these are only counted.
-    hashes: RangeSet,
+    hashes: Hashes,
     inputs: UnboundedSender<Input>,
 }
 
@@ -80,7 +84,7 @@ impl List {
                 _ => return None,
             };
             let mut parts = relay.list(&self.hashes, oldest);
-            while let Ok(Some(part)) = timeout(longest_silence, parts.next()).await {
+            while let Some(Some(part)) = within(longest_silence, parts.next()).await {
                 match part {
                     ListPart::Again => self.tell(Input::ListAgain),
                     ListPart::Object(object) => self.tell(Input::Listed(object)),
@@ -110,7 +114,7 @@ impl List {
         if total <= SMALL {
             return self.whole(Age::Newest).await;
         }
-        if self.hashes != RangeSet::everything() {
+        if self.hashes.homes != Hashes::everything().homes {
             tokio::time::sleep(NEXT_STEP).await;
         }
         self.whole(Age::Any).await
@@ -118,8 +122,8 @@ impl List {
 
     async fn whole(&self, age: Age) -> Result<Listed, ApiError> {
         self.tell(Input::ListAgain);
-        let collection = self.lister.topic.collection;
-        let (sent, mut population) = ((age == Age::Newest).then(Instant::now), Population::default());
+        let (collection, began) = (self.lister.topic.collection, Instant::now());
+        let (sent, mut population) = ((age == Age::Newest).then_some(began), Population::default());
         let visit = |header: &Header, encoded: Encoded<'_>| {
             if collection.kind.namespaced {
                 population.note(EventType::Added, &header.namespace);
@@ -127,6 +131,7 @@ impl List {
             self.pass_on(header, encoded);
         };
         let version = self.lister.api.list(collection, Subset::default(), age, visit).await?;
+        self.lister.sightings.iter().for_each(|sightings| sightings.forget_unseen_since(began));
         Ok(Listed { version, sent, population: Some(population) })
     }
 
@@ -143,8 +148,11 @@ impl List {
     }
 
     fn pass_on(&self, header: &Header, encoded: Encoded<'_>) {
-        if self.hashes.contains(header.hash()) {
-            self.tell(Input::Listed(Object::copy_of(header, encoded)));
+        let first_seen = self.lister.sightings.as_ref().map(|it| it.note(EventType::Added, header));
+        if self.hashes.contains(header.place()) {
+            let mut object = Object::copy_of(header, encoded);
+            object.header.first_seen = first_seen;
+            self.tell(Input::Listed(object));
         }
     }
 

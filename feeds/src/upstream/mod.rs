@@ -3,6 +3,7 @@
 mod driver;
 mod history;
 mod lister;
+mod sightings;
 mod watcher;
 
 pub use driver::Upstream;

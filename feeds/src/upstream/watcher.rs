@@ -4,7 +4,6 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_model::ranges::RangeSet;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
@@ -12,9 +11,11 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::history::{Era, History};
+use super::sightings::Sightings;
 use crate::api::{Api, ApiError, EventType, Header, Line, News, Object, Watch};
 use crate::collection::Topic;
 use crate::feed::Input;
+use crate::ranges::Hashes;
 use crate::relays::{Relay, Route, WatchPart};
 use crate::version::Version;
 
@@ -25,6 +26,7 @@ pub struct Watcher {
     pub era: Era,
     topic: Topic,
     routes: watch::Receiver<Route>,
+    sightings: Option<Arc<Sightings>>,
     connection: Connection,
     resumption: Resumption,
 }
@@ -58,6 +60,7 @@ impl Watcher {
         era: Era,
         topic: Topic,
         routes: watch::Receiver<Route>,
+        sightings: Option<Arc<Sightings>>,
     ) -> Self {
         Self {
             api,
@@ -65,6 +68,7 @@ impl Watcher {
             era,
             topic,
             routes,
+            sightings,
             connection: Connection::Closed,
             resumption: Resumption::Checked,
         }
@@ -81,7 +85,7 @@ impl Watcher {
     }
 
     /// A relay's watch counts as open at once.
-    pub fn open(&mut self, hashes: RangeSet, after: Version, pause: Duration) -> Option<Input> {
+    pub fn open(&mut self, hashes: Hashes, after: Version, pause: Duration) -> Option<Input> {
         let (api, history, era, topic) = (self.api.clone(), self.history.clone(), self.era, self.topic);
         let resumption = std::mem::replace(&mut self.resumption, Resumption::Checked);
         let relay = self.routes.borrow_and_update().relay().cloned();
@@ -135,8 +139,12 @@ impl Watcher {
             };
             return match heard {
                 Heard::Opened => Input::WatchOpened { is_filtered: false },
-                Heard::Direct(Ok(News::Event(what, object)))
-                | Heard::Relayed(Some(WatchPart::Event(what, object))) => self.on_event(what, object),
+                Heard::Direct(Ok(News::Event(what, mut object))) => {
+                    let sightings = self.sightings.as_ref().filter(|_| what != EventType::Bookmark);
+                    object.header.first_seen = sightings.map(|it| it.note(what, &object.header));
+                    self.on_event(what, object)
+                }
+                Heard::Relayed(Some(WatchPart::Event(what, object))) => self.on_event(what, object),
                 Heard::Direct(Ok(News::Busy)) => {
                     self.resumption = Resumption::Trusted(Line::Own);
                     self.end(false, Input::WatchEnded(None))

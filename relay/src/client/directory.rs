@@ -13,6 +13,7 @@ use bulkhead_serve::address;
 use bulkhead_serve::tls::Dialer;
 use bulkhead_support::backoff::Backoff;
 use bulkhead_support::error::one_line;
+use bulkhead_support::patience::within;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
@@ -20,7 +21,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
-use tokio::time::{Instant, interval, timeout};
+use tokio::time::{Instant, interval};
 use tokio_stream::wrappers::WatchStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -175,14 +176,14 @@ impl Directory {
             };
             pb::Interest { topics: this.upgrade().map(topics).unwrap_or_default() }
         });
-        let silent = |_| Status::deadline_exceeded("it has fallen silent");
-        let mut pulses = timeout(LONGEST_SILENCE, line.client.clone().attend(interests))
+        let silent = || Status::deadline_exceeded("it has fallen silent");
+        let mut pulses = within(LONGEST_SILENCE, line.client.clone().attend(interests))
             .await
-            .map_err(silent)??
+            .ok_or_else(silent)??
             .into_inner();
         let mut breaks = None;
         loop {
-            let pulse = timeout(LONGEST_SILENCE, pulses.message()).await.map_err(silent)??;
+            let pulse = within(LONGEST_SILENCE, pulses.message()).await.ok_or_else(silent)??;
             let pulse = pulse.ok_or_else(|| Status::unavailable("it has hung up"))?;
             retry.reset();
             self.change(|State { chooser, lines, feeds, .. }, now| {

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_feeds::{ListPart, Relay, Version, WatchPart};
-use bulkhead_model::ranges::RangeSet;
+use bulkhead_feeds::{Hashes, ListPart, Relay, Version, WatchPart};
 use bulkhead_proto::relay as pb;
 use bulkhead_proto::relay::relay_client::RelayClient;
 use futures::stream::BoxStream;
@@ -62,7 +61,7 @@ fn parts<T, P: Send + 'static>(
 }
 
 impl Relay for Tap {
-    fn list(&self, hashes: &RangeSet, oldest: Version) -> BoxStream<'static, ListPart> {
+    fn list(&self, hashes: &Hashes, oldest: Version) -> BoxStream<'static, ListPart> {
         let (Line { mut client, received, .. }, report) = (self.line.clone(), self.report.clone());
         let (topic, hashes) = (Some(self.topic.clone()), wire::hashes_message(hashes));
         let replies = self.replies(
@@ -87,7 +86,7 @@ impl Relay for Tap {
         })
     }
 
-    fn watch(&self, hashes: &RangeSet, after: Version) -> BoxStream<'static, WatchPart> {
+    fn watch(&self, hashes: &Hashes, after: Version) -> BoxStream<'static, WatchPart> {
         let (Line { mut client, received, worker, .. }, report) = (self.line.clone(), self.report.clone());
         let (topic, hashes) = (Some(self.topic.clone()), wire::hashes_message(hashes));
         let replies = self.replies(

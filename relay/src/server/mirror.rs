@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_feeds::{Event, EventType, Header, Item, Name, Object, Piece, Snapshot, Version};
-use bulkhead_model::ranges::RangeSet;
+use bulkhead_feeds::{Event, EventType, Hashes, Header, Item, Name, Object, Piece, Place, Snapshot, Version};
+use bulkhead_model::shard::HashRange;
 use bulkhead_proto::relay::Stage;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -20,7 +20,7 @@ const LOG_AGE: Duration = Duration::from_secs(60);
 /// A watch that merely has to be resumed is back sooner.
 const BRIEF_TROUBLE: Duration = Duration::from_secs(1);
 
-/// By hash first, so that a range is one stretch.
+/// By the hash of its home first, so that a range is one stretch.
 type Key = (u64, Name, Name);
 
 #[derive(Default)]
@@ -62,7 +62,7 @@ struct Log {
 
 struct Entry {
     what: EventType,
-    hash: u64,
+    place: Place,
     object: Arc<Object>,
     /// The mirror's, after this event. Unlike the versions of some servers' deletions, it never falls.
     position: Version,
@@ -88,7 +88,7 @@ fn size(object: &Object) -> usize {
 }
 
 fn key(Object { header, .. }: &Object) -> Key {
-    (header.hash(), header.namespace.clone(), header.name.clone())
+    (header.place().home, header.namespace.clone(), header.name.clone())
 }
 
 impl Mirror {
@@ -126,7 +126,13 @@ impl Mirror {
         let position = self.position.unwrap_or_default().max(version);
         (self.position, self.newest_event) = (Some(position), self.newest_event.max(version));
         self.log.bytes += size(&object);
-        self.log.entries.push_back(Entry { what, hash: key.0, object: object.clone(), position, time: now });
+        self.log.entries.push_back(Entry {
+            what,
+            place: object.header.place(),
+            object: object.clone(),
+            position,
+            time: now,
+        });
         let replaced = match what {
             EventType::Deleted => self.objects.remove(&key),
             _ => {
@@ -179,15 +185,17 @@ impl Mirror {
     }
 
     /// It has ended already if the topic is listed. Else it is the relay's own list, which also has other hashes.
-    pub fn list(&self, hashes: &RangeSet) -> Arc<Mutex<Draft>> {
+    pub fn list(&self, hashes: &Hashes) -> Arc<Mutex<Draft>> {
         let Some(position) = self.position else { return self.draft.clone() };
-        let objects = hashes.iter().flat_map(|range| {
+        let in_home = |range: HashRange| {
             let from_first = self.objects.range((range.first(), Name::default(), Name::default())..);
-            from_first
-                .take_while(move |((hash, ..), _)| range.contains(*hash))
-                .map(|(_, object)| object.clone())
-        });
-        Arc::new(Draft { objects: objects.collect(), end: Some(End::At(position)) }.into())
+            from_first.take_while(move |((hash, ..), _)| range.contains(*hash)).map(|(_, object)| object)
+        };
+        let objects = match hashes.names.is_empty() {
+            true => hashes.homes.iter().flat_map(in_home).cloned().collect(),
+            false => self.objects.values().filter(|it| hashes.contains(it.header.place())).cloned().collect(),
+        };
+        Arc::new(Draft { objects, end: Some(End::At(position)) }.into())
     }
 
     /// `None` if the log does not go back that far.
@@ -198,7 +206,7 @@ impl Mirror {
     }
 
     /// The next events, up to about `most_bytes`. `None` if the log has moved on without the cursor.
-    pub fn read(&self, cursor: &mut Cursor, hashes: &RangeSet, most_bytes: usize) -> Option<Batch> {
+    pub fn read(&self, cursor: &mut Cursor, hashes: &Hashes, most_bytes: usize) -> Option<Batch> {
         let unread =
             self.log.entries.range(usize::try_from(cursor.next.checked_sub(self.log.first)?).ok()?..);
         let (mut batch, mut bytes, mut witness) =
@@ -208,7 +216,7 @@ impl Mirror {
             if cursor.skips_up_to >= Some(entry.position) {
                 continue;
             }
-            if hashes.contains(entry.hash) {
+            if hashes.contains(entry.place) {
                 bytes += size(&entry.object);
                 batch.events.push((entry.what, entry.object.clone()));
             } else if entry.what != EventType::Deleted {

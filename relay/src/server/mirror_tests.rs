@@ -2,9 +2,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bulkhead_feeds::{
-    ApiError, Encoded, Event, EventType, Header, Item, Name, Object, Piece, Snapshot, Version,
+    ApiError, Encoded, Event, EventType, Hashes, Header, Item, Name, Object, Piece, Snapshot, Version,
 };
-use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::{HashRange, hash_name};
 use bulkhead_proto::relay::Stage;
 use rand::rngs::StdRng;
@@ -15,14 +14,11 @@ use super::mirror::{Cursor, End, Mirror};
 
 const NAMESPACES: [&str; 4] = ["a", "b", "c", "d"];
 
-/// By namespace. Each has one object at most.
+/// By namespace. Each has one object at most, of its own name.
 type Objects = BTreeMap<Name, Version>;
 
 fn object(namespace: &str, version: Version, bytes: &[u8]) -> Object {
-    Object::copy_of(
-        &Header { namespace: namespace.into(), version, ..Header::default() },
-        Encoded::Bare(bytes),
-    )
+    Object::copy_of(&Header::new(namespace, namespace, version), Encoded::Bare(bytes))
 }
 
 fn event(what: EventType, object: Object) -> Item {
@@ -38,7 +34,7 @@ fn relist(mirror: &mut Mirror, objects: &Objects, version: Version, now: Instant
 /// A worker that compares no versions, so that an event which came twice, late or never would show.
 #[derive(Default)]
 struct Reader {
-    hashes: RangeSet,
+    hashes: Hashes,
     objects: Objects,
     position: Option<Version>,
     cursor: Option<Cursor>,
@@ -88,7 +84,9 @@ fn a_reader_that_goes_between_lagging_mirrors_always_has_the_state_at_its_positi
         let (mut states, mut changes) = (vec![Objects::new()], Vec::new());
         let (mut mirrors, mut used) = ([Mirror::default(), Mirror::default()], 0);
         mirrors.iter_mut().for_each(|mirror| relist(mirror, &states[0], Version(0), now));
-        let hashes = NAMESPACES[..2].iter().map(|name| HashRange::single(hash_name(name))).collect();
+        let only = |names: &[&str]| names.iter().map(|name| HashRange::single(hash_name(name))).collect();
+        let (homes, names) = NAMESPACES[..2].split_at(seed as usize % 3);
+        let hashes = Hashes { homes: only(homes), names: only(names) };
         let mut reader = Reader { hashes, ..Reader::default() };
         for _ in 0..300 {
             now += Duration::from_secs(rng.random_range(0..4));
@@ -120,7 +118,7 @@ fn a_reader_that_goes_between_lagging_mirrors_always_has_the_state_at_its_positi
             }
             if let Some(position) = reader.position {
                 let mut expected = states[position.0 as usize].clone();
-                expected.retain(|namespace, _| reader.hashes.contains(hash_name(namespace)));
+                expected.retain(|namespace, _| NAMESPACES[..2].contains(&namespace.as_str()));
                 assert_eq!(reader.objects, expected);
             }
         }
@@ -130,7 +128,7 @@ fn a_reader_that_goes_between_lagging_mirrors_always_has_the_state_at_its_positi
 
 #[test]
 fn a_watch_that_does_not_read_is_left_behind_and_holds_no_memory() {
-    let (mut mirror, now, all) = (Mirror::default(), Instant::now(), RangeSet::everything());
+    let (mut mirror, now, all) = (Mirror::default(), Instant::now(), Hashes::everything());
     relist(&mut mirror, &Objects::new(), Version(0), now);
     let (mut slow, mut quick) = (mirror.cursor(Version(0)).unwrap(), mirror.cursor(Version(0)).unwrap());
     for version in 1..=40 {
@@ -149,7 +147,7 @@ fn a_reset_ends_every_watch() {
     mirror.take(Item::Reset, now);
     assert_eq!(mirror.stage(now), Stage::Listing);
     relist(&mut mirror, &Objects::new(), Version(5), now);
-    assert!(mirror.read(&mut cursor, &RangeSet::everything(), 1).is_none());
+    assert!(mirror.read(&mut cursor, &Hashes::everything(), 1).is_none());
 }
 
 #[test]

@@ -11,16 +11,11 @@ use super::topics::Topics;
 use crate::wire::PULSE_PERIOD;
 
 const LEASE: Kind = Kind::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
-const TOPIC: Topic = Topic {
-    collection: Collection {
-        kind: LEASE,
-        field_selector: Some("metadata.namespace=kube-system,metadata.name=kube-controller-manager"),
-        detail: Detail::Metadata,
-    },
-    reads_annotations: false,
-    may_start_old: false,
-    is_essential: false,
-};
+const TOPIC: Topic = Topic::of(Collection {
+    kind: LEASE,
+    field_selector: Some("metadata.namespace=kube-system,metadata.name=kube-controller-manager"),
+    detail: Detail::Metadata,
+});
 
 /// With the two seconds between renewals, workers have left a relay less than 5 s after it began to lag.
 const LONGEST_LAG: Duration = Duration::from_millis(1500);

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_feeds::{Topic, Version};
-use bulkhead_model::ranges::RangeSet;
+use bulkhead_feeds::{Hashes, Topic, Version};
 use bulkhead_proto::relay::{self as pb, Stage};
 use bulkhead_serve::grpc::{Outbox, Replies, stream};
 use parking_lot::Mutex;
@@ -59,7 +58,7 @@ impl pb::relay_server::Relay for Service {
         let pb::ListRequest { topic, hashes, oldest } = request.into_inner();
         let (topics, mirror) = (self.topics.clone(), self.mirror_of(topic.as_ref())?);
         Ok(stream(async move |outbox| {
-            list(&topics, mirror, &wire::hashes(&hashes), Version(oldest), outbox).await
+            list(&topics, mirror, &wire::hashes(hashes), Version(oldest), outbox).await
         }))
     }
 
@@ -69,7 +68,7 @@ impl pb::relay_server::Relay for Service {
         let counted = Counted::new(worker, self.watchers.clone(), topics.clone());
         Ok(stream(async move |outbox| {
             let _counted = counted;
-            watch(&topics, mirror, &wire::hashes(&hashes), Version(after), outbox).await;
+            watch(&topics, mirror, &wire::hashes(hashes), Version(after), outbox).await;
             topics.metrics.expired_watches.inc();
             Err(Status::out_of_range("this relay lacks the events since then"))
         }))
@@ -130,7 +129,7 @@ async fn attend(
 async fn list(
     topics: &Topics,
     mut mirror: Mirrored,
-    hashes: &RangeSet,
+    hashes: &Hashes,
     oldest: Version,
     outbox: Outbox<pb::ListReply>,
 ) -> Result<(), Status> {
@@ -144,7 +143,7 @@ async fn list(
             let draft = draft.lock();
             for object in &draft.objects[read..] {
                 read += 1;
-                if hashes.contains(object.header.hash()) {
+                if hashes.contains(object.header.place()) {
                     bytes += object.bytes.len();
                     reply.objects.push(wire::object_message(object));
                 }
@@ -179,7 +178,7 @@ async fn list(
 async fn watch(
     topics: &Topics,
     mut mirror: Mirrored,
-    hashes: &RangeSet,
+    hashes: &Hashes,
     after: Version,
     outbox: Outbox<pb::WatchReply>,
 ) -> Option<()> {

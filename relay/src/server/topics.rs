@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_feeds::{Detail, Era, Feeds, Item, Piece, Subscription, Topic, Upstream, Version};
-use bulkhead_model::ranges::RangeSet;
+use bulkhead_feeds::{
+    Detail, Era, Feeds, Item, Piece, Pruner, Ranges, Subscription, Topic, Upstream, Version,
+};
 use bulkhead_proto::relay::Stage;
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -71,13 +72,13 @@ impl Topics {
     }
 
     fn follow(&self, topic: Topic) -> Kept {
-        let (_, wanted) = watch::channel([RangeSet::everything()].into_iter().collect());
+        let ((_, wanted), pruner) = (watch::channel(Ranges::everything()), Pruner::new(topic));
         let subscription =
             Subscription { topic, wanted, after: None, newest_known: Arc::new(Version::default) };
         let mut feed = self
             .upstream
             .subscribe(subscription)
-            .map(move |item| pruned(item, topic))
+            .map(move |item| pruned(item, &pruner))
             .ready_chunks(ITEMS_AT_ONCE);
         let (history, stages) = (self.upstream.history.clone(), self.stages.clone());
         let mirror = watch::Sender::new((history.era(), Mirror::default()));
@@ -133,11 +134,11 @@ impl Topics {
     }
 }
 
-fn pruned(item: Item, topic: Topic) -> Item {
+fn pruned(item: Item, pruner: &Pruner) -> Item {
     match item {
-        Item::Snapshot(Piece::Object(object)) => Item::Snapshot(Piece::Object(object.pruned_for(topic))),
+        Item::Snapshot(Piece::Object(object)) => Item::Snapshot(Piece::Object(pruner.prune(object))),
         Item::Event(mut event) => {
-            event.object = event.object.pruned_for(topic);
+            event.object = pruner.prune(event.object);
             Item::Event(event)
         }
         other => other,
@@ -155,7 +156,7 @@ mod tests {
         let shows = |plural, detail, reads_annotations| {
             let collection =
                 Collection { kind: Kind::namespaced("", "v1", "Any", plural), field_selector: None, detail };
-            shows_secrets(Topic { collection, reads_annotations, may_start_old: true, is_essential: true })
+            shows_secrets(Topic { reads_annotations, ..Topic::of(collection) })
         };
         assert!(shows("secrets", Detail::AllFields, false) && shows("secrets", Detail::Metadata, true));
         assert!(!shows("secrets", Detail::Metadata, false) && !shows("configmaps", Detail::AllFields, true));

@@ -7,6 +7,7 @@ pub mod flags;
 pub mod health;
 pub mod host;
 pub mod ip;
+pub mod patience;
 pub mod subject;
 pub mod trace;
 pub mod vitals;

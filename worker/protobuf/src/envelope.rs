@@ -8,9 +8,9 @@ use serde::Deserialize;
 use crate::Error;
 use crate::decode::Value;
 use crate::schema::{self, Type};
-use crate::wire::{Fields, Raw, put_bytes};
+use crate::wire::{Fields, Raw};
 
-const MAGIC: &[u8] = b"k8s\0";
+pub(crate) const MAGIC: &[u8] = b"k8s\0";
 
 /// Ten times what etcd stores by default.
 const LARGEST_OBJECT: u64 = 16 << 20;
@@ -49,21 +49,6 @@ impl<'a> Object<'a> {
         let metadata = Fields(Fields(self.bytes).bytes(1)?);
         let name = String::from_utf8_lossy(metadata.bytes(1)?);
         Ok(Identity { name, namespace: metadata.text(3)?, version: metadata.text(6)? })
-    }
-
-    /// The message without `managedFields`, or without `annotations` too. It works for any kind that has metadata.
-    pub fn without_metadata_fields(self, names: &[&str]) -> Result<Vec<u8>, Error> {
-        let is_kept = |number| match number {
-            12 => !names.contains(&"annotations"),
-            17 => !names.contains(&"managedFields"),
-            _ => true,
-        };
-        let mut metadata = Vec::with_capacity(512);
-        Fields(Fields(self.bytes).bytes(1)?).copy_to(&mut metadata, is_kept)?;
-        let mut message = Vec::with_capacity(self.bytes.len());
-        put_bytes(&mut message, 1, &metadata);
-        Fields(self.bytes).copy_to(&mut message, |number| number != 1)?;
-        Ok(message)
     }
 
     pub fn decode<T: Deserialize<'a>>(self) -> Result<T, Error> {

@@ -5,13 +5,16 @@
 //! this is only for objects that are never copied.
 
 mod decode;
+pub mod encode;
 mod envelope;
+mod omissions;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod wire;
 
 pub use envelope::{Identity, ListPart, ListReader, Object, take_event};
+pub use omissions::Omissions;
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 

@@ -47,6 +47,10 @@ pub fn find(name: &str) -> Option<MessageId> {
 }
 
 impl MessageId {
+    pub fn fields(self) -> impl Iterator<Item = (u64, Field)> {
+        (0..).zip(&SCHEMA.fields[self.0]).filter_map(|(number, field)| Some((number, (*field)?)))
+    }
+
     pub fn field(self, number: u64) -> Option<Field> {
         *SCHEMA.fields[self.0].get(usize::try_from(number).ok()?)?
     }

@@ -173,7 +173,34 @@ fn pruning_drops_the_named_parts_of_the_metadata_and_nothing_else() {
     let with =
         |metadata: &[Vec<u8>]| [message(1, metadata), message(2, &[text(12, "x"), text(17, "y")])].concat();
     let whole = with(&[name.clone(), annotation.clone(), managed.clone(), managed]);
-    let without = |names| Object { kind: "Any", bytes: &whole }.without_metadata_fields(names).unwrap();
-    assert_eq!(without(&["managedFields"]), with(&[name.clone(), annotation]));
-    assert_eq!(without(&["managedFields", "annotations"]), with(&[name]));
+    let without = |keeps_annotations| {
+        Omissions::new("Any", "spec: hostPID", keeps_annotations)
+            .apply(Object { kind: "Any", bytes: &whole })
+            .unwrap()
+    };
+    assert_eq!(without(true), with(&[name.clone(), annotation]));
+    assert_eq!(without(false), with(&[name]));
+}
+
+#[test]
+fn an_encoded_pod_reads_back_whole_or_without_what_is_unread() {
+    let (port, probe) = (json!({"tcpSocket": {"port": 80}}), json!({"tcpSocket": {"port": "http"}}));
+    let mut pod = json!({
+        "metadata": {"name": "web", "creationTimestamp": "2030-01-01T00:00:00Z", "labels": {"a": "b"}},
+        "spec": {
+            "hostNetwork": true, "priority": -5, "overhead": {"cpu": "100m"},
+            "containers": [{"name": "a", "args": ["1", "2"], "livenessProbe": port}, {"name": "b", "livenessProbe": probe}],
+            "volumes": [{"name": "c", "configMap": {"name": "d"}}, {"name": "e", "nfs": {"server": "f"}}],
+        },
+    });
+    let decode = |bytes: &[u8]| Object { kind: "Pod", bytes }.decode::<Value>().unwrap();
+    let whole = encode::message("Pod", &pod);
+    assert_eq!(decode(&whole), pod);
+
+    let unread =
+        "spec.containers[]: args livenessProbe novelty; spec.volumes[]: configMap; spec.overhead: string";
+    let pruned = Omissions::new("Pod", unread, true).apply(Object { kind: "Pod", bytes: &whole }).unwrap();
+    pod["spec"]["containers"] = json!([{"name": "a"}, {"name": "b"}]);
+    pod["spec"]["volumes"][0] = json!({"name": "c"});
+    assert_eq!(decode(&pruned), pod);
 }

@@ -67,18 +67,6 @@ impl<'a> Fields<'a> {
         Ok(None)
     }
 
-    /// Appends the fields whose numbers are kept, as they are.
-    pub fn copy_to(mut self, message: &mut Vec<u8>, is_kept: impl Fn(u64) -> bool) -> Result<(), Error> {
-        let mut start = self.0;
-        while let Some((number, _)) = self.next()? {
-            if is_kept(number) {
-                message.extend_from_slice(&start[..start.len() - self.0.len()]);
-            }
-            start = self.0;
-        }
-        Ok(())
-    }
-
     /// This and the next two give the empty value for a field that is absent.
     pub fn bytes(self, number: u64) -> Result<&'a [u8], Error> {
         self.find(number)?.map_or(Ok(&[]), Raw::bytes)
@@ -106,12 +94,25 @@ impl<'a> Fields<'a> {
 }
 
 pub fn put_bytes(message: &mut Vec<u8>, number: u64, bytes: &[u8]) {
-    for mut value in [number << 3 | 2, bytes.len() as u64] {
+    put_length(message, number, bytes.len());
+    message.extend_from_slice(bytes);
+}
+
+/// Begins a field whose bytes are to follow.
+pub fn put_length(message: &mut Vec<u8>, number: u64, length: usize) {
+    put_varints(message, [number << 3 | 2, length as u64]);
+}
+
+pub fn put_number(message: &mut Vec<u8>, number: u64, value: i64) {
+    put_varints(message, [number << 3, value.cast_unsigned()]);
+}
+
+fn put_varints(message: &mut Vec<u8>, values: [u64; 2]) {
+    for mut value in values {
         while value >= 0x80 {
             message.push(value as u8 | 0x80);
             value >>= 7;
         }
         message.push(value as u8);
     }
-    message.extend_from_slice(bytes);
 }

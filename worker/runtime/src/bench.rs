@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bulkhead_feeds::{Event, Item, Object, Ranges};
-use bulkhead_model::ranges::RangeSet;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
@@ -29,7 +28,7 @@ impl Intake {
         let view = views.declare(Source::of::<T>());
         let intake =
             cache::Intake::new(Cache::new(views, Arc::new(Nobody)).into(), vec![view.clone()]).into();
-        Self { intake, view, everything: Ranges::from_iter([RangeSet::everything()]), is_protobuf }
+        Self { intake, view, everything: Ranges::everything(), is_protobuf }
     }
 
     /// What every worker does with every event. Each step returns whether it succeeded.
@@ -49,6 +48,6 @@ impl Intake {
 
     fn read(&self, event: &Bytes) -> Option<Event> {
         let (what, object) = Object::in_event(event.clone(), self.is_protobuf).ok()?;
-        Some(Event { what, readers: self.everything.readers_of(object.header.hash()), object })
+        Some(Event { what, readers: self.everything.readers_of(object.header.place()), object })
     }
 }

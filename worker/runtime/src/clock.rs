@@ -20,6 +20,13 @@ impl Default for Seen {
     }
 }
 
+impl Seen {
+    pub(crate) fn at(instant: Instant) -> Self {
+        let now = Self::default();
+        now.0.checked_sub(instant.elapsed()).map_or(now, Self)
+    }
+}
+
 /// The apiserver is probed well within this, so a longer gap means that it or this process was away.
 const LONGEST_GAP: Duration = Duration::from_secs(12);
 

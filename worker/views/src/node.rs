@@ -89,6 +89,8 @@ struct Allocatable {
 impl View for Node {
     const KIND: Kind = Kind::cluster_scoped("", "v1", "Node", "nodes");
     const PROTOBUF: bool = true;
+    const UNREAD: &[&str] =
+        &["status: images nodeInfo runtimeHandlers features", "status.conditions[]: message"];
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -140,5 +142,13 @@ impl Node {
 
     pub fn allocatable_millicpus(&self) -> i64 {
         self.status.allocatable.cpu.millis()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_reads_nothing_that_a_relay_leaves_out() {
+        bulkhead_runtime::testing::assert_skips_unread::<super::Node>();
     }
 }

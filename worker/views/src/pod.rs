@@ -181,6 +181,15 @@ impl View for Pod {
     const KIND: Kind = Kind::namespaced("", "v1", "Pod", "pods");
     const INDEX_LABELS: bool = true;
     const PROTOBUF: bool = true;
+    const UNREAD: &[&str] = &[
+        "spec.containers[]: command args env envFrom volumeMounts securityContext lifecycle imagePullPolicy",
+        "spec.containers[]: livenessProbe readinessProbe startupProbe terminationMessagePath terminationMessagePolicy",
+        "spec.initContainers[]: command args env envFrom volumeMounts securityContext",
+        "spec.volumes[]: projected configMap secret downwardAPI",
+        "spec: dnsPolicy serviceAccount serviceAccountName securityContext imagePullSecrets",
+        "status.containerStatuses[]: image imageID containerID volumeMounts user",
+        "status.initContainerStatuses[]: image imageID containerID volumeMounts user",
+    ];
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -326,5 +335,13 @@ impl Pod {
 
     pub fn claims(&self) -> impl Iterator<Item = Name> {
         self.spec.volumes.iter().map(|volume| volume.claim_name(&self.meta))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_reads_nothing_that_a_relay_leaves_out() {
+        bulkhead_runtime::testing::assert_skips_unread::<super::Pod>();
     }
 }

@@ -34,6 +34,7 @@ struct Status {
 impl View for FinishedPod {
     const KIND: Kind = Pod::KIND;
     const PROTOBUF: bool = true;
+    const UNREAD: &[&str] = Pod::UNREAD;
     const REACH: Reach = Reach::Duty(DUTY);
     const FIELD_SELECTOR: Option<&'static str> =
         Some("status.phase!=Pending,status.phase!=Running,status.phase!=Unknown");
@@ -89,6 +90,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn it_reads_nothing_that_a_relay_leaves_out() {
+        bulkhead_runtime::testing::assert_skips_unread::<FinishedPod>();
+    }
 
     #[test]
     fn evicted_pods_go_first_and_then_the_oldest_but_none_that_cannot_be_read() {

@@ -20,8 +20,8 @@ const LEASE_NAMESPACE: &str = "kube-node-lease";
 /// A node this young is announced. Stock announces every node at each start, which moves would turn into noise.
 const NEW_NODE: SignedDuration = SignedDuration::from_mins(1);
 
-/// A kubelet's heartbeat. Every worker follows all of them, so neither a move nor a worker's death restarts the
-/// grace period.
+/// A kubelet's heartbeat. It comes to a new holder of its node with its age, so a move does not restart the grace period,
+/// unless the relay or watch that it comes from began after the last one.
 #[derive(Deserialize)]
 struct NodeLease {
     #[serde(rename = "metadata")]
@@ -32,7 +32,7 @@ struct NodeLease {
 
 impl View for NodeLease {
     const KIND: Kind = Kind::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
-    const REACH: Reach = Reach::Everywhere;
+    const REACH: Reach = Reach::Node;
     const METADATA_ONLY: bool = true;
     const FIELD_SELECTOR: Option<&'static str> = Some("metadata.namespace=kube-node-lease");
 
@@ -42,6 +42,10 @@ impl View for NodeLease {
 
     fn belongs(&self) -> bool {
         self.meta.namespace == LEASE_NAMESPACE
+    }
+
+    fn backdate(&mut self, seen: Seen) {
+        self.seen = seen;
     }
 }
 

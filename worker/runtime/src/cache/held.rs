@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_feeds::Ranges;
+use bulkhead_feeds::{Hashes, Ranges};
 use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::{Space, hash_name};
 use bulkhead_support::host::Holding;
@@ -44,7 +44,11 @@ impl HeldRanges {
 
     /// By the views that share a feed.
     pub(super) fn wanted_by_each(&self, views: &[Arc<CachedView>]) -> Ranges {
-        views.iter().map(|view| self.wanted_by(view)).collect()
+        let hashes = |view: &Arc<CachedView>| match view.source.reach {
+            Reach::Node => Hashes::of_names(self.wanted_by(view)),
+            _ => Hashes::of_homes(self.wanted_by(view)),
+        };
+        views.iter().map(hashes).collect()
     }
 }
 
@@ -57,13 +61,14 @@ impl BySpace {
                 .map(|held| held.shard.range())
                 .collect()
         };
-        Self([Space::Namespace, Space::Cluster].map(|space| (space, in_space(space))).into())
+        Self([Space::Namespace, Space::Node, Space::Cluster].map(|space| (space, in_space(space))).into())
     }
 
     fn concerning(&self, view: &CachedView) -> RangeSet {
         let in_space = |space| self.0.get(&space).cloned().unwrap_or_default();
         match view.source.reach {
             Reach::Namespace => in_space(Space::Namespace),
+            Reach::Node => in_space(Space::Node),
             Reach::Duty(duty) if !in_space(Space::Cluster).contains(hash_name(duty)) => RangeSet::default(),
             Reach::Duty(_) | Reach::Everywhere => RangeSet::everything(),
         }

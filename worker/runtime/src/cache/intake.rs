@@ -12,6 +12,9 @@ use super::table::Listed;
 use super::view::CachedView;
 use crate::home::Home;
 
+/// Objects in a snapshot that takes over 10 ms to merge.
+const MANY: usize = 2000;
+
 pub struct Intake {
     cache: Arc<Cache>,
     views: Vec<Arc<CachedView>>,
@@ -28,6 +31,11 @@ impl Intake {
             views,
             awaited: Ranges::default(),
         }
+    }
+
+    pub fn is_long_work(&self, item: &Item) -> bool {
+        matches!(item, Item::Snapshot(Piece::End(_)))
+            && self.listed.iter().flat_map(HashMap::values).map(Listed::len).sum::<usize>() >= MANY
     }
 
     pub fn take(&mut self, item: Item) {
@@ -74,7 +82,7 @@ impl Intake {
 
     fn collect(&mut self, object: &Object) {
         self.views.iter().for_each(|view| view.count_listed_object());
-        let (header, readers) = (&object.header, self.awaited.readers_of(object.header.hash()));
+        let (header, readers) = (&object.header, self.awaited.readers_of(object.header.place()));
         for (reader, view) in self.views.iter().enumerate().filter(|(reader, _)| readers.contains(*reader)) {
             if let Some(decoded) = view.source.decode(header, object.encoded()) {
                 let home =
@@ -87,9 +95,8 @@ impl Intake {
     fn merge(&mut self, snapshot: &Snapshot) {
         for (reader, view) in self.views.iter().enumerate() {
             let (ranges, mut listed) = (snapshot.ranges.of(reader), std::mem::take(&mut self.listed[reader]));
-            let is_divided = view.space() == Some(bulkhead_model::shard::Space::Namespace);
             // A part of its objects is of no use to a view whose one home needs them all.
-            if ranges.is_empty() || (!is_divided && ranges != RangeSet::everything()) {
+            if ranges.is_empty() || (!view.is_divided() && ranges != RangeSet::everything()) {
                 continue;
             }
             listed.retain(|home, _| home.as_ref().is_none_or(|home| ranges.contains(home.hash)));

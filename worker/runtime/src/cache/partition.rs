@@ -13,7 +13,8 @@ use crate::home::Home;
 /// Long enough that a passing burst does not move shards.
 const ACTIVITY_MEMORY: Duration = Duration::from_secs(30);
 
-pub type Tables = BTreeMap<ViewId, Table>;
+/// Boxed, since a map has room for eleven from the start, and a node's partition needs one.
+pub type Tables = BTreeMap<ViewId, Box<Table>>;
 
 /// To avoid deadlock, a home's tables are locked before the shared ones, and never while writing to those.
 pub struct Partition {

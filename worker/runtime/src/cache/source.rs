@@ -7,6 +7,7 @@ use bulkhead_feeds::{Collection, Detail, Encoded, Header, Kind, Unreadable};
 use serde::Deserialize;
 
 use super::table::Stored;
+use crate::clock::Seen;
 use crate::object::{Meta, MetaOnly, Reach, Uid, Undecoded, View};
 
 #[derive(Clone, Copy)]
@@ -14,8 +15,9 @@ pub struct Source {
     pub view: TypeId,
     pub collection: Collection,
     pub reach: Reach,
+    pub unread: &'static [&'static str],
     /// `None` for an object that does not belong in the view.
-    decode: fn(Encoded<'_>) -> Result<Option<Stored>, Unreadable>,
+    decode: fn(Encoded<'_>, Option<Seen>) -> Result<Option<Stored>, Unreadable>,
     /// Likewise, for an object that `decode` could not read.
     salvage: fn(Meta, Encoded<'_>) -> Option<Stored>,
 }
@@ -31,13 +33,14 @@ impl Source {
             view: TypeId::of::<T>(),
             collection: Collection { kind: T::kind(), field_selector: T::FIELD_SELECTOR, detail },
             reach: T::reach(),
-            decode: |encoded| match const { T::METADATA_ONLY || T::PROTOBUF } {
+            unread: T::UNREAD,
+            decode: |encoded, seen| match const { T::METADATA_ONLY || T::PROTOBUF } {
                 _ if !T::may_belong(encoded) => Ok(None),
-                true => encoded.decode::<T>().map(store),
-                false => encoded.decode_json::<T>().map(store),
+                true => encoded.decode::<T>().map(|view| store(view, seen)),
+                false => encoded.decode_json::<T>().map(|view| store(view, seen)),
             },
             salvage: |meta, encoded| match T::salvage(&meta, encoded) {
-                Some(view) => store(view),
+                Some(view) => store(view, None),
                 None => Some(Arc::new(Undecoded(meta))),
             },
         }
@@ -48,7 +51,8 @@ impl Source {
             view: TypeId::of::<MetaOnly>(),
             collection: Collection::metadata_of(kind),
             reach: Reach::usual_for(kind),
-            decode: |encoded| Ok(Some(Arc::new(MetaOnly { meta: bare_metadata(encoded)? }))),
+            unread: &[],
+            decode: |encoded, _| Ok(Some(Arc::new(MetaOnly { meta: bare_metadata(encoded)? }))),
             salvage: |meta, _| Some(Arc::new(Undecoded(meta))),
         }
     }
@@ -60,7 +64,7 @@ impl Source {
 
     /// `None` for an object that does not belong. One that cannot be decoded is kept, as far as it can be.
     pub fn decode(&self, header: &Header, encoded: Encoded<'_>) -> Option<Stored> {
-        (self.decode)(encoded).unwrap_or_else(|error| {
+        (self.decode)(encoded, header.first_seen.map(Seen::at)).unwrap_or_else(|error| {
             let Header { name, namespace, version, .. } = header.clone();
             tracing::warn!(kind = %self.collection.kind, namespace = &*namespace, name = &*name, %error, "cannot decode an object");
             let identity = |_| Meta { name, namespace, version, uid: uid_of(encoded), ..Meta::default() };
@@ -69,7 +73,10 @@ impl Source {
     }
 }
 
-fn store<T: View>(mut view: T) -> Option<Stored> {
+fn store<T: View>(mut view: T, seen: Option<Seen>) -> Option<Stored> {
+    if let Some(seen) = seen {
+        view.backdate(seen);
+    }
     view.trim();
     view.belongs().then(|| Arc::new(view) as Stored)
 }

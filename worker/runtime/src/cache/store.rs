@@ -1,4 +1,4 @@
-//! The cache's state: one partition per held namespace and duty, and one that every worker has.
+//! The cache's state: one partition per held namespace, node and duty, and one that every worker has.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use tokio::time::Instant;
 use super::departures::Departures;
 use super::discovered::Discovered;
 use super::held::HeldRanges;
-use super::partition::Partition;
+use super::partition::{Partition, Tables};
 use super::source::{Source, uid_of};
 use super::table::{Delta, Listed, Stored, Table};
-use super::view::{CachedView, ViewId, Views};
+use super::view::{CachedView, Views};
 use crate::catalog::Catalog;
 use crate::home::Home;
-use crate::object::{Reach, Uid};
+use crate::object::Uid;
 
 /// Is told what happens to the cache, at once and while none of its locks is held.
 pub trait Listener: Send + Sync {
@@ -190,12 +190,10 @@ impl Cache {
     }
 
     fn partitions_of(&self, view: &CachedView, ranges: &RangeSet) -> Vec<Arc<Partition>> {
-        match view.source.reach {
-            Reach::Namespace => {
-                ranges.iter().flat_map(|range| self.partitions(Space::Namespace, range)).collect()
-            }
-            _ if ranges.is_empty() => Vec::new(),
-            Reach::Duty(_) | Reach::Everywhere => vec![self.partition(view.home_of("", "").as_ref())],
+        match view.space().filter(|_| view.is_divided()) {
+            Some(space) => ranges.iter().flat_map(|range| self.partitions(space, range)).collect(),
+            None if ranges.is_empty() => Vec::new(),
+            None => vec![self.partition(view.home_of("", "").as_ref())],
         }
     }
 
@@ -368,10 +366,11 @@ impl Cache {
         self.departures.sweep();
         let positions: BTreeMap<_, _> =
             self.views.read().values().flatten().map(|view| (view.id, view.position())).collect();
-        let is_spent =
-            |(id, table): (&ViewId, &Table)| positions.get(id).is_some_and(|at| table.is_spent(*at));
+        let is_spent = |tables: &Tables| {
+            tables.iter().all(|(id, table)| positions.get(id).is_some_and(|at| table.is_spent(*at)))
+        };
         self.partitions.write().retain(|_, partition| {
-            Arc::get_mut(partition).is_none_or(|unused| !unused.tables.get_mut().iter().all(is_spent))
+            Arc::get_mut(partition).is_none_or(|unused| !is_spent(unused.tables.get_mut()))
         });
     }
 

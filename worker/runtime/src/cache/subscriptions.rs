@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use bulkhead_feeds::{Collection, Feeds, Subscription, Topic};
+use bulkhead_feeds::{Collection, Detail, Feeds, Item, Subscription, Topic, keep_word};
 use futures::StreamExt;
 use tokio::sync::watch;
 
 use super::intake::Intake;
 use super::store::Cache;
 use super::view::CachedView;
+use crate::object::Reach;
 
 /// One task for each collection that the declared views need. With `caches_every_kind`, the metadata of their kinds
 /// comes from the same feeds.
@@ -47,6 +48,16 @@ fn group(views: &[Arc<CachedView>]) -> Vec<(Collection, Vec<Arc<CachedView>>)> {
     groups
 }
 
+fn unread_by_all(views: &[Arc<CachedView>]) -> &'static str {
+    let sources =
+        views.iter().map(|view| view.source).filter(|source| source.collection.detail != Detail::Metadata);
+    let common = sources.map(|source| source.unread.to_vec()).reduce(|mut common, unread| {
+        common.retain(|entry| unread.contains(entry));
+        common
+    });
+    keep_word(&common.unwrap_or_default().join(";"))
+}
+
 pub(super) fn subscribe(
     cache: Arc<Cache>,
     feeds: &dyn Feeds,
@@ -59,6 +70,8 @@ pub(super) fn subscribe(
     let topic = Topic {
         collection,
         reads_annotations: is_declared,
+        unread: unread_by_all(&views),
+        is_timed: views.iter().any(|view| view.source.reach == Reach::Node),
         // What every worker keeps is not listed again before a namespace's writes.
         may_start_old: views.iter().all(|view| view.space().is_some()),
         is_essential: is_declared,
@@ -78,7 +91,12 @@ pub(super) fn subscribe(
                     let next = held.borrow_and_update().wanted_by_each(&views);
                     wants.send_if_modified(|wanted| std::mem::replace(wanted, next) != *wanted);
                 }
-                Some(item) = feed.next() => intake.take(item),
+                // Whoever ends the task of a discovered kind must know that it writes no more.
+                Some(item) = feed.next() => match is_declared && intake.is_long_work(&item) {
+                    false => intake.take(item),
+                    // Two of these at once could take every thread for seconds.
+                    true => intake = take_aside(intake, item).await,
+                },
             }
             // A backlog is always ready, and would keep the thread from every other task.
             tokio::task::coop::consume_budget().await;
@@ -86,12 +104,36 @@ pub(super) fn subscribe(
     }
 }
 
+async fn take_aside(mut intake: Intake, item: Item) -> Intake {
+    let taken = tokio::task::spawn_blocking(move || {
+        intake.take(item);
+        intake
+    });
+    taken.await.unwrap_or_else(|death| std::panic::resume_unwind(Box::new(death)))
+}
+
 #[cfg(test)]
 mod tests {
-    use bulkhead_feeds::{Detail, Kind};
+    use bulkhead_feeds::Kind;
 
     use super::*;
     use crate::cache::source::Source;
+
+    #[test]
+    fn a_field_is_unread_only_if_every_view_with_more_than_metadata_says_so() {
+        let view = |detail, unread| {
+            let mut source = Source::metadata_of(Kind::NAMESPACE);
+            (source.collection.detail, source.unread) = (detail, unread);
+            CachedView::new(source, true, Arc::default())
+        };
+        let views = [
+            view(Detail::Metadata, &[][..]),
+            view(Detail::KnownFields, &["a: b", "c: d", "e: f"]),
+            view(Detail::KnownFields, &["e: f", "a: b"]),
+            view(Detail::AllFields, &[]),
+        ];
+        assert_eq!([1, 3, 4].map(|count| unread_by_all(&views[..count])), ["", "a: b;e: f", ""]);
+    }
 
     #[test]
     fn views_share_a_feed_unless_that_would_send_more_detail_of_all_objects() {

@@ -25,8 +25,8 @@ pub struct CachedView {
     position: AtomicU64,
     newest_known: AtomicU64,
     listed_objects: AtomicU64,
-    /// The homes whose tables are filled and follow the feed, and in which era. A view that is not divided by
-    /// namespace has all hashes or none.
+    /// The homes whose tables are filled and follow the feed, and in which era. A view that is not divided has
+    /// all hashes or none.
     synced: RwLock<(Era, RangeSet)>,
     history: Arc<History>,
     /// Why its feed brings nothing at present.
@@ -127,9 +127,15 @@ impl CachedView {
     pub fn space(&self) -> Option<Space> {
         match self.source.reach {
             Reach::Namespace => Some(Space::Namespace),
+            Reach::Node => Some(Space::Node),
             Reach::Duty(_) => Some(Space::Cluster),
             Reach::Everywhere => None,
         }
+    }
+
+    /// Whether it has many homes, and so can have a part of the hashes.
+    pub fn is_divided(&self) -> bool {
+        matches!(self.source.reach, Reach::Namespace | Reach::Node)
     }
 
     /// Whether its objects are the namespaces themselves.
@@ -140,7 +146,7 @@ impl CachedView {
     pub fn home_of(&self, namespace: &str, name: &str) -> Option<Home> {
         let home = match self.source.reach {
             Reach::Duty(duty) => duty,
-            _ if self.kind().namespaced => namespace,
+            Reach::Namespace if self.kind().namespaced => namespace,
             _ => name,
         };
         self.space().map(|space| Home::new(space, home))
@@ -148,7 +154,7 @@ impl CachedView {
 
     pub fn key_of<'a>(&self, namespace: &str, name: &'a str) -> Cow<'a, str> {
         match self.source.reach {
-            Reach::Duty(_) | Reach::Everywhere if self.kind().namespaced => {
+            Reach::Node | Reach::Duty(_) | Reach::Everywhere if self.kind().namespaced => {
                 qualified(namespace, name).into_string().into()
             }
             _ => name.into(),

@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bulkhead_feeds::ApiError;
+use bulkhead_model::shard::Space;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -94,8 +95,16 @@ impl Pass<'_> {
             let declared =
                 self.runner.views.iter().filter(|view| read.contains_key(&view.id)).cloned().collect();
             let since = if wants_fresh { self.started } else { self.ticket.since };
+            // Else the first write in a gained node shard would wait for a list of all nodes.
+            let guarded = self.runner.author.subject.filter(|kind| {
+                let plan = outcome.as_ref().ok().filter(|_| calls.is_empty() && !wants_fresh);
+                controller.scope == Scope::Node && plan.is_some_and(|plan| plan.only_updates(*kind, self.key))
+            });
             let unconfirmed = |view: Arc<CachedView>| {
                 let (tables, partition) = match view.space() {
+                    None if guarded == Some(view.kind()) => return None,
+                    // No controller writes what reaches by node.
+                    Some(Space::Node) => return None,
                     Some(_) => (world.local, partition),
                     // A namespace's plan rests on no write to cluster-scoped objects, and they are many.
                     None if controller.scope == Scope::Namespace => return None,
@@ -106,13 +115,8 @@ impl Pass<'_> {
                 (!is_confirmed).then(|| Unconfirmed { view, partition: partition.clone(), since })
             };
             let acts = outcome.as_ref().is_ok_and(Plan::has_writes) || !calls.is_empty();
-            Some(Thought {
-                outcome,
-                asked,
-                calls,
-                read: declared,
-                unconfirmed: read.into_values().filter(|_| acts).filter_map(unconfirmed).collect(),
-            })
+            let unconfirmed = read.into_values().filter(|_| acts).filter_map(unconfirmed).collect();
+            Some(Thought { outcome, asked, calls, read: declared, unconfirmed })
         })
     }
 

@@ -215,6 +215,10 @@ impl<N: Default> WorkQueue<N> {
             kept
         });
         refused.retain(|key, _| entries.contains_key(key));
+        // A gained shard queues all of its keys at once, and few of them stay.
+        if entries.capacity() > 1024.max(4 * entries.len()) {
+            entries.shrink_to_fit();
+        }
     }
 }
 

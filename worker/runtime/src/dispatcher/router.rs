@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bulkhead_model::ranges::RangeSet;
-use bulkhead_model::shard::{HashRange, Space};
+use bulkhead_model::shard::{HashRange, Space, hash_name};
 
 use super::queue::Key;
 use super::runner::Runner;
-use crate::cache::{Cache, CachedView, Changed, Delta, Discovered, Listener, Partition};
+use crate::cache::{Cache, CachedView, Changed, Delta, Discovered, Listener, Partition, Stored};
 use crate::home::{Home, Scope};
 use crate::reconciler::{Context, Gate, Keys, Trigger, World};
 use crate::writer::Ownership;
@@ -55,44 +55,51 @@ impl Listener for Router {
             let is_declared = runner.views.iter().any(|declared| declared.id == view.id);
             let is_in_reach = view.space().is_none_or(|space| space == runner.controller.scope.space());
             if is_in_reach && (is_declared || runner.controller.watches_all_kinds()) {
-                ranges
-                    .iter()
-                    .for_each(|range| self.seed(cache, runner, range, (!is_declared).then_some(view)));
+                self.seed(cache, runner, ranges, (!is_declared).then_some(view));
             }
         }
     }
 
     fn catalog_changed(&self, cache: &Cache) {
         for runner in self.runners.iter().filter(|runner| runner.controller.uses_discovery) {
-            self.seed(cache, runner, HashRange::ALL, None);
+            self.seed(cache, runner, &RangeSet::everything(), None);
         }
     }
 }
 
 impl Router {
-    pub fn seed_after_gain(&self, cache: &Cache, space: Space, range: HashRange) {
+    pub fn seed_after_gain(&self, cache: &Cache, space: Space, ranges: &RangeSet) {
         for runner in self.runners.iter().filter(|runner| runner.controller.scope.space() == space) {
-            self.seed(cache, runner, range, None);
+            self.seed(cache, runner, ranges, None);
         }
     }
 
     /// Maps every object of the seeding inputs, or of `only` one, as if it were new.
-    pub fn seed(&self, cache: &Cache, runner: &Runner, range: HashRange, only: Option<&CachedView>) {
+    pub fn seed(&self, cache: &Cache, runner: &Runner, ranges: &RangeSet, only: Option<&CachedView>) {
         let (discovered, scope) = (cache.discovered(), runner.controller.scope);
+        let ranges = ranges.intersection(&self.ownership.owned(scope.space()));
+        if ranges.is_empty() {
+            return;
+        }
         let inputs = seeding_inputs(runner, &discovered, only);
         let mut partitions = match scope.sole_home() {
             Some(duty) => vec![cache.partition(Some(&duty))],
-            None => cache.partitions(scope.space(), range),
+            None => ranges.iter().flat_map(|range| cache.partitions(scope.space(), range)).collect(),
         };
         partitions.extend((scope == Scope::Node).then(|| cache.shared.clone()));
-        let is_due = |home: &Home| range.contains(home.hash) && runner.is_ready(home, &discovered);
+        let is_due = |home: &Home| ranges.contains(home.hash) && runner.is_ready(home, &discovered);
         for partition in partitions.iter().filter(|partition| partition.home.as_ref().is_none_or(is_due)) {
             self.wake(cache, runner, partition, &discovered, &is_due, |world, keys| {
                 for (trigger, view) in &inputs {
                     // Cluster-scoped objects seed a duty, or nodes, but not each namespace in turn.
                     let is_shared = view.space().is_none() && matches!(scope, Scope::Duty(_));
                     let table = if is_shared { world.shared } else { world.local }.get(&view.id);
-                    for object in table.into_iter().flat_map(|table| table.objects()) {
+                    // Every worker has all nodes, and each seeds only its own key.
+                    let is_of_nodes = scope == Scope::Node && runner.author.subject == Some(view.kind());
+                    let may_seed = |object: &&Stored| {
+                        !is_of_nodes || ranges.contains(hash_name(&object.metadata().name))
+                    };
+                    for object in table.into_iter().flat_map(|table| table.objects()).filter(may_seed) {
                         let delta = Delta { old: None, new: Some(object.clone()) };
                         contained(runner, || (trigger.map)(view.kind(), &delta, world, keys));
                     }

@@ -10,12 +10,16 @@ use serde::de::DeserializeOwned;
 
 use super::meta::{Meta, OwnerRef, Uid};
 use super::selector::Selector;
+use crate::clock::Seen;
 
 /// Which workers cache an object, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     /// Those that hold its namespace. A Namespace counts as being in itself.
     Namespace,
+    /// Those that hold the node of its name. Its key is `namespace/name`, and only controllers of nodes can read it.
+    /// It is not listed again before a write, so it must be something that no controller writes.
+    Node,
     /// Those that hold this cluster duty. A namespaced object's key is then `namespace/name`.
     Duty(&'static str),
     /// All of them.
@@ -38,6 +42,9 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     const METADATA_ONLY: bool = false;
     /// Asks for protobuf, which hides the fields that are newer than this program. Only for pods and nodes.
     const PROTOBUF: bool = false;
+    /// Bulky fields that it does not read, each entry like `spec.containers[]: env args`. A relay leaves out the entries that
+    /// all views of the kind have. Check them with [`assert_skips_unread`](crate::testing::assert_skips_unread).
+    const UNREAD: &'static [&'static str] = &[];
     /// Narrows its lists, and its watch unless the whole kind is watched anyway. [`View::belongs`] must say the same.
     const FIELD_SELECTOR: Option<&'static str> = None;
     /// Makes [`World::selected`](crate::World::selected) cost what it finds, not what there is.
@@ -66,6 +73,9 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
 
     /// Drops what was decoded but need not be kept.
     fn trim(&mut self) {}
+
+    /// For a view that reaches by node: the object has had this version since then, which is before it was listed here.
+    fn backdate(&mut self, _: Seen) {}
 
     /// A stand-in for an object that the view cannot decode, for a reconciler that must know more of it than its
     /// metadata. It counts as readable, so it must itself say that it is incomplete.

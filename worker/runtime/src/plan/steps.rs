@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use bulkhead_feeds::ApiError;
+use bulkhead_feeds::{ApiError, Kind};
 use jiff::Timestamp;
 
 use super::errand::{Errand, Receipt};
@@ -130,6 +130,19 @@ impl Plan {
 
     pub fn has_writes(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Writes { .. } | Step::Errand(_)))
+    }
+
+    /// Whether all that it writes is updates of one object, which fail if the cache had an old version of it.
+    pub(crate) fn only_updates(&self, kind: Kind, name: &str) -> bool {
+        let updates_it = |write: &Write| {
+            write.action.carries_version() && write.target.kind == kind && write.target.name == name
+        };
+        self.fallback.is_none()
+            && self.steps.iter().all(|step| match step {
+                Step::Writes { writes, .. } => writes.iter().all(updates_it),
+                Step::Errand(_) => false,
+                Step::Event(_) | Step::Regardless => true,
+            })
     }
 
     fn push(&mut self, writes: Vec<Write>, slow_start: bool) {

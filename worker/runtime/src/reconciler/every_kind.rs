@@ -113,7 +113,7 @@ impl<'a> World<'a> {
             let (kind, _) = views.iter().find(|(_, view)| &view.id == id)?;
             Some(table.indexed(key).map(|object| (*kind, object.metadata())))
         };
-        tables.iter().filter_map(with_kind).flatten()
+        tables.iter().map(|(id, table)| (id, &**table)).filter_map(with_kind).flatten()
     }
 }
 

@@ -318,7 +318,7 @@ impl<'a> World<'a> {
     pub(crate) fn unrecorded_table_of(&self, view: &CachedView) -> &'a Table {
         static EMPTY: LazyLock<Table> = LazyLock::new(Table::default);
         let tables = if view.space().is_some() { self.local } else { self.shared };
-        tables.get(&view.id).unwrap_or(&EMPTY)
+        tables.get(&view.id).map_or(&EMPTY, Box::as_ref)
     }
 
     fn decoded<T: View>(&self, objects: impl IntoIterator<Item = &'a Stored>) -> Vec<&'a T> {

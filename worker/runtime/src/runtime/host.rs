@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use bulkhead_feeds::{Api, ApiError, Feeds, History, Query, Relays, Upstream};
 use bulkhead_model::ids::IncarnationId;
-use bulkhead_model::shard::{HashRange, Shard};
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{Shard, Space};
 use bulkhead_support::health::{Check, Readiness};
 use bulkhead_support::host::{Holding, KeyLoad, Released, Role, ShardHost};
 use bulkhead_support::vitals::{NewestVersions, Vitals};
@@ -174,7 +175,9 @@ impl ShardHost for Runtime {
         for runner in self.router.runners.iter().filter(|runner| runner.controller.lease() == Some(lease)) {
             if runner.author.permit.extend(deadline, late_writes_until) {
                 let runner = runner.clone();
-                self.seed_aside(move |router, cache| router.seed(cache, &runner, HashRange::ALL, None));
+                self.seed_aside(move |router, cache| {
+                    router.seed(cache, &runner, &RangeSet::everything(), None)
+                });
             }
         }
     }
@@ -189,7 +192,11 @@ impl ShardHost for Runtime {
         self.cache.hold(HeldRanges::new(holdings));
         self.forget_what_is_lost();
         self.seed_aside(move |router, cache| {
-            gained.into_iter().for_each(|(space, range)| router.seed_after_gain(cache, space, range));
+            for space in [Space::Cluster, Space::Namespace, Space::Node] {
+                let ranges =
+                    gained.iter().filter(|(its_space, _)| *its_space == space).map(|(_, range)| *range);
+                router.seed_after_gain(cache, space, &ranges.collect());
+            }
         });
     }
 

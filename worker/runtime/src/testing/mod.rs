@@ -5,6 +5,8 @@
 mod answers;
 mod fixture;
 mod planned;
+mod unread;
 
 pub use fixture::{Fixture, NAMESPACE, NOW, ago};
 pub use planned::{Planned, PlannedWrite};
+pub use unread::assert_skips_unread;

@@ -209,6 +209,12 @@ impl Ownership {
         self.state.lock().portion(home).is_some_and(|portion| !portion.closing)
     }
 
+    pub fn owned(&self, space: Space) -> RangeSet {
+        let state = self.state.lock();
+        let portions = state.portions.range((space, 0)..=(space, u64::MAX)).map(|(_, portion)| portion);
+        portions.filter(|portion| !portion.closing).map(|portion| portion.range).collect()
+    }
+
     pub fn ticket(&self, home: &Home, era: Era) -> Option<Ticket> {
         let mut state = self.state.lock();
         let portion = state.portion(home).filter(|portion| !portion.closing)?;

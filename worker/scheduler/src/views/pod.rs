@@ -32,6 +32,7 @@ impl std::ops::Deref for Pod {
 duty_view! {
     Pod, bulkhead_views::Pod::KIND,
     const PROTOBUF: bool = true;
+    const UNREAD: &[&str] = <bulkhead_views::Pod as View>::UNREAD;
 
     const FIELD_SELECTOR: Option<&'static str> = Some("status.phase!=Succeeded,status.phase!=Failed");
 
@@ -227,5 +228,13 @@ impl From<Stored> for PodFacts {
             wishes: wishes.map(Box::new),
             meta,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_reads_nothing_that_a_relay_leaves_out() {
+        bulkhead_runtime::testing::assert_skips_unread::<super::Pod>();
     }
 }

@@ -1,6 +1,8 @@
 //! The pods of every namespace that have claims or attachable volumes, and those that scrub volumes.
 
-use bulkhead_runtime::{IndexKey, Kind, Labels, Meta, Name, Reach, View, qualified};
+use std::collections::BTreeMap;
+
+use bulkhead_runtime::{IndexKey, Kind, Labels, Meta, Name, Reach, Remains, View, qualified};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -70,10 +72,35 @@ struct ContainerState {
 impl View for VolumeUser {
     const KIND: Kind = Pod::KIND;
     const PROTOBUF: bool = true;
+    const UNREAD: &[&str] = Pod::UNREAD;
     const REACH: Reach = Reach::Duty(DUTY);
 
     fn meta(&self) -> &Meta {
         &self.meta
+    }
+
+    /// The duty sees every pod of the cluster go by, and most have only volumes that their kubelet makes.
+    fn may_belong(pod: impl Remains) -> bool {
+        const PLAIN: [&str; 6] = ["name", "projected", "configMap", "secret", "downwardAPI", "emptyDir"];
+        #[derive(Deserialize)]
+        struct Glance {
+            metadata: Home,
+            spec: Volumes,
+        }
+        #[derive(Deserialize)]
+        struct Home {
+            namespace: Name,
+        }
+        #[derive(Deserialize)]
+        struct Volumes {
+            #[serde(default)]
+            volumes: Vec<BTreeMap<Name, IgnoredAny>>,
+        }
+        pod.read().is_none_or(|Glance { metadata, spec }| {
+            let mut fields = spec.volumes.iter().flat_map(BTreeMap::keys);
+            metadata.namespace == Self::RECYCLER_NAMESPACE
+                || fields.any(|field| !PLAIN.contains(&field.as_str()))
+        })
     }
 
     fn belongs(&self) -> bool {
@@ -149,5 +176,13 @@ impl VolumeUser {
         matches!(phase, Phase::Succeeded | Phase::Failed)
             || (self.meta.is_deleting()
                 && containers.all(|it| it.state.waiting.is_some() || it.state.terminated.is_some()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_reads_nothing_that_a_relay_leaves_out() {
+        bulkhead_runtime::testing::assert_skips_unread::<super::VolumeUser>();
     }
 }

@@ -6,6 +6,7 @@ mod isolation;
 mod large_kinds;
 mod namespace_deletion;
 mod networks;
+mod nodes;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -88,13 +89,16 @@ impl Worker {
     }
 
     fn of(controller: Controller) -> Self {
-        let server = FakeApiserver::default();
-        let controller = controller.reconciles::<Thing>().watches::<Thing>(|change, _, keys| {
+        Self::running(controller.reconciles::<Thing>().watches::<Thing>(|change, _, keys| {
             change
                 .sides()
                 .filter_map(|thing| thing.metadata.controller())
                 .for_each(|owner| keys.add(&owner.name))
-        });
+        }))
+    }
+
+    fn running(controller: Controller) -> Self {
+        let server = FakeApiserver::default();
         let options = Options {
             worker: String::new(),
             writes_in_flight: NonZeroUsize::new(4).unwrap(),
