@@ -7,6 +7,7 @@ mod churn;
 mod contender;
 pub mod differential;
 mod holding;
+mod horizon;
 mod idle;
 mod meter;
 mod micro;
@@ -69,6 +70,8 @@ enum Local {
     Memory(holding::Args),
     /// The same at upstream's limits: 5,000 nodes, 150,000 pods and 10,000 namespaces
     Envelope(holding::Args),
+    /// A model of 100,000 nodes and 1,000,000 pods, under 8, 16 and 32 workers
+    Horizon(horizon::Args),
     /// CPU and memory per Deployment, with few and with many in one namespace
     HotNamespace(hot_namespace::Args),
     /// Rolling updates, Jobs, namespace deletion, a large Service and a large DaemonSet
@@ -126,6 +129,7 @@ impl Local {
             Self::ScaleOut(args) => scale_out::run(&arena, args).await?.print(output)?,
             Self::Memory(args) => holding::run(&arena, args, holding::MEMORY).await?.print(output)?,
             Self::Envelope(args) => holding::run(&arena, args, holding::ENVELOPE).await?.print(output)?,
+            Self::Horizon(args) => horizon::run(&arena, args).await?.print(output)?,
             Self::HotNamespace(args) => hot_namespace::run(&arena, args).await?.print(output)?,
             Self::Churn(args) => churn::run(&arena, args).await?.print(output)?,
             Self::Scheduling(args) => scheduling::run(&arena, args).await?.print(output)?,

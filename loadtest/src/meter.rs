@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_testbed::audit::{AuditLog, Entry};
-use bulkhead_testbed::{Cluster, Engine, Usage};
+use bulkhead_testbed::{Cluster, Engine, Fleet, Usage};
 
 use crate::writes::Writes;
 
@@ -70,6 +70,11 @@ pub async fn until_calm(cluster: &Cluster, engine: Option<&Engine>, limit: Durat
         }
         ensure!(began.elapsed() < limit, "the cluster is still busy after {limit:?}");
     }
+}
+
+/// In seconds: workers, relays and then coordinators.
+pub fn cpu_of_each(fleet: &Fleet) -> Result<Vec<f64>> {
+    fleet.servers().iter().map(|server| Ok(server.usage()?.cpu.as_secs_f64())).collect()
 }
 
 /// What each of the engine's processes has in memory now.

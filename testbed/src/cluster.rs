@@ -209,7 +209,7 @@ impl Cluster {
         self.write_kubeconfig(client, user, &server)
     }
 
-    fn write_kubeconfig(&self, name: &str, user: User, server: &str) -> Result<PathBuf> {
+    pub(crate) fn write_kubeconfig(&self, name: &str, user: User, server: &str) -> Result<PathBuf> {
         let path = self.scratch().join(format!("{name}.kubeconfig"));
         fs::write(&path, format!("{:#}\n", self.apiserver.kubeconfig(user, server)))?;
         Ok(path)

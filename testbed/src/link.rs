@@ -66,7 +66,7 @@ impl Link {
     }
 
     /// Serves HTTP over TLS. When `handle` fails, the connection or the stream closes without a reply.
-    pub(crate) fn https<F, B>(
+    pub fn https<F, B>(
         tls: TlsAcceptor,
         handle: impl Fn(http::Request<Incoming>) -> F + Send + Sync + 'static,
     ) -> Result<Self>

@@ -68,7 +68,7 @@ impl Pki {
     }
 
     /// Lets a server on 127.0.0.1 be trusted by whoever trusts the cluster's CA.
-    pub(crate) fn loopback_tls(&self) -> TlsAcceptor {
+    pub fn loopback_tls(&self) -> TlsAcceptor {
         self.loopback.clone()
     }
 }

@@ -123,7 +123,7 @@ fn starts_with_uid(bytes: &[u8]) -> bool {
 }
 
 /// A server with a sidecar, settings, probes and volumes.
-fn realistic_pod() -> Value {
+pub fn realistic_pod() -> Value {
     let variable = |name: &str| json!({"name": name, "value": format!("{}.shop.svc.cluster.local:8080", name.to_lowercase())});
     let probe = json!({"httpGet": {"path": "/healthz", "port": "http"}, "periodSeconds": 5});
     json!({

@@ -1,14 +1,14 @@
 //! What more workers cost: the same small rollout, and a restart, with one worker and with many.
 
 use anyhow::{Context, Result};
-use bulkhead_testbed::{Cluster, ClusterOptions, Engine, Fleet, FleetOptions};
+use bulkhead_testbed::{Cluster, ClusterOptions, Engine, FleetOptions};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::burst::Burst;
 use crate::arena::{Arena, size, start_fleet};
 use crate::contender::Contender;
-use crate::meter::{Meter, timed, until_calm};
+use crate::meter::{Meter, cpu_of_each, timed, until_calm};
 use crate::report::{Figures, Report, row};
 use crate::workload::{self, App, small_pod};
 
@@ -84,10 +84,6 @@ async fn measure(arena: &Arena, workers: usize) -> Result<[f64; FIGURES.len()]> 
     until_calm(&cluster, Some(&engine), arena.limit()).await?;
     let mebibytes = (listed().await? - listed_before) / f64::from(1 << 20);
     Ok([seconds, cost.apiserver_cpu_seconds, busiest, cost.cpu_seconds, own_watches, mebibytes])
-}
-
-fn cpu_of_each(fleet: &Fleet) -> Result<Vec<f64>> {
-    fleet.servers().iter().map(|server| Ok(server.usage()?.cpu.as_secs_f64())).collect()
 }
 
 /// Of one of the apiserver's metrics, over all resources.

@@ -29,6 +29,10 @@ pub struct FleetOptions {
     pub coordinator_flags: Vec<String>,
     /// Environment variables for all three kinds of process.
     pub variables: Vec<(String, String)>,
+    /// A server that stands in for the cluster's apiserver.
+    pub apiserver: Option<SocketAddr>,
+    /// Runs workers at a lower priority, so that dozens of them cannot starve the relays and the coordinator.
+    pub workers_yield: bool,
 }
 
 impl FleetOptions {
@@ -44,6 +48,8 @@ impl FleetOptions {
             worker_flags,
             coordinator_flags,
             variables,
+            apiserver: None,
+            workers_yield: false,
         }
     }
 }
@@ -205,10 +211,18 @@ impl Fleet {
         uplinks: Vec<Link>,
     ) -> Result<Arc<Server>> {
         let http = Port::reserve()?;
-        args.push(format!("--kubeconfig={}", self.cluster.kubeconfig_for(name, user)?.display()));
+        let kubeconfig = match self.options.apiserver {
+            Some(address) => self.cluster.write_kubeconfig(name, user, &format!("https://{address}"))?,
+            None => self.cluster.kubeconfig_for(name, user)?,
+        };
+        args.push(format!("--kubeconfig={}", kubeconfig.display()));
         args.extend([format!("--http-listen={}", http.address()), "--insecure".into()]);
-        let variables = self.options.variables.clone();
-        let process = Process::spawn_with(name, &self.admin.binary, args, variables, self.cluster.logs())?;
+        let mut program = self.admin.binary.as_path();
+        if self.options.workers_yield && args[0] == "worker" {
+            args.insert(0, std::mem::replace(&mut program, Path::new("nice")).display().to_string());
+        }
+        let process =
+            Process::spawn_with(name, program, args, self.options.variables.clone(), self.cluster.logs())?;
         Ok(Arc::new(Server { process, http, uplinks }))
     }
 
@@ -270,7 +284,7 @@ impl Fleet {
         }
     }
 
-    async fn status_if_ready(&self) -> Result<Status> {
+    pub async fn status_if_ready(&self) -> Result<Status> {
         let running: Vec<_> = self.workers().into_iter().filter(|worker| worker.is_running()).collect();
         for worker in &running {
             worker.get("/readyz").await.with_context(|| format!("{} is not ready", worker.name()))?;
