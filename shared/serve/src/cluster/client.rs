@@ -1,11 +1,11 @@
 //! A client that shares HTTP/2 connections, and follows the files of its credentials.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use axum::http::{Request, Response, StatusCode, Uri, header};
+use axum::http::{Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
@@ -13,6 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tower::{BoxError, ServiceBuilder, service_fn};
 
+use super::express::Express;
 use super::pool::{Connection, Dialer, Pool};
 use super::settings::{ConnectError, Settings};
 
@@ -65,8 +66,9 @@ struct Identity {
 }
 
 struct Http2 {
-    /// Sends a request on the connection in its extensions.
+    /// Sends a request on the connection in its extensions, or else by `express`.
     client: Client,
+    express: Arc<Express>,
     /// Apart, so that watches never use up the streams that writes need.
     watches: Pool,
     requests: Pool,
@@ -123,8 +125,11 @@ impl Identity {
         let is_watch =
             request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true"));
         let (mut client, mut connection) = (&self.http1, None);
-        if let Some(http2) =
-            self.http2.as_ref().filter(|_| !request.headers().contains_key(header::CONNECTION))
+        let http2 = self.http2.as_ref().filter(|_| !request.headers().contains_key(header::CONNECTION));
+        let place = http2.filter(|_| request.method() != Method::GET).and_then(|it| it.express.admit());
+        if let Some(http2) = http2.filter(|_| place.is_some()) {
+            client = &http2.client;
+        } else if let Some(http2) = http2
             && let Some(shared) = if is_watch { &http2.watches } else { &http2.requests }.connection().await?
         {
             request.extensions_mut().insert(Arc::downgrade(&shared));
@@ -138,10 +143,18 @@ impl Identity {
 
 impl Http2 {
     fn new(config: &Config) -> kube::Result<Self> {
-        let send = async |mut request: Request<Body>| {
-            let chosen = request.extensions_mut().remove::<std::sync::Weak<Connection>>();
-            let connection = chosen.and_then(|it| it.upgrade()).ok_or("the request was given up")?;
-            Ok::<_, BoxError>(connection.send(request).await?)
+        let express = Arc::new(Express::new(config)?);
+        let send = {
+            let express = express.clone();
+            move |mut request: Request<Body>| {
+                let express = express.clone();
+                async move {
+                    let Some(chosen) = request.extensions_mut().remove::<Weak<Connection>>() else {
+                        return express.send(request).await;
+                    };
+                    Ok(chosen.upgrade().ok_or("the request was given up")?.send(request).await?)
+                }
+            }
         };
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
@@ -152,6 +165,7 @@ impl Http2 {
             Dialer::new(&config.cluster_url, config.tls_server_name.clone(), config.rustls_client_config()?);
         Ok(Self {
             client: Client::new(service, ""),
+            express,
             watches: Pool::new(dialer.clone()),
             requests: Pool::new(dialer),
         })

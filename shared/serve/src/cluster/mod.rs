@@ -1,6 +1,7 @@
 //! The connection to the apiserver.
 
 mod client;
+mod express;
 mod pool;
 mod settings;
 
