@@ -14,6 +14,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         // `-o json` prints these messages as they are.
         .message_attribute(".bulkhead.admin", "#[derive(serde::Serialize, serde::Deserialize)]")
         .enum_attribute(".bulkhead.admin", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .message_attribute(
+            ".bulkhead.insight",
+            r#"#[derive(serde::Serialize, serde::Deserialize)] #[serde(rename_all = "camelCase")]"#,
+        )
         .compile_with_config(
             config,
             &[

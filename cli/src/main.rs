@@ -4,16 +4,19 @@ mod admin;
 mod config;
 #[cfg(feature = "dev")]
 mod dev;
+mod output;
 
 use std::io::Write;
 use std::process::ExitCode;
 
+use bulkhead_cloud::contract::Verdict;
 use bulkhead_model::fleet::FleetName;
 use bulkhead_serve::{command_line, shutdown, telemetry};
 use bulkhead_worker::internal as worker;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::config::Parsed;
+use self::output::Output;
 
 /// The system's allocator takes a sixth of a busy worker's CPU.
 #[global_allocator]
@@ -43,12 +46,19 @@ enum Command {
     /// Run the agent that sets up this machine's Node from Azure's instance metadata
     NodeAgent(Box<bulkhead_cloud::agent::Args>),
     /// Test a cloud provider against the contract. It creates and deletes a load balancer and a route
-    CheckProvider(Box<bulkhead_cloud::contract::Args>),
+    CheckProvider {
+        #[command(flatten)]
+        args: Box<bulkhead_cloud::contract::Args>,
+        #[command(flatten)]
+        output: Output,
+    },
     #[command(flatten)]
     Admin(admin::Command),
     /// Show the configuration, its schema or the flag reference
     #[command(subcommand)]
     Config(config::Action),
+    /// Print this program's version
+    Version(Output),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -67,7 +77,7 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(command: Command, parsed: Parsed) -> anyhow::Result<()> {
+async fn run(command: Command, parsed: Parsed) -> anyhow::Result<ExitCode> {
     // It takes the command line with it, which a server would otherwise keep for life.
     let configz = |parsed: Parsed| config::configz(&parsed.root, &parsed.matches);
     match command {
@@ -100,9 +110,18 @@ async fn run(command: Command, parsed: Parsed) -> anyhow::Result<()> {
             let _telemetry = telemetry::init("bulkhead-node-agent", &args.logs)?;
             Ok(bulkhead_cloud::agent::run(*args, shutdown::on_signal()?).await?)
         }
-        Command::CheckProvider(args) => Ok(bulkhead_cloud::contract::run(*args).await?),
-        Command::Admin(command) => admin::run(command).await,
-    }
+        Command::CheckProvider { args, output } => {
+            // A closed pipe must not stop the clean-up.
+            let show = move |verdict: &Verdict| drop(output.print_next(verdict, ToString::to_string));
+            Ok(bulkhead_cloud::contract::run(*args, Box::new(show)).await?)
+        }
+        Command::Version(output) => {
+            let version = env!("CARGO_PKG_VERSION");
+            output.print(&serde_json::json!({"version": version}), |_| format!("bulkhead {version}"))
+        }
+        Command::Admin(command) => return admin::run(command).await,
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 #[cfg(test)]

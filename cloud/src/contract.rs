@@ -1,7 +1,6 @@
 //! `bulkhead check-provider`: tests a provider against the rules in `provider.proto`.
 
-use std::fmt::Debug;
-use std::io::Write;
+use std::fmt::{self, Debug};
 
 use bulkhead_proto::provider::{Ingress, InstanceState, LoadBalancerId, LoadBalancerSpec, Node, Port, Route};
 use bulkhead_provider::{Provider, ProviderChoice, ProviderError, ProviderFlags, Reply};
@@ -39,8 +38,26 @@ pub enum Error {
     Failed(usize, usize),
 }
 
-/// Prints a line for each rule. What it creates it deletes again, whatever else has failed.
-pub async fn run(args: Args) -> Result<(), Error> {
+#[derive(serde::Serialize)]
+pub struct Verdict<'a> {
+    rule: &'a str,
+    /// `None` if the provider keeps it.
+    failure: Option<String>,
+}
+
+impl fmt::Display for Verdict<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.failure {
+            None => write!(f, "ok    {}", self.rule),
+            Some(failure) => write!(f, "FAIL  {}: {failure}", self.rule),
+        }
+    }
+}
+
+type Show = Box<dyn Fn(&Verdict<'_>) + Send + Sync>;
+
+/// Shows the verdict on each rule. What it creates it deletes again, whatever else has failed.
+pub async fn run(args: Args, show: Show) -> Result<(), Error> {
     let ProviderChoice::Url(url) = &args.provider.cloud_provider else {
         return Err(SetupError::NoUrlToCheck.into());
     };
@@ -57,6 +74,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
         name: format!("bulkhead-check-{:08x}", rand::random::<u32>()),
         rules: 0,
         failures: 0,
+        show,
     };
     let offered = check.provider.capabilities(&check.owner).await.map_err(Error::Capabilities)?;
     if offered.routes && args.route_cidr.is_none() {
@@ -88,6 +106,7 @@ struct Check {
     name: String,
     rules: usize,
     failures: usize,
+    show: Show,
 }
 
 fn is_not_found<T>(reply: &Reply<T>) -> bool {
@@ -108,13 +127,11 @@ impl Check {
         let holds = is_right(&reply);
         self.rules += 1;
         self.failures += usize::from(!holds);
-        let line = match &reply {
-            _ if holds => format!("ok    {rule}"),
-            Ok(answer) => format!("FAIL  {rule}: it answered {answer:?}"),
-            Err(error) => format!("FAIL  {rule}: {error}"),
-        };
-        // A closed pipe must not stop the clean-up.
-        let _ = writeln!(std::io::stdout(), "{line}");
+        let failure = (!holds).then(|| match &reply {
+            Ok(answer) => format!("it answered {answer:?}"),
+            Err(error) => error.to_string(),
+        });
+        (self.show)(&Verdict { rule, failure });
         reply.ok()
     }
 

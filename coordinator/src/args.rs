@@ -12,8 +12,8 @@ use bulkhead_serve::tls::{Dialer, GrpcFlags, Identity, TlsError};
 use bulkhead_support::flags;
 use tonic::transport::Uri;
 
+use crate::jaeger::JaegerUrl;
 use crate::lease::{LeaderElection, Mode, up_to_an_hour};
-use crate::page::JaegerUrl;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "coordinator")]

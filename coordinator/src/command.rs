@@ -29,6 +29,8 @@ pub enum Refusal {
     UnknownWorker(String),
     #[error("{0:?} is not the name of a namespace")]
     BadNamespace(String),
+    #[error("no worker runs a controller called {0:?}; docs/controllers.md lists them")]
+    UnknownController(String),
     #[error("worker {0} is cordoned; run `bulkhead uncordon {0}` first")]
     Cordoned(String),
     #[error("worker {0} is unhealthy or has only just recovered; `bulkhead status` says why")]
@@ -47,6 +49,12 @@ pub enum Refusal {
     TooMany { what: &'static str, limit: usize },
     #[error("another command has overtaken this one")]
     Overtaken,
+}
+
+impl Refusal {
+    pub fn bad_namespace(name: &str) -> Self {
+        Self::BadNamespace(name.chars().take(70).collect())
+    }
 }
 
 /// The table and its members, and whether Bulkhead may write at all.
@@ -205,7 +213,7 @@ fn check_replaceable(table: &Table, members: &Members, worker: &str) -> Result<(
     }
 }
 
-fn at_most(count: usize, limit: usize, what: &'static str) -> Result<(), Refusal> {
+pub fn at_most(count: usize, limit: usize, what: &'static str) -> Result<(), Refusal> {
     if count <= limit { Ok(()) } else { Err(Refusal::TooMany { what, limit }) }
 }
 
@@ -218,6 +226,6 @@ pub fn is_label(name: &str) -> bool {
         && !name.ends_with('-')
 }
 
-fn check_namespace(name: &str) -> Result<(), Refusal> {
-    if is_label(name) { Ok(()) } else { Err(Refusal::BadNamespace(name.chars().take(70).collect())) }
+pub fn check_namespace(name: &str) -> Result<(), Refusal> {
+    if is_label(name) { Ok(()) } else { Err(Refusal::bad_namespace(name)) }
 }

@@ -8,12 +8,16 @@ mod args;
 mod attendance;
 #[doc(hidden)]
 pub mod bench;
+mod brakes;
 mod command;
 mod fence;
 mod fence_keeper;
+mod insight;
+mod jaeger;
 mod leader;
 mod lease;
 mod lease_status;
+mod lines;
 mod member_id;
 mod members;
 mod metrics;
@@ -46,14 +50,18 @@ use tracing::{info, warn};
 
 pub use self::args::Args;
 use self::args::BadFlags;
+use self::brakes::BrakeStore;
 use self::fence::{Fence, FenceError};
+use self::insight::Insight;
 use self::leader::Fenced;
 use self::lease::{Keeper, SideLeases};
 use self::lease_status::{Holder, LeaseStatus};
+use self::lines::Lines;
 use self::metrics::Metrics;
 use self::page::Page;
 use self::replica::Replica;
-use self::service::{AdminService, FleetService, ServeError};
+use self::service::{AdminService, FleetService, ServeError, Steering};
+use self::status::Outlook;
 use self::store::{State, Store, StoreError};
 
 const HTTP_PORT: u16 = 7071;
@@ -94,7 +102,8 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     };
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
-    let (mirror, seat) = (watch::Sender::new(None), watch::Sender::new(None));
+    let (mirror, seat, replicas) =
+        (watch::Sender::new(None), watch::Sender::new(None), watch::Sender::new(0));
     let lease_status = watch::Sender::new(LeaseStatus::new(!args.election.enabled));
     let replica = Arc::new(Replica {
         fleet: args.fleet.clone(),
@@ -102,15 +111,27 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
         mirror: mirror.subscribe(),
         seat: seat.subscribe(),
         lease_status: lease_status.subscribe(),
+        replicas: replicas.subscribe(),
         shard_lease: args.shard_lease_duration,
         stopping: shutdown.clone(),
         standing_down: CancellationToken::new(),
     });
     let side_leases = Arc::new(SideLeases::new(client.clone(), args.election.clone(), mode));
     let metrics = Metrics::new(&mut registry, &args.election.resource_name);
-    let fleet = Arc::new(FleetService::new(replica.clone(), side_leases.clone(), client.clone()));
-    let admin = AdminService::new(replica.clone(), side_leases.clone());
-    let page = Page::new(replica.clone(), args.jaeger_url);
+    let (lines, brakes) =
+        (Arc::new(Lines::new(replica.clone())), Arc::new(BrakeStore::new(client.clone(), &args.fleet)));
+    let fleet =
+        Arc::new(FleetService::new(replica.clone(), side_leases.clone(), lines.clone(), client.clone()));
+    let insight = Insight { replica: replica.clone(), lines, jaeger: args.jaeger_url };
+    let outlook = Outlook {
+        replica: replica.clone(),
+        side_leases: side_leases.clone(),
+        brakes: brakes.clone(),
+        last_diff: watch::Sender::default(),
+    };
+    let steering = Steering { client: client.clone(), brakes: brakes.clone(), insight: insight.clone() };
+    let admin = AdminService::new(outlook.clone(), steering);
+    let page = Page::new(outlook.clone(), insight.clone(), client.clone());
     let fence = Fence::new(client.clone(), args.fleet.role("fence"), args.shard_lease_duration);
     let (etcd_check, fence_check) = (readiness.check("etcd"), readiness.check("fence"));
     let lease_check = args.election.enabled.then(|| readiness.check("lease"));
@@ -144,8 +165,11 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
         outcome = service::serve(grpc_listener, grpc_tls, &replica, fleet.clone(), admin) => Ok(outcome?),
         () = http_server.serve(readiness, registry, page.routes()) => Ok(()),
         () = fleet.run() => Ok(()),
-        () = page.record_moves() => Ok(()),
-        () = metrics::keep_current(&replica, &metrics) => Ok(()),
+        () = replica.count_replicas(replicas) => Ok(()),
+        () = brakes.follow() => Ok(()),
+        () = insight.keep_diffing(&outlook.last_diff) => Ok(()),
+        () = page.keep_history() => Ok(()),
+        () = metrics::keep_current(&outlook, &metrics) => Ok(()),
     }
 }
 

@@ -126,3 +126,20 @@ impl Members {
         self.best_report(row)?.measure
     }
 }
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    /// Live ones, whose ids count from zero.
+    pub fn named(names: &[&str]) -> Members {
+        let member = |name: &&str| Member {
+            incarnation: IncarnationId::random(),
+            profile: Arc::new(Profile { name: (*name).into(), ..Profile::default() }),
+            lease: Duration::from_secs(5),
+            report: Some(Arc::default()),
+            farewell: None,
+        };
+        Members((0..).map(MemberId).zip(names.iter().map(member)).collect())
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bulkhead_support::brakes::Brakes;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -10,8 +11,7 @@ use tracing::warn;
 
 use crate::lease;
 use crate::lease_status::Stance;
-use crate::replica::Replica;
-use crate::status::{self, ShardState};
+use crate::status::{self, Outlook, ShardState};
 
 const PACE: Duration = Duration::from_millis(100);
 /// A shard is unowned for a moment in the normal course of things.
@@ -38,6 +38,9 @@ pub struct Metrics {
     lease_let_go: Gauge,
     missing_controllers: Gauge,
     differing_settings: Gauge,
+    pauses: Gauge,
+    write_limits: Gauge,
+    diff_writes: Gauge,
 }
 
 impl Metrics {
@@ -104,6 +107,9 @@ impl Metrics {
                 "Flags that shape writes, and on which workers disagree",
                 &this.differing_settings,
             ),
+            ("pauses", "Pauses that are in force", &this.pauses),
+            ("write_limits", "Namespaces whose writes are limited", &this.write_limits),
+            ("diff_writes", "Writes that a takeover would make; -1 unless that is known", &this.diff_writes),
             ("planner", "Whether this replica is the planner", &this.planner),
         ] {
             registry.register(name, help, gauge.clone());
@@ -113,7 +119,9 @@ impl Metrics {
 }
 
 /// Never returns.
-pub async fn keep_current(replica: &Replica, metrics: &Metrics) {
+pub async fn keep_current(outlook: &Outlook, metrics: &Metrics) {
+    let (replica, mut brakes, mut diffs) =
+        (&outlook.replica, outlook.brakes.known.subscribe(), outlook.last_diff.subscribe());
     let (mut mirror, mut lease_statuses) = (replica.mirror.clone(), replica.lease_status.clone());
     let mut warn_at = None;
     loop {
@@ -123,6 +131,10 @@ pub async fn keep_current(replica: &Replica, metrics: &Metrics) {
         metrics.planner.set(replica.is_planner().into());
         metrics.lease.set(lease_status.is_working(now).into());
         metrics.lease_let_go.set((lease_status.stance == Stance::LetGo).into());
+        let Brakes { pauses, limits } = outlook.brakes().unwrap_or_default();
+        metrics.pauses.set(pauses.len() as i64);
+        metrics.write_limits.set(limits.len() as i64);
+        metrics.diff_writes.set(diffs.borrow().as_ref().map_or(-1, |(_, diff)| diff.count() as i64));
         let mut warnings = Vec::new();
         if let Some(state) = &state
             && let Some(table) = &state.table
@@ -166,6 +178,8 @@ pub async fn keep_current(replica: &Replica, metrics: &Metrics) {
         tokio::select! {
             Ok(()) = mirror.changed() => {}
             Ok(()) = lease_statuses.changed() => {}
+            Ok(()) = brakes.changed() => {}
+            Ok(()) = diffs.changed() => {}
             () = sleep(FIRST_WARNING_AFTER) => {}
         }
     }

@@ -1,5 +1,4 @@
-//! Lists the cluster's namespaces, for as long as the planner is looking for one that kills workers. No worker can be
-//! asked, since the ones that hold it do not live to tell.
+//! The cluster's namespaces, as far as a coordinator needs them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +11,22 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::warn;
 
-use crate::apiserver::ask;
+use crate::apiserver::{ApiError, ask};
 use crate::leader::Namespaces;
 
 const PERIOD: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(20);
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Never returns while `is_wanted` has a sender.
+/// `None` if there is none of that name. The coordinator may list namespaces, and not get them.
+pub async fn uid_of(client: &Client, name: &str) -> Result<Option<String>, ApiError> {
+    let (api, only) = (Api::<Namespace>::all(client.clone()), format!("metadata.name={name}"));
+    let listed = ask(LOOK_UP_TIMEOUT, api.list_metadata(&ListParams::default().fields(&only))).await?;
+    Ok(listed.into_iter().find_map(|namespace| namespace.metadata.uid))
+}
+
+/// For as long as the planner is looking for one that kills workers. No worker can be asked, since the ones that hold it
+/// do not live to tell. Never returns while `is_wanted` has a sender.
 pub async fn keep_listing(
     client: &Client,
     mut is_wanted: watch::Receiver<bool>,

@@ -19,6 +19,8 @@ pub struct Replica {
     pub mirror: Mirror,
     pub seat: watch::Receiver<Option<Seat>>,
     pub lease_status: watch::Receiver<LeaseStatus>,
+    /// How many have a seat.
+    pub replicas: watch::Receiver<u32>,
     pub shard_lease: Duration,
     /// From then on, no heartbeat is acknowledged.
     pub stopping: CancellationToken,
@@ -49,6 +51,15 @@ impl Replica {
             Some(state) => state,
             // The mirror ends only when the process does.
             None => std::future::pending().await,
+        }
+    }
+
+    /// Never returns.
+    pub async fn count_replicas(&self, replicas: watch::Sender<u32>) {
+        loop {
+            let known = *replicas.borrow() as usize;
+            let state = self.state_where(|state| state.seats.len() != known).await;
+            replicas.send_replace(state.seats.len().try_into().unwrap_or(u32::MAX));
         }
     }
 

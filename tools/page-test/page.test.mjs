@@ -46,6 +46,8 @@ const rows = (section) =>
     section,
   );
 
+const headline = () => page.locator("#headline").textContent();
+
 async function search(name) {
   await page.getByRole("searchbox").fill(name);
   await page.getByRole("button").click();
@@ -94,11 +96,49 @@ test("the ring and the workers agree with bulkhead status", () =>
     assert.equal(new Set(colours).size, 3);
   }));
 
-test("the largest namespace is the busiest", () =>
-  eventually(async () => {
-    const [[name, , owner]] = await rows("busiest");
-    assert.deepEqual([name, owner], ["checkout", locate("namespace", "checkout").owner]);
-  }));
+test("it opens with a sentence", async () => {
+  await eventually(async () => assert.equal(await headline(), "Bulkhead is in charge, and well."));
+});
+
+test("the busiest namespace is the one that writes, not the largest, and its plot shows it", async () => {
+  let replicas = 2;
+  await eventually(async () => {
+    kubectl(["-n", "mail", "scale", "deploy/web", `--replicas=${(replicas = 14 - replicas)}`]);
+    const [[name, , , , , , objects, culprit, owner], ...others] = await rows("busiest");
+    assert.deepEqual([name, owner], ["mail", locate("namespace", "mail").owner]);
+    assert.match(culprit, /^ReplicaSet web-.* replicaset-controller$/);
+    assert.ok(Number(others.find(([other]) => other === "checkout")[6]) > Number(objects));
+    assert.doesNotMatch(await page.locator("#busiest .plot").first().getAttribute("aria-label"), /Up to 0\.0 /);
+  });
+});
+
+test("a pause shows while text is selected and a link has the focus, and both stay", async () => {
+  await page.locator("#workers a").first().focus();
+  await page.evaluate(() => getSelection().selectAllChildren(document.querySelector("#workers h2")));
+  bulkhead("pause", "-n", "catalog", "--reason", HOSTILE_NAMES[1]);
+  await eventually(async () => assert.ok((await page.locator("#brakes li").textContent()).includes(HOSTILE_NAMES[1])));
+  assert.equal(await headline(), "Bulkhead is in charge, but has 1 pause.");
+  const kept = await page.evaluate(() => [String(getSelection()), document.activeElement.textContent]);
+  assert.deepEqual(kept, ["Load per worker", "traces"]);
+});
+
+test("a search for an object explains it", async () => {
+  kubectl(["-n", "catalog", "scale", "deploy/web", "--replicas=6"]);
+  await search("deploy/web -n catalog");
+  await eventually(async () => assert.match(await page.locator("#cause").textContent(), /catalog are paused/));
+  bulkhead("resume", "--all");
+  await eventually(async () => assert.equal(await page.locator("#cause").textContent(), "Deployment catalog/web has nothing to do."));
+  const trace = new URL(await page.locator("#found a").first().getAttribute("href"));
+  await eventually(async () => assert.equal((await fetch(`${jaeger}/api/traces/${trace.pathname.split("/").pop()}`)).status, 200));
+});
+
+test("what is no name, or nobody's, gets a hint and no owner", async () => {
+  for (const [name, hint] of [["Shop", /lower-case/], ["a b", /lower-case/], ["nowhere", /No namespace or node/], ["po/none", /does not exist/]]) {
+    await search(name);
+    assert.match(await page.locator("#found .warning").textContent(), hint);
+    assert.deepEqual(await rows("found"), []);
+  }
+});
 
 test("a move appears without a reload, and what is being typed stays", async () => {
   await page.getByRole("searchbox").fill("half-typ");
@@ -110,12 +150,12 @@ test("a move appears without a reload, and what is being typed stays", async () 
   assert.equal(await page.getByRole("searchbox").inputValue(), "half-typ");
 });
 
-test("a search names the owners that bulkhead locate does", async () => {
+test("a search names the owner that bulkhead locate does", async () => {
   await search("checkout");
   await eventually(async () =>
     assert.deepEqual(
       (await rows("found")).map(([space, owner, , shard]) => [space, owner, shard]),
-      ["namespace", "node"].map((space) => [space, locate(space, "checkout").owner, locate(space, "checkout").shard]),
+      [["namespace", locate("namespace", "checkout").owner, locate("namespace", "checkout").shard]],
     ),
   );
 });
@@ -139,13 +179,36 @@ test("each kind of link finds traces in Jaeger", async () => {
   await tab.close();
 });
 
-test("it fits a desktop and a phone", async () => {
+test("nothing is cut off on a desktop or a phone, not even the longest name", async () => {
   await page.goto(address);
   if (SCREENSHOT) await page.screenshot({ path: SCREENSHOT, fullPage: true });
-  for (const width of [1280, 375]) {
+  const longest = "n".repeat(63);
+  createApplications({ [longest]: 20 });
+  await search(`deploy/web -n ${longest}`);
+  await eventually(async () => assert.ok((await rows("busiest")).some(([name]) => name === longest)));
+  for (const width of [1280, 800, 390]) {
     await page.setViewportSize({ width, height: 720 });
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);
+    const overflowing = await page.evaluate(() =>
+      [...document.querySelectorAll("html, section, td")].filter((it) => it.scrollWidth > it.clientWidth + 1).map((it) => it.outerHTML.slice(0, 80)),
+    );
+    assert.deepEqual(overflowing, [], `at ${width} px`);
   }
+});
+
+test("a drain's moves are all counted", async () => {
+  bulkhead("drain", "worker-0");
+  bulkhead("uncordon", "worker-0");
+  await eventually(async () => assert.match(await page.locator("#moves").textContent(), /and \d+ more/));
+  assert.ok((await rows("moves")).every(([, , from, to]) => from !== to));
+});
+
+test("a lost worker is announced, and the others keep their colours", async () => {
+  const colours = () => page.locator("#workers .dot circle").evaluateAll((dots) => dots.map((dot) => dot.getAttribute("fill")));
+  const before = await colours();
+  // The banner gives the process that `dev` has started for this test.
+  process.kill(Number(banner.match(/^ {2}worker-0 .*\(pid (\d+)\)/m)[1]), "SIGKILL");
+  await eventually(async () => assert.match(await page.locator("#losses").textContent(), /^worker-0 was lost at \d\d:/));
+  assert.deepEqual([(await rows("workers"))[0].slice(0, 2), await colours()], [["worker-0", "lost"], before]);
 });
 
 test("a hostile search stays text", async () => {
@@ -153,8 +216,6 @@ test("a hostile search stays text", async () => {
     await search(name);
     assert.equal(await page.locator("#found bdi").textContent(), name);
     assert.equal(await page.getByRole("searchbox").inputValue(), name);
-    const link = new URL(await page.locator("#found a").first().getAttribute("href"));
-    assert.deepEqual(JSON.parse(link.searchParams.get("tags")), { "k8s.namespace.name": name });
   }
   await page.goto(`${address}?name=${"x".repeat(5000)}`);
   assert.match(await page.locator("#found").textContent(), /at most 253/);
@@ -166,11 +227,23 @@ test("a hostile holder of the Lease stays text when the page refreshes", async (
   kubectl(["-n", "kube-system", "patch", "lease", "kube-controller-manager", "-p", JSON.stringify({ spec })]);
   await eventually(async () => assert.equal(await page.locator("#summary dd .note").first().textContent(), spec.holderIdentity));
   assert.equal(await page.locator("img, main script").count(), 0);
+  assert.ok((await headline()).startsWith("Bulkhead is not in charge") && (await headline()).includes(spec.holderIdentity));
+});
+
+test("while another manager is in charge, it shows what a takeover would write", async () => {
+  await eventually(async () => assert.match(await page.locator("#summary").textContent(), /\D0 active/));
+  kubectl(["-n", "search", "scale", "deploy/web", "--replicas=13"]);
+  await eventually(async () => assert.match(await page.locator("#diff").textContent(), /patch ReplicaSet search\/web-.*spec\.replicas/));
 });
 
 test("it says so while the coordinator does not answer", async () => {
+  await page.evaluate(() => scrollTo(0, document.body.scrollHeight));
   await page.context().setOffline(true);
   await page.getByRole("alert").waitFor();
+  await eventually(async () => assert.match(await page.getByRole("alert").textContent(), /are ([3-9]|\d\d) s old/));
+  const { y } = await page.getByRole("alert").boundingBox();
+  assert.ok(y >= 0 && y < 50, "it is in view");
+  assert.match(await page.locator("main").evaluate((main) => getComputedStyle(main).filter), /grayscale/);
   await page.context().setOffline(false);
   await page.locator("#stale").waitFor({ state: "hidden" });
 });

@@ -92,6 +92,7 @@ impl ProcessFlags {
             protobuf: self.kube_api_content_type.last().is_some_and(|wanted| wanted.contains("protobuf")),
             gates: bulkhead_controllers::GATES,
             pulse: fleet.is_default().then_some(lease),
+            brakes: Some(bulkhead_support::brakes::config_map_name(fleet)),
         }
     }
 }

@@ -5,6 +5,7 @@
 //! some. `docs/library.md` in the repository is the guide.
 
 mod args;
+mod attending;
 mod library;
 mod link;
 mod process;
@@ -17,6 +18,8 @@ pub use library::{Context, Controller, Error, Object, Plan, Scope, Worker};
 /// For the `bulkhead` binary. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use bulkhead_controllers::full_name;
+
     pub use crate::args::Args;
     pub use crate::process::{Error, run};
     pub use crate::rbac::{Users, built_in, manifests};

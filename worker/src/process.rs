@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Args, ProcessFlags};
+use crate::attending::Attendant;
 use crate::link::{Link, LinkConfig, LinkError};
 use crate::stock_flags::Unsupported;
 
@@ -96,7 +97,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
         name: args.name.clone(),
         fleet: job.fleet.to_string(),
         coordinators: args.coordinator.clone(),
-        dialer,
+        dialer: dialer.clone(),
         duties: duties.collect(),
         controllers: names.into_iter().collect(),
         controllers_flag: job.choices,
@@ -127,8 +128,11 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
     job.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     tracing::info!(name = args.name, "worker started");
     let relay_addresses = link.relays();
+    let attendant =
+        Attendant { name: args.name, coordinators: args.coordinator, dialer, runtime: runtime.clone() };
     tokio::select! {
         outcome = link.run(shutdown) => Ok(outcome?),
+        () = attendant.run() => Ok(()),
         death = runtime.run() => Err(death.into()),
         () = relays.run(relay_addresses, runtime.history()) => Ok(()),
         () = server.serve(readiness, registry, Default::default()) => Ok(()),

@@ -7,7 +7,7 @@ use std::io::Write;
 use bulkhead_controllers::Settings;
 use bulkhead_model::fleet::FleetName;
 use bulkhead_runtime::{Controller, Right};
-use bulkhead_serve::rbac::client_ca_rule;
+use bulkhead_serve::rbac::{brakes_rule, client_ca_rule};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
@@ -68,7 +68,7 @@ pub fn manifests(fleet: &FleetName, worker_user: &str, controllers: &[Controller
         .map(|(group, resource)| json!({"apiGroups": [group], "resources": [resource], "verbs": ["create"]}));
     let reads = kinds.into_iter().map(read).chain(reviews).collect();
     let names: Vec<_> = accounts.keys().collect();
-    let impersonation = json!([{"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": names, "verbs": ["impersonate"]}, client_ca_rule()]);
+    let impersonation = json!([{"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": names, "verbs": ["impersonate"]}, client_ca_rule(), brakes_rule(fleet, &["get"])]);
 
     let mut manifests = Vec::new();
     manifests.extend(grant(&fleet.role("worker"), None, reads, &worker));
@@ -129,7 +129,7 @@ mod tests {
             .filter(|manifest| manifest["metadata"]["name"] == "bulkhead:worker");
         let rules: Vec<Value> =
             own_roles.filter_map(|role| role["rules"].as_array().cloned()).flatten().collect();
-        assert_eq!(rules.len(), 5);
+        assert_eq!(rules.len(), 6);
         for rule in rules {
             match rule["verbs"][0].as_str().unwrap() {
                 "create" => assert!(rule["resources"][0].as_str().unwrap().ends_with("reviews")),
@@ -137,7 +137,9 @@ mod tests {
                 "impersonate" => assert!(
                     rule["resourceNames"].as_array().unwrap().contains(&json!("replicaset-controller"))
                 ),
-                "get" => assert_eq!(rule, client_ca_rule()),
+                "get" => {
+                    assert!([client_ca_rule(), brakes_rule(&FleetName::default(), &["get"])].contains(&rule))
+                }
                 _ => assert_eq!(rule["verbs"], json!(["list", "watch", "get"])),
             }
         }

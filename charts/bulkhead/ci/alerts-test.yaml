@@ -77,6 +77,17 @@ tests:
           - {labels: '{alertname="BulkheadReconcilesFailing"}', value: 1}
           - {labels: '{alertname="BulkheadQueueSlow"}', value: 1}
           - {labels: '{alertname="BulkheadApiserverErrors"}', value: 1}
+  # A pause is forgotten.
+  - interval: 1m
+    input_series:
+      - {series: 'bulkhead_pauses{pod="c"}', values: 1x70}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="BulkheadPaused", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="BulkheadPaused", alertstate="firing"})
+        eval_time: 65m
+        exp_samples: [{labels: '{}', value: 1}]
   # Behind the spare, shards are meant to be unowned.
   - interval: 1m
     input_series:

@@ -83,6 +83,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Shards have been moving for a quarter of an hour.
+      - alert: BulkheadPaused
+        expr: max(bulkhead_pauses) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Some writes have been paused for an hour.
       - alert: BulkheadFenceOff
         expr: max(bulkhead_fence_enforced) == 0 and max(bulkhead_workers) > 0
         for: 10m

@@ -39,6 +39,12 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
   - authentication.k8s.io
   resources:
   - userextras/bulkhead.internal/incarnation
@@ -96,6 +102,17 @@ rules:
   - configmaps
   verbs:
   - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - bulkhead-brakes
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - create
+  - patch
+  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -267,6 +284,14 @@ rules:
   - ""
   resourceNames:
   - extension-apiserver-authentication
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - bulkhead-brakes
   resources:
   - configmaps
   verbs:

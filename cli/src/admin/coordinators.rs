@@ -12,6 +12,8 @@ use tokio::time::{Instant, sleep};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status, Streaming};
 
+use super::text::printable;
+
 /// A coordinator that is paused accepts connections, so only pings find it out.
 const PING_EVERY: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -78,7 +80,7 @@ impl Coordinators {
             });
             match call(Client::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await {
                 Ok(answer) => return Ok(Ok(answer)),
-                Err(status) if is_refusal(&status) => bail!("{}", status.message()),
+                Err(status) if is_refusal(&status) => bail!("{}", printable(status.message())),
                 Err(status) => {
                     let problem = status.source().map_or_else(|| status.message().to_owned(), one_line);
                     problems.push(format!("{}: {problem}", endpoint.uri()));

@@ -1,9 +1,11 @@
-//! Lays out what coordinators answer.
+//! Lays out the fleet's status.
 
 use std::collections::BTreeMap;
 
 use bulkhead_proto::admin::{CoordinatorStatus, FleetStatus, RelayStatus, ShardStatus, WorkerStatus};
 use serde::Serialize;
+
+use super::text::{printable, table};
 
 /// The output of `locate -o json`.
 #[derive(Serialize)]
@@ -23,7 +25,8 @@ impl<'a> Location<'a> {
 }
 
 pub fn status(status: &FleetStatus) -> String {
-    let mut sections = vec![summary(status), workers(&status.workers)];
+    let mut sections = vec![printable(&status.summary), summary(status), workers(&status.workers)];
+    sections.retain(|section| !section.is_empty());
     sections.extend((!status.relays.is_empty()).then(|| relays(&status.relays)));
     sections.push(shards(&status.shards));
     let mut missing: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -33,6 +36,9 @@ pub fn status(status: &FleetStatus) -> String {
     let missing =
         missing.iter().map(|(reason, names)| format!("Not running ({reason}): {}", names.join(", ")));
     let notes: Vec<_> = missing
+        .chain(
+            status.pauses.iter().map(|pause| format!("PAUSED since {}: {}", pause.since, pause.description)),
+        )
         .chain(status.limits.iter().map(|limit| format!("Limit: {limit}")))
         .chain(status.warnings.iter().map(|warning| format!("WARNING: {warning}")))
         .collect();
@@ -100,25 +106,6 @@ pub fn shards(shards: &[ShardStatus]) -> String {
     };
     let header = ["SHARD", "STATE", "OWNER", "STANDBY", "EPOCH", "KEYS", "LOAD"].map(str::to_owned);
     table([header].into_iter().chain(shards.iter().map(row)))
-}
-
-fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// Anybody who may write a Lease chooses its holder's name, and must not get to steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }
 
 #[cfg(test)]

@@ -24,11 +24,12 @@ use self::file::File;
 use self::line::Line;
 use self::settings::{SECTIONS, key, settings, without_opening_files};
 pub use self::values::configz;
+use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Print the effective configuration as a file. It takes the flags of the worker and the coordinator
-    Show,
+    Show(Output),
     /// Print the JSON schema of the configuration file
     Schema,
     /// Print the flag reference, as Markdown
@@ -109,14 +110,21 @@ struct Shown {
 
 pub fn run(action: &Action, parsed: &Parsed) -> Result<()> {
     let text = match action {
-        Action::Show => show(parsed)?,
+        Action::Show(output) if output.is_json() => {
+            format!("{:#}\n", serde_json::to_value(effective(parsed)?)?)
+        }
+        Action::Show(_) => show(parsed)?,
         Action::Schema => reference::schema(&parsed.root),
         Action::Reference => reference::markdown(&parsed.root),
     };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
-fn show(Parsed { root, matches, file }: &Parsed) -> Result<String> {
+fn show(parsed: &Parsed) -> Result<String> {
+    Ok(serde_saphyr::to_string(&effective(parsed)?)?)
+}
+
+fn effective(Parsed { root, matches, file }: &Parsed) -> Result<Shown> {
     let given = matches
         .subcommand_matches("config")
         .and_then(|config| config.subcommand_matches("show"))
@@ -136,5 +144,5 @@ fn show(Parsed { root, matches, file }: &Parsed) -> Result<String> {
     // A worker takes any value for a flag that it ignores, and here that value may have become the coordinator's.
     let document = serde_json::to_value(&shown)?;
     File::check(document.clone(), &document, root)?;
-    Ok(serde_saphyr::to_string(&shown)?)
+    Ok(shown)
 }

@@ -120,8 +120,18 @@ async fn the_examples_work_side_by_side_and_outlive_a_worker(lab: &Lab) -> Resul
         };
         eventually("the site is ready", async || is_ready(1).await).await?;
         fleet.kill_owner_of(lab, "namespace shop").await?;
+        cx.call(path, Action::MergePatch(&json!({"spec": {"replicas": 2}}))).await?;
+        eventually("the site has grown", async || is_ready(2).await).await?;
+        fleet.admin(lab, "pause --controller website").await?;
         cx.call(path, Action::MergePatch(&json!({"spec": {"replicas": 3}}))).await?;
-        eventually("the site has grown", async || is_ready(3).await).await?;
+        eventually("the pause is named", async || {
+            let explanation = fleet.admin(lab, "explain website/blog -n shop").await?;
+            ensure!(explanation["summary"].to_string().contains("by website are paused"), "{explanation}");
+            Ok(())
+        })
+        .await?;
+        fleet.admin(lab, "resume --all").await?;
+        eventually("the site has grown again", async || is_ready(3).await).await?;
         ensure!(cx.list::<Deployment>("").await?.len() == 1);
         let mut export = String::new();
         BufReader::new(fleet.dead_collector.accept().await?.0).read_line(&mut export).await?;

@@ -18,6 +18,7 @@ mod endpoints;
 mod flags;
 mod fleet;
 mod harness;
+mod insight;
 mod isolation;
 mod job;
 mod library;
@@ -55,6 +56,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         endpoints::scenarios(),
         flags::scenarios(),
         fleet::scenarios(),
+        insight::scenarios(),
         isolation::scenarios(),
         job::scenarios(),
         library::scenarios(),

@@ -150,6 +150,14 @@ async fn no_pod_restarts_and_nothing_is_made_twice_in_either_direction(lab: &Lab
     let stock = Engine::from(Stock::start(&cluster, StockOptions::default()).await?);
     let first = lab.cx(&cluster, None, "first").await?;
     settle_workloads(&first).await?;
+    let observer =
+        Fleet::spawn(&cluster, FleetOptions { workers: 1, ..lab.fleet_options().observing() }).await?;
+    let mut diff =
+        eventually("the observer has listed its shards", async || observer.admin.diff(&[]).await).await?;
+    // Stock labels its Endpoints only from 1.33.
+    diff.writes.retain(|write| kubernetes_minor() > 32 || write.kind != "Endpoints");
+    ensure!(diff == Default::default(), "{diff:#?}");
+    observer.stop().await?;
     stock.stop().await?;
 
     let (before, writes_before) = (inventory(&first).await?, first.mark());

@@ -6,7 +6,6 @@ use bulkhead_model::shard::Shard;
 use bulkhead_protocol::overlapping;
 use jiff::Timestamp;
 
-use crate::member_id::MemberId;
 use crate::members::Members;
 use crate::table::Table;
 
@@ -20,18 +19,12 @@ pub struct Move {
     pub to: String,
 }
 
-/// The name is kept because etcd forgets a lost member.
-#[derive(Clone)]
-struct Owner {
-    id: MemberId,
-    name: String,
-}
-
 #[derive(Default)]
 pub struct Moves {
-    /// Each shard's owner, or its last one while it has none.
-    owners: BTreeMap<Shard, Owner>,
+    /// Each shard's owner, or its last one while it has none. By name, since a worker that registers anew has not moved.
+    owners: BTreeMap<Shard, String>,
     recent: VecDeque<Move>,
+    earlier: usize,
 }
 
 impl Moves {
@@ -40,18 +33,23 @@ impl Moves {
         for row in &table.rows {
             // Splits and merges rename shards, so the past is looked up by range.
             let former = overlapping(&self.owners, &row.shard).next();
-            let current =
-                row.owner.zip(members.name(row.owner)).map(|(id, name)| Owner { id, name: name.into() });
-            if let (Some(former), Some(current)) = (former, &current)
-                && former.id != current.id
-            {
-                let (from, to) = (former.name.clone(), current.name.clone());
+            let current = members.name(row.owner).map(str::to_owned);
+            // A merged shard may have had several, and has moved only if none of them is its owner now.
+            let has_stayed =
+                overlapping(&self.owners, &row.shard).any(|former| Some(former) == current.as_ref());
+            if let Some((from, to)) = former.cloned().zip(current.clone()).filter(|_| !has_stayed) {
                 self.recent.push_front(Move { at: now, shard: row.shard.clone(), from, to });
             }
             owners.extend(current.or_else(|| former.cloned()).map(|owner| (row.shard.clone(), owner)));
         }
         self.owners = owners;
+        self.earlier += self.recent.len().saturating_sub(KEPT);
         self.recent.truncate(KEPT);
+    }
+
+    /// How many are no longer kept.
+    pub fn earlier(&self) -> usize {
+        self.earlier
     }
 
     /// Newest first.
@@ -65,12 +63,19 @@ mod tests {
     use bulkhead_model::shard::HashRange;
 
     use super::*;
-    use crate::page::snapshot::tests::{members, owned_by};
+    use crate::member_id::MemberId;
+    use crate::members::tests::named;
+
+    fn owned_by(id: i64) -> Table {
+        let mut table = Table::found(None);
+        table.rows.iter_mut().for_each(|row| row.owner = Some(MemberId(id)));
+        table
+    }
 
     fn routes(tables: &[Table]) -> Vec<(String, String)> {
         let mut moves = Moves::default();
         for table in tables {
-            moves.observe(table, &members(&[("a", &[]), ("b", &[])]), Timestamp::UNIX_EPOCH);
+            moves.observe(table, &named(&["a", "b", "a"]), Timestamp::UNIX_EPOCH);
         }
         moves.recent().into_iter().map(|it| (it.from, it.to)).collect()
     }
@@ -90,6 +95,11 @@ mod tests {
         let mut moved = owned_by(0);
         moved.rows[3].owner = Some(MemberId(1));
         assert_eq!(routes(&[owned_by(0), Table::found(None), moved]), [("a".into(), "b".into())]);
+    }
+
+    #[test]
+    fn a_worker_that_registers_anew_has_not_moved() {
+        assert_eq!(routes(&[owned_by(0), owned_by(2)]), []);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use bulkhead_model::shard::{Shard, Space, hash_name};
 use maud::{Markup, html};
 
+use super::colour::colour;
 use crate::members::Members;
 use crate::table::Table;
 
@@ -11,12 +12,8 @@ const TURN: f64 = 360.0;
 /// A pinned namespace covers one hash, and must still show.
 const LEAST_LENGTH: f64 = 0.3;
 const GAP: f64 = 0.6;
-/// Okabe and Ito's, which the colour-blind can tell apart.
-const PALETTE: [&str; 7] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"];
 
 pub struct Ring {
-    /// Sorted. A worker's place here decides its colour.
-    workers: Vec<String>,
     arcs: Vec<Arc>,
 }
 
@@ -45,9 +42,6 @@ impl Arc {
 
 impl Ring {
     pub fn of(table: &Table, members: &Members) -> Self {
-        let mut workers: Vec<_> = members.live().map(|(_, member)| member.profile.name.clone()).collect();
-        workers.sort();
-        workers.dedup();
         let first_duty = table.rows.partition_point(|row| row.shard.space() != Space::Cluster);
         let duty_length = TURN / (table.rows.len() - first_duty).max(1) as f64;
         let arcs = table.rows.iter().enumerate().map(|(position, row)| {
@@ -59,16 +53,7 @@ impl Ring {
             let owner = members.name(row.owner.filter(|id| members.is_live(*id))).map(str::to_owned);
             Arc { shard: row.shard.clone(), owner, start, length: (length - GAP).max(LEAST_LENGTH) }
         });
-        Self { workers, arcs: arcs.collect() }
-    }
-
-    /// Beyond the palette, steps of the golden angle keep hues apart. Whoever is not live is grey.
-    pub fn colour(&self, worker: Option<&str>) -> String {
-        match self.workers.binary_search_by(|known| Some(known.as_str()).cmp(&worker)) {
-            Ok(place) if place < PALETTE.len() => PALETTE[place].to_owned(),
-            Ok(place) => format!("hsl({:.0} 58% 54%)", place as f64 * 137.508 % TURN),
-            Err(_) => "#8b929c".to_owned(),
-        }
+        Self { arcs: arcs.collect() }
     }
 
     /// A needle points at where `marked` falls.
@@ -82,7 +67,7 @@ impl Ring {
                             Space::Node => (99.0, 22),
                             Space::Cluster => (73.0, 18),
                         };
-                        path d=(arc.path(radius)) stroke-width=(width) stroke=(self.colour(arc.owner.as_deref())) {
+                        path d=(arc.path(radius)) stroke-width=(width) stroke=(colour(arc.owner.as_deref())) {
                             title { (arc.shard) ": " (arc.owner.as_deref().unwrap_or("unowned")) }
                         }
                     }

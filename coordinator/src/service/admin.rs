@@ -6,15 +6,20 @@ use std::time::Duration;
 use bulkhead_model::shard::Shard;
 use bulkhead_proto::admin as pb;
 use bulkhead_proto::admin::locate_request::Key;
+use bulkhead_proto::insight::{Diff, Explanation, Top};
+use bulkhead_proto::worker::DiffQuestion;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Request, Response, Status};
 use tracing::info;
 
-use crate::command::{Command, Refusal, Scene};
-use crate::lease::SideLeases;
-use crate::planner::{self, Roster, Tolerance};
+use super::steering::Steering;
+use crate::command::{Command, Refusal, Scene, check_namespace};
+use crate::insight::LookError;
+use crate::lines::NoAnswer;
+use crate::members::Members;
+use crate::planner::{self, Inputs, Roster, Tolerance};
 use crate::replica::Replica;
-use crate::status;
+use crate::status::{self, Outlook};
 use crate::store::State;
 use crate::table::{Ranges, Row, Table};
 use bulkhead_serve::grpc::{Outbox, Replies, stream};
@@ -23,11 +28,16 @@ use bulkhead_serve::grpc::{Outbox, Replies, stream};
 const CATCH_UP: Duration = Duration::from_secs(3);
 /// The least time between two messages of a status watch.
 const WATCH_PACE: Duration = Duration::from_millis(100);
+const TOP_PATIENCE: Duration = Duration::from_secs(3);
+/// A status must not wait long for an apiserver that is in trouble.
+const BRAKES_PATIENCE: Duration = Duration::from_millis(500);
 
 impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
         let with_code = match refusal {
-            Refusal::UnknownShard(_) | Refusal::UnknownWorker(_) => Self::not_found,
+            Refusal::UnknownShard(_) | Refusal::UnknownWorker(_) | Refusal::UnknownController(_) => {
+                Self::not_found
+            }
             Refusal::BadNamespace(_) => Self::invalid_argument,
             Refusal::Overtaken => Self::aborted,
             _ => Self::failed_precondition,
@@ -36,10 +46,24 @@ impl From<Refusal> for Status {
     }
 }
 
+impl From<LookError> for Status {
+    fn from(error: LookError) -> Self {
+        let with_code = match error {
+            LookError::BadRequest(_) => Self::invalid_argument,
+            LookError::Forbidden(_) => Self::permission_denied,
+            LookError::NoAnswer(NoAnswer::Missing(_)) => Self::not_found,
+            LookError::NoWorkers => Self::failed_precondition,
+            LookError::NoAnswer(_) => Self::unavailable,
+        };
+        with_code(error.to_string())
+    }
+}
+
 #[derive(Clone)]
 pub struct AdminService {
     replica: Arc<Replica>,
-    side_leases: Arc<SideLeases>,
+    outlook: Outlook,
+    steering: Steering,
 }
 
 /// A state that has a table.
@@ -56,12 +80,12 @@ impl View {
 }
 
 fn progress(message: String, moves_left: usize) -> pb::Progress {
-    pb::Progress { message, moves_left: moves_left.try_into().unwrap_or(u32::MAX) }
+    pb::Progress { message, moves_left: moves_left.try_into().unwrap_or(u32::MAX), warning: false }
 }
 
 impl AdminService {
-    pub fn new(replica: Arc<Replica>, side_leases: Arc<SideLeases>) -> Self {
-        Self { replica, side_leases }
+    pub fn new(outlook: Outlook, steering: Steering) -> Self {
+        Self { replica: outlook.replica.clone(), outlook, steering }
     }
 
     /// No older than what any replica has answered before.
@@ -81,8 +105,12 @@ impl AdminService {
         let is_other =
             |state: &Option<Arc<State>>| state.as_ref().is_none_or(|state| !Arc::ptr_eq(state, &seen.state));
         let other_state = async { drop(mirror.wait_for(is_other).await) };
+        let (mut brakes, mut diffs) =
+            (self.outlook.brakes.known.subscribe(), self.outlook.last_diff.subscribe());
         tokio::select! {
             () = other_state => {}
+            _ = brakes.changed() => {}
+            _ = diffs.changed() => {}
             _ = lease_status.changed() => {}
         }
         self.fresh().await
@@ -125,6 +153,9 @@ impl AdminService {
                 }
                 view = this.next(&view).await?;
             }
+            if let Command::Pin { namespace, .. } = &command {
+                this.steering.warn_unless_it_exists(namespace, &outbox).await;
+            }
             let concerns = command.concerns(view.scene());
             this.follow(&outbox, |scene| command.moves_left(scene, &concerns)).await?;
             outbox.send(progress(command.outcome(), 0)).await;
@@ -148,14 +179,8 @@ impl AdminService {
             }
             for (row, before) in rehomed(&view.table, table) {
                 moved.push(row.shard.clone());
-                let (from, to) = (
-                    members.name(before.home).unwrap_or("nobody"),
-                    members.name(row.home).unwrap_or("nobody"),
-                );
                 let verb = if dry_run { "would move" } else { "moving" };
-                let message =
-                    format!("{verb} {} (load {:.1}) from {from} to {to}", row.shard, status::units(row.load));
-                outbox.send(progress(message, moved.len())).await;
+                outbox.send(progress(describe_move(verb, row, before, members), moved.len())).await;
             }
             if dry_run {
                 let message = match moved.len() {
@@ -178,15 +203,37 @@ impl AdminService {
         Ok(())
     }
 
+    async fn preview(self, worker: String, outbox: Outbox<pb::Progress>) -> Result<(), Status> {
+        let view = self.fresh().await?;
+        let (members, drain) = (&view.state.members, Command::Drain { worker: worker.clone() });
+        let cordoned = drain.apply(&view.table, members)?.unwrap_or_else(|| Table::clone(&view.table));
+        let inputs = Inputs {
+            balance: false,
+            sidelined: cordoned.trouble.sidelined.clone(),
+            ..Inputs::untroubled(members)
+        };
+        let table = planner::plan(&cordoned, &inputs).table.unwrap_or(cordoned);
+        let mut moves = rehomed(&view.table, &table);
+        moves.retain(|(_, before)| members.name(before.home) == Some(&worker));
+        for (row, before) in &moves {
+            outbox.send(progress(describe_move("would move", row, before, members), moves.len())).await;
+        }
+        outbox.send(progress(format!("{} would move", shards(moves.len())), moves.len())).await;
+        Ok(())
+    }
+
     fn status(&self, view: &View) -> pb::FleetStatus {
-        let mut status = status::fleet(&view.state, &view.table, &self.replica.lease_status.borrow());
-        status.warnings.extend(self.side_leases.warnings());
-        status
+        self.outlook.status(&view.state, &view.table)
     }
 }
 
 fn shards(count: usize) -> String {
-    format!("{count} shard{}", if count == 1 { "" } else { "s" })
+    status::counted(count, "shard")
+}
+
+fn describe_move(verb: &str, row: &Row, before: &Row, members: &Members) -> String {
+    let [from, to] = [before, row].map(|row| members.name(row.home).unwrap_or("nobody"));
+    format!("{verb} {} (load {:.1}) from {from} to {to}", row.shard, status::units(row.load))
 }
 
 /// The rows of `table` that have another home than they had in `parent`, each with what it was.
@@ -212,10 +259,16 @@ impl pb::admin_server::Admin for AdminService {
     type PinStream = Replies<pb::Progress>;
     type UnpinStream = Replies<pb::Progress>;
     type DrainStream = Replies<pb::Progress>;
+    type PreviewDrainStream = Replies<pb::Progress>;
     type UncordonStream = Replies<pb::Progress>;
+    type PauseStream = Replies<pb::Progress>;
+    type ResumeStream = Replies<pb::Progress>;
+    type LimitStream = Replies<pb::Progress>;
 
     async fn get_status(&self, _: Request<pb::GetStatusRequest>) -> Reply<pb::FleetStatus> {
-        Ok(Response::new(self.status(&self.fresh().await?)))
+        // They may just have been changed through another replica. Failing that, the last known ones are shown.
+        let (view, _) = tokio::join!(self.fresh(), timeout(BRAKES_PATIENCE, self.outlook.brakes.read()));
+        Ok(Response::new(self.status(&view?)))
     }
 
     async fn watch_status(&self, _: Request<pb::GetStatusRequest>) -> Reply<Self::WatchStatusStream> {
@@ -273,6 +326,45 @@ impl pb::admin_server::Admin for AdminService {
 
     async fn drain(&self, request: Request<pb::DrainRequest>) -> Reply<Self::DrainStream> {
         Ok(self.carry_out(Command::Drain { worker: request.into_inner().worker }))
+    }
+
+    async fn preview_drain(&self, request: Request<pb::DrainRequest>) -> Reply<Self::PreviewDrainStream> {
+        Ok(stream(|outbox| self.clone().preview(request.into_inner().worker, outbox)))
+    }
+
+    async fn diff(&self, request: Request<pb::DiffRequest>) -> Reply<Diff> {
+        let pb::DiffRequest { namespace, controller } = request.into_inner();
+        self.fresh().await?;
+        namespace.as_deref().map(check_namespace).transpose()?;
+        let controller = controller.map(|name| self.steering.controller(name, &[])).transpose()?;
+        let (insight, question) = (&self.steering.insight, DiffQuestion { namespace, controller });
+        let diff = insight.diff(question.clone()).await?;
+        if question == DiffQuestion::default() {
+            insight.remember(&diff, &self.outlook.last_diff);
+        }
+        Ok(Response::new(diff))
+    }
+
+    async fn explain(&self, request: Request<pb::ExplainRequest>) -> Reply<Explanation> {
+        self.fresh().await?;
+        Ok(Response::new(self.steering.insight.explain(request.into_inner(), None).await?))
+    }
+
+    async fn top(&self, _: Request<pb::TopRequest>) -> Reply<Top> {
+        self.fresh().await?;
+        Ok(Response::new(self.steering.insight.top(TOP_PATIENCE).await?))
+    }
+
+    async fn pause(&self, request: Request<pb::PauseRequest>) -> Reply<Self::PauseStream> {
+        Ok(stream(|outbox| self.steering.clone().pause(request.into_inner(), outbox)))
+    }
+
+    async fn resume(&self, request: Request<pb::ResumeRequest>) -> Reply<Self::ResumeStream> {
+        Ok(stream(|outbox| self.steering.clone().resume(request.into_inner(), outbox)))
+    }
+
+    async fn limit(&self, request: Request<pb::LimitRequest>) -> Reply<Self::LimitStream> {
+        Ok(stream(|outbox| self.steering.clone().limit(request.into_inner(), outbox)))
     }
 
     async fn uncordon(&self, request: Request<pb::UncordonRequest>) -> Reply<Self::UncordonStream> {

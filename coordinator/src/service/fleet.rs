@@ -13,13 +13,14 @@ use bulkhead_support::vitals::NewestVersions;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
 use super::relays::RelayDesk;
 use crate::attendance::Attendance;
 use crate::lease::{MOST_SIDE_LEASES, SideLeases};
 use crate::lease_status::Stance;
+use crate::lines::Lines;
 use crate::member_id::MemberId;
 use crate::move_traces::MoveTraces;
 use crate::replica::Replica;
@@ -56,6 +57,7 @@ pub struct FleetService {
     replica: Arc<Replica>,
     side_leases: Arc<SideLeases>,
     relays: RelayDesk,
+    lines: Arc<Lines>,
     attendance: Mutex<Attendance>,
     adopted: Notify,
     assignments: watch::Sender<Assignments>,
@@ -63,11 +65,17 @@ pub struct FleetService {
 }
 
 impl FleetService {
-    pub fn new(replica: Arc<Replica>, side_leases: Arc<SideLeases>, client: kube::Client) -> Self {
+    pub fn new(
+        replica: Arc<Replica>,
+        side_leases: Arc<SideLeases>,
+        lines: Arc<Lines>,
+        client: kube::Client,
+    ) -> Self {
         Self {
             replica,
             side_leases,
             relays: RelayDesk::new(client),
+            lines,
             attendance: Mutex::default(),
             adopted: Notify::new(),
             assignments: watch::Sender::default(),
@@ -115,7 +123,7 @@ impl FleetService {
         let state = self.replica.state_where(|_| true).await;
         for (_, member) in state.members.live() {
             if let Ok(Some(standing)) = self.replica.store.standing(&member.incarnation, None).await {
-                let _ = self.attend(&member.incarnation, &standing).await;
+                let _ = self.answer_for(&member.incarnation, &standing).await;
             }
         }
     }
@@ -143,7 +151,7 @@ impl FleetService {
     }
 
     /// Returns whether this replica now answers for the member. If not, its record has changed.
-    async fn attend(&self, incarnation: &IncarnationId, standing: &Standing) -> Result<bool, StoreError> {
+    async fn answer_for(&self, incarnation: &IncarnationId, standing: &Standing) -> Result<bool, StoreError> {
         let lease = standing.record.lease();
         if self.attendance.lock().extend(incarnation, standing.revision, lease, Instant::now()) {
             return Ok(true);
@@ -181,7 +189,7 @@ impl FleetService {
             if !renewed {
                 return Err(ended());
             }
-            if !self.attend(&beat.incarnation, &standing).await? {
+            if !self.answer_for(&beat.incarnation, &standing).await? {
                 continue;
             }
             self.check_running()?;
@@ -291,6 +299,16 @@ impl pb::fleet_server::Fleet for FleetService {
     ) -> Result<Response<pb::AnnounceResponse>, Status> {
         let caller = request.remote_addr();
         self.relays.admit(&self.replica, request.into_inner(), caller).await.map(Response::new)
+    }
+
+    type AttendStream = Replies<pb::Question>;
+
+    async fn attend(
+        &self,
+        request: Request<Streaming<pb::Answer>>,
+    ) -> Result<Response<Self::AttendStream>, Status> {
+        let lines = self.lines.clone();
+        Ok(stream(async move |outbox| lines.attend(request.into_inner(), outbox).await))
     }
 
     type WatchStream = Replies<pb::WatchResponse>;

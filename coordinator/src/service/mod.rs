@@ -3,6 +3,7 @@
 mod admin;
 mod fleet;
 mod relays;
+mod steering;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use tonic_health::server::HealthReporter;
 
 pub use self::admin::AdminService;
 pub use self::fleet::FleetService;
+pub use self::steering::Steering;
 use crate::replica::Replica;
 use crate::store::StoreError;
 
@@ -40,7 +42,17 @@ pub async fn serve(
 ) -> Result<(), ServeError> {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
-        tonic_reflection::server::Builder::configure()
+        // The descriptors also have the services of relays and of cloud providers.
+        let served = [
+            admin_server::SERVICE_NAME,
+            fleet_server::SERVICE_NAME,
+            tonic_health::pb::health_server::SERVICE_NAME,
+        ];
+        let reflections = ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
+        let builder = tonic_reflection::server::Builder::configure();
+        (served.into_iter().chain(reflections).fold(builder, |builder, name| builder.with_service_name(name)))
+            .register_encoded_file_descriptor_set(tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_reflection::pb::v1alpha::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(bulkhead_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };

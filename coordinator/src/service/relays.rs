@@ -1,25 +1,21 @@
 //! Takes relays into the directory, from which workers learn of them.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use bulkhead_proto::worker as pb;
 use bulkhead_protocol::check_worker_name;
 use bulkhead_serve::address;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::Client;
 use parking_lot::Mutex;
 use tonic::Status;
 
-use crate::apiserver::ask;
+use crate::namespaces;
 use crate::replica::Replica;
 use crate::store::format::RelayRecord;
 
 /// Every worker keeps a connection to each.
 const MOST_RELAYS: usize = 16;
 const LONGEST_TEXT: usize = 300;
-const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct RelayDesk {
     client: Client,
@@ -58,11 +54,10 @@ impl RelayDesk {
         if theirs.is_empty() || *self.cluster.lock() == theirs {
             return Ok(());
         }
-        let (namespaces, only) = (Api::<Namespace>::all(self.client.clone()), "metadata.name=kube-system");
-        let listed = ask(TIMEOUT, namespaces.list_metadata(&ListParams::default().fields(only))).await;
-        let listed = listed
-            .map_err(|error| Status::unavailable(format!("cannot tell which cluster this is: {error}")))?;
-        let ours: String = listed.into_iter().filter_map(|namespace| namespace.metadata.uid).collect();
+        let ours = namespaces::uid_of(&self.client, "kube-system").await;
+        let ours = ours
+            .map_err(|error| Status::unavailable(format!("cannot tell which cluster this is: {error}")))?
+            .unwrap_or_default();
         if ours != theirs {
             return Err(Status::invalid_argument(
                 "its kubeconfig is for another cluster than the coordinator's",

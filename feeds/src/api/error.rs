@@ -93,7 +93,7 @@ impl ApiError {
         Self { message: format!("no answer from the apiserver: {}", one_line(error)), ..Self::default() }
     }
 
-    pub(crate) fn timed_out() -> Self {
+    pub fn timed_out() -> Self {
         Self { message: "no answer from the apiserver in time".to_owned(), ..Self::default() }
     }
 

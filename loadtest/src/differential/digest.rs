@@ -64,6 +64,9 @@ impl Digest {
         for step in &record.restless {
             script.entry("restless".into()).or_default().push(format!("after step {step}"));
         }
+        for write in &record.takeover {
+            script.entry(format!("a takeover would {write}")).or_default().push("so".into());
+        }
         digest.0.values_mut().flat_map(Facts::values_mut).for_each(|values| values.sort());
         digest
     }

@@ -86,6 +86,7 @@ impl<'a> Player<'a> {
 
     pub async fn finish(self) -> Result<Record> {
         self.rest(LAST_QUIET, |page| self.pending(page)).await;
+        let takeover = self.stage.takeover(self.id).await?;
         let page = self.stage.ledger.lock().pages.remove(self.id).context("the play has no page")?;
         // What is left behind should not go on costing the other plays: these are all polled or heartbeat.
         let (client, options) = (self.stage.cluster.client(), json!({}));
@@ -95,7 +96,7 @@ impl<'a> Player<'a> {
                 answer_of(api::write(client, &path, Action::Delete(&options)).await)?;
             }
         }
-        Ok(page.record)
+        Ok(Record { takeover, ..page.record })
     }
 
     fn page<T>(&self, read: impl FnOnce(&mut Page) -> T) -> T {

@@ -21,6 +21,9 @@ pub struct Record {
     pub restless: Vec<usize>,
     /// The accounts under which the engine deleted objects, by `kind/name`. From the audit log.
     pub deleters: BTreeMap<String, String>,
+    /// Under stock, what Bulkhead would write in the namespace if it took over at the end: by `bulkhead diff`.
+    #[serde(default)]
+    pub takeover: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,16 +1,18 @@
 //! A fresh cluster with one engine, on which many scripts are played side by side.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bulkhead_proto::insight::PlannedWrite;
 use bulkhead_testbed::api::{self, Action, follow};
 use bulkhead_testbed::engine::canary;
 use bulkhead_testbed::wait::until;
 use bulkhead_testbed::{
-    Cluster, ClusterOptions, CsiDriver, Engine, FleetOptions, KubeletOptions, Mock, NodeSpec, Stock,
+    Cluster, ClusterOptions, CsiDriver, Engine, Fleet, FleetOptions, KubeletOptions, Mock, NodeSpec, Stock,
     StockOptions,
 };
 use parking_lot::Mutex;
@@ -22,7 +24,7 @@ use tokio::time::{sleep, timeout};
 use super::catalog::Catalog;
 use super::ledger::Ledger;
 use super::timers::NODE_GRACE;
-use crate::arena::start_fleet;
+use crate::arena::{Contender, start_fleet};
 
 /// The webhook is called for namespaces in which this label is `true`.
 pub const WEBHOOK_LABEL: &str = "example.com/webhook";
@@ -37,6 +39,8 @@ pub struct Stage<'a> {
     pub catalog: &'a Catalog,
     pub ledger: Arc<Mutex<Ledger>>,
     pub engine: Engine,
+    /// Beside stock.
+    observer: Option<Fleet>,
     /// Two moves of one shard at once would fail each other.
     moving: tokio::sync::Mutex<()>,
     beginning: tokio::sync::Mutex<()>,
@@ -46,8 +50,12 @@ pub struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    /// Runs Bulkhead if there are options for it, and otherwise stock.
-    pub async fn set_up(dir: &Path, catalog: &'a Catalog, fleet: Option<FleetOptions>) -> Result<Self> {
+    pub async fn set_up(
+        dir: &Path,
+        catalog: &'a Catalog,
+        contender: Contender,
+        fleet: FleetOptions,
+    ) -> Result<Self> {
         let cluster = Cluster::start(dir, cluster_options()).await?;
         let (client, ledger) = (cluster.client(), Arc::new(Mutex::new(Ledger::default())));
         cluster.kubelets.add_node(&NodeSpec::new("common").label("pool", "common")).await?;
@@ -63,13 +71,20 @@ impl<'a> Stage<'a> {
             watches
                 .spawn(follow(client.clone(), path, move |change| ledger.lock().on_change(&plural, change)));
         }
-        let engine = match fleet {
-            Some(options) => start_fleet(&cluster, options).await?.into(),
-            None => Stock::start(&cluster, StockOptions::default()).await?.into(),
+        let (engine, observer) = match contender {
+            Contender::Bulkhead => (start_fleet(&cluster, fleet).await?.into(), None),
+            _ => {
+                let stock = Stock::start(&cluster, StockOptions::default()).await?;
+                let observer =
+                    Fleet::spawn(&cluster, FleetOptions { workers: 1, relays: 0, ..fleet }.observing())
+                        .await?;
+                until("the observer has listed its shards", || observer.admin.diff(&[])).await?;
+                (stock.into(), Some(observer))
+            }
         };
         let (moving, beginning, brisk_pulse) = Default::default();
         let props = (watches, CsiDriver::start(client, DRIVER), webhook);
-        Ok(Self { catalog, ledger, engine, moving, beginning, brisk_pulse, _props: props, cluster })
+        Ok(Self { catalog, ledger, engine, observer, moving, beginning, brisk_pulse, _props: props, cluster })
     }
 
     /// An overloaded engine is late, which looks like a difference. So plays begin one by one, each after a brisk pulse,
@@ -120,6 +135,18 @@ impl<'a> Stage<'a> {
         });
         api::write(self.cluster.client(), WIDGETS_API, Action::MergePatch(&patch)).await?;
         until("the API of widgets has come or gone", || widgets_are_served(&self.cluster, is_served)).await
+    }
+
+    /// Under stock, what Bulkhead would write in a namespace, without the names that chance gives.
+    pub async fn takeover(&self, namespace: &str) -> Result<Vec<String>> {
+        let Some(observer) = &self.observer else { return Ok(Vec::new()) };
+        let diff =
+            until("the observer gives a diff", || async { observer.admin.diff(&["-n", namespace]).await })
+                .await?;
+        let line = |it: PlannedWrite| {
+            format!("{} {} ({}) {}", it.verb, it.resource, it.controller, it.fields.join(" "))
+        };
+        Ok(BTreeSet::from_iter(diff.writes.into_iter().map(line)).into_iter().collect())
     }
 
     pub fn runs_stock(&self) -> bool {

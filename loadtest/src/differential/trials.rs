@@ -21,13 +21,13 @@ pub struct Trials<'a> {
     catalog: &'a Catalog,
     dir: &'a Path,
     at_once: usize,
+    fleet: FleetOptions,
     /// Stock's, then Bulkhead's.
     sides: [Side; 2],
 }
 
 struct Side {
     contender: Contender,
-    fleet: Option<FleetOptions>,
     shelf: Shelf,
 }
 
@@ -46,15 +46,15 @@ impl<'a> Trials<'a> {
         fleet: FleetOptions,
         at_once: usize,
     ) -> Result<Self> {
-        let side = |contender: Contender, program: &Path, fleet: Option<FleetOptions>| {
+        let side = |contender: Contender, program: &Path| {
             let file = program.metadata().with_context(|| format!("cannot read {}", program.display()))?;
             let build = hash((file.len(), file.modified()?));
             let shelf = Shelf(records.join(format!("{}-{build}", contender.name())));
-            anyhow::Ok(Side { contender, fleet, shelf })
+            anyhow::Ok(Side { contender, shelf })
         };
-        let stock = side(Contender::TunedStock, &Binaries::find().await?.controller_manager, None)?;
-        let bulkhead = side(Contender::Bulkhead, &fleet.binary, Some(fleet.clone()))?;
-        Ok(Self { catalog, dir, at_once, sides: [stock, bulkhead] })
+        let stock = side(Contender::TunedStock, &Binaries::find().await?.controller_manager)?;
+        let bulkhead = side(Contender::Bulkhead, &fleet.binary)?;
+        Ok(Self { catalog, dir, at_once, fleet, sides: [stock, bulkhead] })
     }
 
     /// Compares the first `takes` plays of each script.
@@ -91,8 +91,13 @@ impl<'a> Trials<'a> {
         // Long plays go first, so that the round does not wait for one that began last.
         plays.sort_by_key(|(script, _)| std::cmp::Reverse(script.outage().0));
         let bar = progress(side.contender, "plays", plays.len())?;
-        let stage =
-            Stage::set_up(&self.dir.join(side.contender.name()), self.catalog, side.fleet.clone()).await?;
+        let stage = Stage::set_up(
+            &self.dir.join(side.contender.name()),
+            self.catalog,
+            side.contender,
+            self.fleet.clone(),
+        )
+        .await?;
         let keep = |record: Record| {
             bar.inc(1);
             side.shelf.write(&record)

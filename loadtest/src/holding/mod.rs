@@ -1,5 +1,6 @@
 //! A large, converged cluster: the time from starting an engine until it works, and the memory that it then needs.
 
+mod looking;
 pub mod seed;
 
 use std::collections::BTreeSet;
@@ -46,6 +47,10 @@ pub struct Args {
     /// Measure Bulkhead again with this many workers
     #[arg(long, value_parser = size().range(1..=64))]
     also_workers: Option<usize>,
+
+    /// Also time `bulkhead diff` and `bulkhead explain`
+    #[arg(long)]
+    look: bool,
 }
 
 pub const MEMORY: (&str, Size) = ("memory", Size { namespaces: 500, pods_each: 100, nodes: 500 });
@@ -67,7 +72,8 @@ pub async fn run(
     let (cluster, namespaces) =
         seeded.with_context(|| format!("cannot fill the cluster (logs in {})", dir.display()))?;
     let probed = namespaces.iter().step_by(namespaces.len().div_ceil(PROBES)).cloned().collect();
-    let mut trial = Trial { arena, audit: cluster.audit_log()?, cluster, probed, serial: 0 };
+    let mut trial =
+        Trial { arena, audit: cluster.audit_log()?, cluster, probed, serial: 0, looks: args.look };
     let measure = async |_: &Arena, engine, _: &Size| {
         let mut rows = trial.measure(engine, arena.workers()).await?;
         if let Some(workers) = args.also_workers.filter(|_| engine == Contender::Bulkhead) {
@@ -87,6 +93,7 @@ struct Trial<'a> {
     audit: AuditLog,
     probed: Vec<String>,
     serial: usize,
+    looks: bool,
 }
 
 impl Trial<'_> {
@@ -126,6 +133,15 @@ impl Trial<'_> {
             row("  needless writes", needless.total as f64, 0),
         ];
         rows.extend(needless.rows("needless"));
+        if let Engine::Bulkhead(fleet) = &engine
+            && self.looks
+        {
+            rows.extend(
+                looking::measure(&self.cluster, fleet, &self.probed[0], &format!("probe-{}", self.serial))
+                    .await?,
+            );
+            self.audit.read_new()?;
+        }
         if let Engine::Bulkhead(fleet) = &engine
             && workers > 1
         {

@@ -1,7 +1,7 @@
 //! How every Bulkhead program reads its flags and ends.
 
 use std::error::Error;
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
 use bulkhead_support::error::one_line;
 use bulkhead_support::flags;
@@ -57,15 +57,19 @@ pub fn refuse(error: &clap::Error) -> ExitCode {
 }
 
 /// Runs a program's work to its end, and prints a failure on one line.
-pub fn finish<E: Into<Box<dyn Error + Send + Sync>>>(work: impl Future<Output = Result<(), E>>) -> ExitCode {
+pub fn finish<E: Into<Box<dyn Error + Send + Sync>>>(
+    work: impl Future<Output = Result<impl Termination, E>>,
+) -> ExitCode {
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(work).map_err(Into::into);
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let line = one_line(error.as_ref());
+    let line = match outcome {
+        Ok(end) => return end.report(),
+        Err(error) => one_line(error.as_ref()),
+    };
     // As after `| head`.
     if !line.starts_with("Broken pipe") {
         eprintln!("error: {line}");

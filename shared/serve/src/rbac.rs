@@ -44,8 +44,10 @@ pub fn manifests(fleet: &FleetName, worker_user: &str, coordinator_user: &str) -
             "rules": [
                 {"apiGroups": [RBAC], "resources": ["clusterroles"], "resourceNames": [fence],
                  "verbs": ["get", "watch", "create", "update"]},
-                // To find the one that workers keep dying of.
+                // To find the one that workers keep dying of, and to check the names that operators give.
                 {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]},
+                // To tell a namespace that it is paused or limited.
+                {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
                 // RBAC lets nobody grant a right that they lack.
                 fence_rule(Vec::new()),
                 {"apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]},
@@ -56,7 +58,7 @@ pub fn manifests(fleet: &FleetName, worker_user: &str, coordinator_user: &str) -
         json!({
             "apiVersion": api_version, "kind": "Role", "metadata": in_kube_system,
             "rules": [{"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": leases,
-                "verbs": ["get", "create", "update"]}, client_ca_rule()],
+                "verbs": ["get", "create", "update"]}, client_ca_rule(), brakes_rule(fleet, &["get", "create", "patch", "update"])],
         }),
         binding("Role", in_kube_system, coordinator_user),
         // The Lease and the fence must not queue behind the very writes that they permit.
@@ -83,6 +85,12 @@ pub fn manifests(fleet: &FleetName, worker_user: &str, coordinator_user: &str) -
 /// In kube-system: what the HTTP listener needs to check clients' certificates.
 pub fn client_ca_rule() -> Value {
     json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["extension-apiserver-authentication"], "verbs": ["get"]})
+}
+
+/// In kube-system: rights to the ConfigMap that holds the pauses and limits.
+pub fn brakes_rule(fleet: &FleetName, verbs: &[&str]) -> Value {
+    let name = bulkhead_support::brakes::config_map_name(fleet);
+    json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [name], "verbs": verbs})
 }
 
 fn flow_schema(name: &str, user: &str, level: &str, precedence: u32, flows: &str, verbs: &[&str]) -> Value {

@@ -1,6 +1,7 @@
 //! Logs and traces.
 
 use std::io::IsTerminal;
+use std::sync::OnceLock;
 
 use bulkhead_support::trace;
 use opentelemetry::trace::TracerProvider;
@@ -10,10 +11,12 @@ use opentelemetry_sdk::trace::{Config, SdkTracerProvider};
 use tonic::transport::ClientTlsConfig;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
-use tracing_subscriber::{EnvFilter, Layer};
+use tracing_subscriber::{EnvFilter, Layer, Registry, reload};
 
 /// kube logs every failed request as an error, and undecodable replies whole, Secrets included.
 const SILENCE_KUBE: &str = "kube_client=off";
+
+static LOG_FILTER: OnceLock<reload::Handle<EnvFilter, Registry>> = OnceLock::new();
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -42,6 +45,10 @@ pub enum TelemetryError {
     Protocol(String),
     #[error("logging was started twice")]
     Started(#[from] TryInitError),
+    #[error("this program keeps its own log")]
+    NotStarted,
+    #[error("cannot change the log level")]
+    Reload(#[from] reload::Error),
 }
 
 /// Sends the last spans when dropped.
@@ -59,19 +66,15 @@ fn exporter_setting(name: &str) -> Option<String> {
 /// Logs to standard error. Exports spans if the standard variables name a collector. Call it once, inside the Tokio
 /// runtime.
 pub fn init(service: &'static str, flags: &LogFlags) -> Result<Telemetry, TelemetryError> {
-    let by_level = match flags.v {
-        0..4 => "info",
-        4..6 => "info,bulkhead=debug",
-        // h2's own lines show frames, and with them tokens.
-        6.. => "debug,h2=info",
-    };
-    let wanted = variable("RUST_LOG").unwrap_or_else(|| by_level.to_owned());
+    let wanted = variable("RUST_LOG").unwrap_or_else(|| by_level(flags.v).to_owned());
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let lines = match flags.logging_format {
         LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    let logs = lines.with_filter(EnvFilter::try_new(format!("{wanted},{SILENCE_KUBE}"))?);
+    let (filter, handle) = reload::Layer::new(log_filter(&wanted)?);
+    let logs = lines.with_filter(filter);
+    LOG_FILTER.get_or_init(|| handle);
 
     let provider = provider(service)?;
     // Spans are at debug level, so that they cost nothing unless they are exported.
@@ -85,6 +88,26 @@ pub fn init(service: &'static str, flags: &LogFlags) -> Result<Telemetry, Teleme
     });
     tracing_subscriber::registry().with(logs).with(traces).try_init()?;
     Ok(Telemetry(provider))
+}
+
+fn by_level(level: u8) -> &'static str {
+    match level {
+        0..4 => "info",
+        4..6 => "info,bulkhead=debug",
+        // h2's own lines show frames, and with them tokens.
+        6.. => "debug,h2=info",
+    }
+}
+
+fn log_filter(wanted: &str) -> Result<EnvFilter, TelemetryError> {
+    Ok(EnvFilter::try_new(format!("{wanted},{SILENCE_KUBE}"))?)
+}
+
+/// Replaces `-v` and `RUST_LOG` until the process ends.
+pub fn set_level(level: u8) -> Result<(), TelemetryError> {
+    LOG_FILTER.get().ok_or(TelemetryError::NotStarted)?.reload(log_filter(by_level(level))?)?;
+    tracing::info!(level, "the log level has been changed");
+    Ok(())
 }
 
 fn provider(service: &'static str) -> Result<Option<SdkTracerProvider>, TelemetryError> {

@@ -1,6 +1,7 @@
 //! Small helpers that need no server and no command line, so that the runtime and the controllers can use them.
 
 pub mod backoff;
+pub mod brakes;
 pub mod error;
 pub mod files;
 pub mod flags;

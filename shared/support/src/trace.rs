@@ -73,6 +73,11 @@ impl Trace {
         let _ = child.set_parent(opentelemetry::Context::new().with_remote_span_context(parent));
     }
 
+    /// The id under which a collector has it. `None` if it is not sampled.
+    pub fn exported_id(self) -> Option<String> {
+        self.flags.is_sampled().then(|| self.trace.to_string())
+    }
+
     pub fn traceparent(self) -> String {
         format!("00-{}-{}-{:02x}", self.trace, self.span, self.flags)
     }

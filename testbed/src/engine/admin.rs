@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use bulkhead_proto::insight::{Diff, Explanation};
 use rand::seq::IteratorRandom;
 use serde::Deserialize;
 use serde_json::Value;
@@ -75,9 +76,29 @@ impl Admin {
 
     /// Runs an admin command, such as `["drain", "worker-0"]`, and returns its output.
     pub async fn run(&self, args: &[&str]) -> Result<String> {
+        output_of(self.command(args), "").await.with_context(|| format!("bulkhead {}", args.join(" ")))
+    }
+
+    /// For when its exit status or its warnings matter.
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(args).args(["--insecure", "--coordinator", &self.coordinators]);
-        output_of(command, "").await.with_context(|| format!("bulkhead {}", args.join(" ")))
+        command.args(args).args(["--insecure", "--coordinator", &self.coordinators]).kill_on_drop(true);
+        command
+    }
+
+    /// Runs `bulkhead diff` with these flags. It fails on trouble, and if the exit status does not fit the writes.
+    pub async fn diff(&self, flags: &[&str]) -> Result<Diff> {
+        let output = self.command(&[&["diff", "-o", "json"], flags].concat()).output().await?;
+        let failure =
+            || format!("bulkhead diff ({}): {}", output.status, String::from_utf8_lossy(&output.stderr));
+        let diff: Diff = serde_json::from_slice(&output.stdout).with_context(failure)?;
+        ensure!(output.status.code() == Some(i32::from(diff.count() > 0)), failure());
+        Ok(diff)
+    }
+
+    /// `object` is like `deploy/web`.
+    pub async fn explain(&self, namespace: &str, object: &str) -> Result<Explanation> {
+        Ok(serde_json::from_str(&self.run(&["explain", object, "-n", namespace, "-o", "json"]).await?)?)
     }
 
     pub async fn status(&self) -> Result<Status> {

@@ -52,6 +52,12 @@ impl FleetOptions {
             workers_yield: false,
         }
     }
+
+    /// For a fleet that is to look on while stock is in charge.
+    pub fn observing(mut self) -> Self {
+        self.coordinator_flags.push("--observe".into());
+        self
+    }
 }
 
 /// A worker, a relay or a coordinator. It derefs to its [`Process`], to kill, pause or restart.
@@ -327,7 +333,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Returns to the fleet that was started: everything running and connected, with no cordons or pins.
+    /// Returns to the fleet that was started: everything running and connected, with no cordons, pins, pauses or limits.
     pub async fn heal(&self) -> Result<()> {
         self.etcd.heal().await?;
         let added = self.workers.lock().split_off(self.options.workers);
@@ -345,6 +351,13 @@ impl Fleet {
             until("the cordon is lifted", || async { self.admin.run(&["uncordon", worker]).await }).await?;
         }
         self.ready().await?;
+        let listed = |field| status.rest.get(field).and_then(|list| list.as_array()).into_iter().flatten();
+        if listed("pauses").next().is_some() {
+            self.admin.run(&["resume", "--all"]).await?;
+        }
+        for namespace in listed("write_limits").filter_map(|limit| limit["namespace"].as_str()) {
+            self.admin.run(&["unlimit", "namespace", namespace]).await?;
+        }
         for namespace in status.pins.keys() {
             self.admin.run(&["unpin", "namespace", namespace]).await?;
         }

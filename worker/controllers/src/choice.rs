@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::registry::REGISTRY;
+use crate::registry::full_name;
 
 /// One item of `--controllers`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,10 +23,7 @@ impl FromStr for Choice {
     type Err = UnknownController;
 
     fn from_str(item: &str) -> Result<Self, UnknownController> {
-        let known = |name: &str| {
-            let entry = REGISTRY.iter().find(|entry| entry.name == name || entry.alias == Some(name));
-            entry.map(|entry| entry.name).ok_or_else(|| UnknownController(name.to_owned()))
-        };
+        let known = |name: &str| full_name(name).ok_or_else(|| UnknownController(name.to_owned()));
         match item.trim() {
             "" => Ok(Self::Nothing),
             "*" => Ok(Self::Defaults),

@@ -12,6 +12,7 @@ mod cluster;
 mod common;
 mod daemonset;
 mod deployment;
+mod describers;
 mod devices;
 mod digests;
 mod disruption;
@@ -29,6 +30,8 @@ mod statefulset;
 mod storage;
 
 pub use admission::GATES;
+pub use describers::DESCRIBERS;
 pub use digests::Digests;
+pub use registry::full_name;
 pub use selection::Selection;
 pub use settings::{BadSettings, Settings};

@@ -89,6 +89,11 @@ impl Entry {
     }
 }
 
+/// Of a built-in controller, from that or from its older name.
+pub fn full_name(name: &str) -> Option<&'static str> {
+    REGISTRY.iter().find(|entry| entry.name == name || entry.alias == Some(name)).map(|entry| entry.name)
+}
+
 #[rustfmt::skip]
 pub(crate) static REGISTRY: &[Entry] = &[
     // Workloads

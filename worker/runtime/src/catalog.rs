@@ -15,6 +15,7 @@ pub struct Resource {
     pub versions: Vec<Name>,
     pub verbs: Vec<Name>,
     pub subresources: Vec<Name>,
+    pub short_names: Vec<Name>,
 }
 
 impl Resource {
@@ -67,6 +68,7 @@ struct Served {
     #[serde(deserialize_with = "null_as_default")]
     verbs: Vec<Name>,
     subresources: Vec<Subresource>,
+    short_names: Vec<Name>,
 }
 
 #[derive(Deserialize)]
@@ -98,7 +100,7 @@ impl Catalog {
                     catalog.unavailable.push(format!("{}/{version}", metadata.name));
                     continue;
                 }
-                for Served { resource, response_kind, scope, verbs, subresources } in resources {
+                for Served { resource, response_kind, scope, verbs, subresources, short_names } in resources {
                     let mut of_group = catalog.resources[first_of_group..].iter_mut();
                     if let Some(known) = of_group.find(|known| known.kind.plural == resource) {
                         known.versions.push(version.clone());
@@ -116,6 +118,7 @@ impl Catalog {
                             versions: vec![version.clone()],
                             verbs,
                             subresources: subresources.into_iter().map(|served| served.subresource).collect(),
+                            short_names,
                         });
                     }
                 }
@@ -146,6 +149,25 @@ impl Catalog {
         };
         let exact = self.group(group).find(|resource| resource.kind.name == kind);
         exact.or_else(|| self.group(group).find(in_lower_case))
+    }
+
+    /// As kubectl takes it: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`. Of several groups that
+    /// have the name, Kubernetes' own come first.
+    pub(crate) fn find_as_typed(&self, typed: &str) -> Option<&Resource> {
+        let (name, group) = typed.split_once('.').map_or((typed, None), |(name, group)| (name, Some(group)));
+        let is_in_group = |resource: &&Resource| {
+            let with_version = |version: &Name| format!("{version}.{}", resource.kind.group);
+            let mut spellings =
+                resource.versions.iter().map(with_version).chain([resource.kind.group.into()]);
+            group.is_none_or(|group| spellings.any(|spelling| spelling.eq_ignore_ascii_case(group)))
+        };
+        let is_named = |resource: &&Resource| {
+            let short = resource.short_names.iter().map(Name::as_str);
+            short.chain([resource.kind.name, resource.kind.plural]).any(|it| it.eq_ignore_ascii_case(name))
+        };
+        let distance = |group: &str| (!group.is_empty(), group.contains('.'), !group.ends_with(".k8s.io"));
+        let found = self.resources.iter().filter(is_named).filter(is_in_group);
+        found.min_by_key(|resource| distance(resource.kind.group))
     }
 
     /// In any version.

@@ -16,6 +16,11 @@ impl Home {
         Self { space, hash: hash_name(name), name: name.into() }
     }
 
+    /// Empty unless it is one.
+    pub fn namespace(&self) -> &str {
+        if self.space == Space::Namespace { &self.name } else { "" }
+    }
+
     pub fn is_in(&self, shard: &Shard) -> bool {
         self.space == shard.space() && shard.range().contains(self.hash)
     }

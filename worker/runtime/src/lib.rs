@@ -20,6 +20,7 @@ mod dispatcher;
 mod health;
 mod home;
 mod limits;
+mod looking;
 mod metrics;
 mod object;
 mod plan;
@@ -36,11 +37,12 @@ pub use clock::Seen;
 pub use health::Stuck;
 pub use home::Scope;
 pub use limits::RateLimit;
+pub use looking::{Describer, LookError, Looker, Territory};
 pub use object::{
     IndexKey, Labels, Meta, Operator, OwnerRef, Reach, Remains, Requirement, Selector, Shared, Uid, View,
     any_time, null_as_default, qualified,
 };
-pub use plan::{Event, Fate, Halt, NewName, Outcome, Plan, Receipt, Target, Write, merge_patch};
+pub use plan::{Event, Fate, Halt, NewName, Outcome, Plan, Reason, Receipt, Target, Write, merge_patch};
 pub use readings::{Metric, Reading};
 pub use reconciler::{Change, Controller, Gate, Grant, Keys, Memory, Metadata, Right, World};
 pub use runtime::{Death, Options, Runtime};

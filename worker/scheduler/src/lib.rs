@@ -46,6 +46,7 @@ pub fn controller(flags: &SchedulerFlags) -> Controller {
         reconcile(&config, world, state)
     })
     .event_source(source)
+    .without_rehearsals()
     .seeded_by::<Pod>(|change, _, keys| {
         change.sides().take(1).for_each(|pod| hint(keys, &format!("{POD_HINT}{}", pod.key)));
     })

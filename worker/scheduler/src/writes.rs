@@ -78,7 +78,10 @@ pub fn preempt(victim: &PodFacts, by: &PodFacts, node: &str, now: Timestamp) -> 
         "Preempted",
         format!("Preempted by pod {} on node {node}", by.meta.uid),
     );
-    [patch_status(victim, json!({"conditions": [condition]})), Write::delete(victim.target()).announce(event)]
+    [
+        patch_status(victim, json!({"conditions": [condition]})).disruptive(),
+        Write::delete(victim.target()).announce(event),
+    ]
 }
 
 pub fn withdraw_nomination(pod: &PodFacts) -> Write {

@@ -141,6 +141,10 @@ async fn every_kind_of_metric_scales_its_target_beside_one_that_never_answers(cx
     ensure!(waited >= Duration::from_secs(WINDOW_SECONDS), "it scaled down after {waited:?}");
 
     settles("cpu", 3, "resource", json!({"averageUtilization": 50, "averageValue": "50m"})).await?;
+    if cx.mode() == Mode::Bulkhead {
+        let sum = "has 3 replicas, and cpu at 50% against a target of 50% asks for 3";
+        crate::insight::is_explained(cx, "hpa/cpu", &["has nothing to do", sum]).await?;
+    }
     settles("memory", 2, "containerResource", json!({"averageValue": "64Mi"})).await?;
     settles("pods", 2, "pods", json!({"averageValue": "10"})).await?;
     settles("object", 2, "object", json!({"averageValue": "10"})).await?;

@@ -20,6 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(a_refused_command_names_the_cause_and_changes_nothing),
         scenario(rebalance_undoes_lopsided_moves_and_a_dry_run_does_not),
         scenario(a_watch_shows_changes_as_they_happen),
+        scenario(the_log_level_changes_at_run_time),
         scenario(grpc_reflection_and_health_are_on),
     ]
 }
@@ -32,6 +33,13 @@ async fn commands_return_when_their_work_is_done(cx: &Cx) -> Result<()> {
     ensure!(pinned.owner.as_deref() == Some(first));
     let hash = bulkhead_model::shard::hash_name(cx.namespace());
     ensure!(pinned.shard == format!("namespace-{hash:016x}-{hash:016x}"));
+
+    let preview = admin.run(&["drain", first, "--dry-run"]).await?;
+    ensure!(
+        preview.contains(&format!("would move {} ", pinned.shard)) && !preview.contains("nobody"),
+        "{preview}"
+    );
+    ensure!(admin.status().await?.cordons.is_empty() && admin.owner_of(cx.namespace()).await? == first);
 
     let said = admin.run(&["drain", first]).await?;
     ensure!(said.trim_end().ends_with(&format!("{first} is drained and cordoned")), "{said}");
@@ -122,6 +130,21 @@ async fn a_watch_shows_changes_as_they_happen(cx: &Cx) -> Result<()> {
     Ok(())
 }
 
+async fn the_log_level_changes_at_run_time(cx: &Cx) -> Result<()> {
+    let worker = cx.fleet()?.owner_of(cx.namespace()).await?;
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let set =
+        async |level: &'static str| client.put(worker.http_url() + "/debug/flags/v").body(level).send().await;
+    ensure!(set("loud").await?.status() == 400 && set("4\n").await?.status() == 200);
+    eventually("a reconcile is logged", async || {
+        canary::round_trip(cx.cluster().client(), cx.namespace()).await?;
+        ensure!(std::fs::read_to_string(worker.log())?.contains(" reconciled"));
+        Ok(())
+    })
+    .await?;
+    Ok(set("0").await?.error_for_status().map(drop)?)
+}
+
 async fn grpc_reflection_and_health_are_on(cx: &Cx) -> Result<()> {
     let channel = Endpoint::from_shared(cx.fleet()?.admin.coordinator_urls().to_owned())?.connect().await?;
     for service in ["", "bulkhead.admin.v1.Admin"] {
@@ -143,7 +166,9 @@ async fn grpc_reflection_and_health_are_on(cx: &Cx) -> Result<()> {
     let Some(MessageResponse::ListServicesResponse(listed)) = next().await? else {
         bail!("no list of services")
     };
-    ensure!(listed.service.iter().any(|service| service.name == "bulkhead.admin.v1.Admin"));
+    let ours =
+        listed.service.iter().map(|service| &service.name).filter(|name| name.starts_with("bulkhead."));
+    ensure!(ours.eq(["bulkhead.admin.v1.Admin", "bulkhead.worker.v1.Fleet"]), "{listed:?}");
     ensure!(matches!(next().await?, Some(MessageResponse::FileDescriptorResponse(_))));
     Ok(())
 }

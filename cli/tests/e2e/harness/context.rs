@@ -93,6 +93,11 @@ impl Cx {
         Self { namespace: namespace.into(), ..self.clone() }
     }
 
+    /// The same context, under an engine that has replaced the last.
+    pub fn with_engine(&self, engine: &Arc<Engine>) -> Self {
+        Self { engine: Some(engine.clone()), ..self.clone() }
+    }
+
     /// Waits for its default account, without which no pod is admitted. The namespace is never
     /// cleaned up, since deleting one costs more than most scenarios.
     pub(super) async fn create_namespace(&self, name: &str) -> Result<()> {

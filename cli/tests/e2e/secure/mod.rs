@@ -140,6 +140,23 @@ async fn strangers_are_refused_and_work_is_traced_without_secrets(lab: &Lab) -> 
     let reader = refusals::https_asks_the_apiserver(&stage).await?;
     let mut shown = traces::a_rollout_and_a_move_can_be_followed(&stage).await?;
 
+    let explained =
+        async || Ok::<_, anyhow::Error>(stage.fetch(0, "/?name=deploy/web+-n+shop", &reader.token).await?.1);
+    let page = explained().await?;
+    ensure!(
+        page.contains("you may not read Deployment shop/web") && !page.contains("ReplicaSet web-"),
+        "{page}"
+    );
+    cx.kubectl("create role deployments --verb=get --resource=deployments").await?;
+    cx.kubectl(&format!("create rolebinding deployments --role=deployments --user={}", reader.user)).await?;
+    eventually("the page explains it", async || {
+        let page = explained().await?;
+        ensure!(page.contains("Deployment shop/web has nothing to do"), "{page}");
+        Ok(())
+    })
+    .await?;
+    shown += &stage.admin("explain secret/token -n shop").await?;
+
     for (server, path) in
         [(0, "/"), (0, "/configz"), (1, "/configz"), (0, "/metrics"), (1, "/metrics"), (2, "/metrics")]
     {

@@ -8,6 +8,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::authorization::v1::{
+    NonResourceAttributes, ResourceAttributes, SubjectAccessReviewSpec,
+};
 use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
@@ -28,27 +31,47 @@ pub struct Gate {
     reviews: Reviews,
 }
 
+/// An extension of every request: whom it is from. With `--insecure` that is nobody in particular, who may read anything.
+#[derive(Clone)]
+pub struct Viewer(pub(super) Option<(Arc<Gate>, UserInfo)>);
+
+impl Viewer {
+    /// An empty `namespace` stands for all, and an empty `name` for a list. What cannot be asked is refused.
+    pub async fn may_read(&self, group: &str, resource: &str, namespace: &str, name: &str) -> bool {
+        let Some((gate, user)) = &self.0 else { return true };
+        let verb = if name.is_empty() { "list" } else { "get" };
+        let [verb, group, resource, namespace, name] =
+            [verb, group, resource, namespace, name].map(|it| Some(it.to_owned()));
+        let what = ResourceAttributes { verb, group, resource, namespace, name, ..Default::default() };
+        let act = SubjectAccessReviewSpec { resource_attributes: Some(what), ..Default::default() };
+        gate.reviews.allows(user, act).await.unwrap_or(false)
+    }
+}
+
 pub async fn check(
     State(gate): State<Arc<Gate>>,
     Extension(chain): Extension<PeerChain>,
     request: Request,
     next: Next,
 ) -> Response {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let (verb, path) = (head.method.as_str().to_lowercase(), head.uri.path());
     let verdict = async {
         let Some(user) = gate.authenticate(&chain, &head.headers).await? else {
-            return Ok(Some((StatusCode::UNAUTHORIZED, "Unauthorized".to_owned())));
+            return Ok(Err((StatusCode::UNAUTHORIZED, "Unauthorized".to_owned())));
         };
         let refusal = format!(
             "forbidden: User {:?} cannot {verb} path {path:?}",
             user.username.as_deref().unwrap_or_default()
         );
-        Ok((!gate.authorize(&user, &verb, path).await?).then_some((StatusCode::FORBIDDEN, refusal)))
+        Ok(gate.authorize(&user, &verb, path).await?.then_some(user).ok_or((StatusCode::FORBIDDEN, refusal)))
     };
     let (code, message) = match verdict.await {
-        Ok(None) => return next.run(Request::from_parts(head, body)).await,
-        Ok(Some(refusal)) => refusal,
+        Ok(Ok(user)) => {
+            head.extensions.insert(Viewer(Some((gate, user))));
+            return next.run(Request::from_parts(head, body)).await;
+        }
+        Ok(Err(refusal)) => refusal,
         Err(Unanswered) => (
             StatusCode::SERVICE_UNAVAILABLE,
             "the apiserver could not be asked about this request".to_owned(),
@@ -120,9 +143,9 @@ impl Gate {
         let covers = |allowed: &String| {
             allowed.strip_suffix('*').map_or(path == allowed, |prefix| path.starts_with(prefix))
         };
-        let is_master = user.groups.iter().flatten().any(|group| group == "system:masters");
-        Ok(is_master
-            || self.flags.authorization_always_allow_paths.iter().any(covers)
-            || self.reviews.allows(user, verb, path).await?)
+        let what = NonResourceAttributes { verb: Some(verb.to_owned()), path: Some(path.to_owned()) };
+        let act = SubjectAccessReviewSpec { non_resource_attributes: Some(what), ..Default::default() };
+        Ok(self.flags.authorization_always_allow_paths.iter().any(covers)
+            || self.reviews.allows(user, act).await?)
     }
 }

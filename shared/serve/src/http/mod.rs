@@ -22,6 +22,7 @@ use prometheus_client::registry::Registry;
 use rustls::ServerConfig;
 use tokio::net::TcpListener;
 
+pub use self::access::Viewer;
 use self::access::{Gate, PeerChain};
 pub use self::error::ListenError;
 pub use self::flags::ServingFlags;
@@ -68,7 +69,7 @@ impl Server {
         let routes = routes::common(&self.flags, readiness, registry).merge(extra);
         let Some((config, gate)) = self.guard else {
             // axum retries failed accepts itself, so this never returns.
-            return drop(axum::serve(listener, routes).await);
+            return drop(axum::serve(listener, routes.layer(Extension(Viewer(None)))).await);
         };
         let routes = routes.layer(middleware::from_fn_with_state(Arc::new(gate), access::check));
         let mut connections = std::pin::pin!(tls::accept(listener, config));

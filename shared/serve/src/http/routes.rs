@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::extract::Query;
 use axum::http::{StatusCode, header};
-use axum::routing::get;
+use axum::routing::{get, put};
 use axum::{Json, Router};
 use bulkhead_support::health::Readiness;
 use pprof::protos::Message;
@@ -14,6 +14,7 @@ use serde::Deserialize;
 
 use super::ServingFlags;
 use super::process::Process;
+use crate::telemetry;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const LONGEST_PROFILE: u64 = 300;
@@ -37,7 +38,19 @@ pub fn common(flags: &ServingFlags, readiness: Readiness, mut registry: Registry
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/configz", get(configuration));
-    if flags.profiling { routes.route("/debug/pprof/profile", get(profile)) } else { routes }
+    let debugging =
+        Router::new().route("/debug/pprof/profile", get(profile)).route("/debug/flags/v", put(set_log_level));
+    if flags.profiling { routes.merge(debugging) } else { routes }
+}
+
+/// As in stock, the body is the level.
+async fn set_log_level(body: String) -> Result<String, (StatusCode, String)> {
+    let level = body
+        .trim()
+        .parse()
+        .map_err(|_| (StatusCode::BAD_REQUEST, "expected a level from 0 to 255\n".to_owned()))?;
+    telemetry::set_level(level).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?;
+    Ok(format!("successfully set the log level to {level}\n"))
 }
 
 #[derive(Deserialize)]

@@ -190,3 +190,8 @@ fn files_are_checked_when_the_flags_are_read() {
         assert!(parse(flag, &text).unwrap_err().contains(cause), "{cause}");
     }
 }
+
+#[test]
+fn a_rehearsal_signs_no_token() {
+    assert_eq!(token_fixture(secret()).rehearse("key").writes[0].body["data"]["token"], "");
+}

@@ -72,7 +72,7 @@ impl Issuer {
         match world.live(secret.account_name())?.filter(is_its_account) {
             None => Ok(Write::delete_if_unchanged(secret).into()),
             Some(_) if self.is_complete(secret) => Ok(Plan::new()),
-            Some(account) => Ok(self.fill(secret, &account)?.into()),
+            Some(account) => Ok(self.fill(secret, &account, world)?.into()),
         }
     }
 
@@ -84,7 +84,7 @@ impl Issuer {
         !self.root_ca.is_empty() && secret.data.root_ca.as_deref() != Some(&self.root_ca)
     }
 
-    fn fill(&self, secret: &TokenSecret, account: &ServiceAccount) -> Result<Write, Halt> {
+    fn fill(&self, secret: &TokenSecret, account: &ServiceAccount, world: &World<'_>) -> Result<Write, Halt> {
         let mut data = serde_json::Map::new();
         if self.must_write_root_ca(secret) {
             data.insert("ca.crt".into(), self.root_ca.as_str().into());
@@ -93,7 +93,8 @@ impl Issuer {
             data.insert("namespace".into(), BASE64_STANDARD.encode(&secret.meta.namespace).into());
         }
         if !secret.data.has_token {
-            data.insert("token".into(), BASE64_STANDARD.encode(self.token(secret, account)?).into());
+            let token = if world.is_rehearsal() { String::new() } else { self.token(secret, account)? };
+            data.insert("token".into(), BASE64_STANDARD.encode(token).into());
         }
         let annotations = json!({ACCOUNT_UID: account.meta.uid});
         Ok(Write::patch(secret, json!({"metadata": {"annotations": annotations}, "data": data})))

@@ -1,5 +1,6 @@
 //! Resizes any scalable object to follow its metrics.
 
+mod arithmetic;
 mod conditions;
 mod evaluation;
 mod flags;
@@ -19,7 +20,7 @@ mod views;
 use std::cmp::Ordering;
 
 use bulkhead_runtime::{
-    Controller, Event, Halt, Kind, Memory, Outcome, Plan, Scope, Target, View, World, Write,
+    Controller, Event, Halt, Kind, Memory, Outcome, Plan, Reason, Scope, Target, View, World, Write,
 };
 use bulkhead_views::Pod;
 use bulkhead_views::conditions::Condition;
@@ -78,6 +79,7 @@ fn reconcile(
         .filter(|time| *time <= now)
         .and_then(|time| time.checked_add(flags.sync_period).ok());
     if let Some(time) = rests_until.filter(|time| *time > now) {
+        world.explain(|| arithmetic::of_last_step(autoscaler).until(time));
         report.plan.wake_at(time);
         return Ok(report.plan);
     }
@@ -89,6 +91,9 @@ fn reconcile(
 
     if current == 0 && spec.min_replicas > 0 {
         let message = "scaling is disabled since the replica count of the target is zero";
+        world.explain(|| {
+            Reason::cause(autoscaler, "ScalingDisabled", "is off while its target has 0 replicas")
+        });
         report.set(SCALING_ACTIVE, false, "ScalingDisabled", message);
         report.status.desired_replicas = 0;
         return Ok(report.finish(None, false));
@@ -109,7 +114,9 @@ fn reconcile(
             Ordering::Less => "All metrics below target".to_owned(),
             Ordering::Equal => String::new(),
         };
-        (decide(&history, current, recommended, &mut report), why, history)
+        let desired = decide(&history, current, recommended, &mut report);
+        world.explain(|| arithmetic::of_decision(autoscaler, &report.status, recommended, desired));
+        (desired, why, history)
     };
 
     if desired != current {

@@ -1,6 +1,6 @@
 //! Deletes a finished Job once its `ttlSecondsAfterFinished` have passed.
 
-use bulkhead_runtime::{Controller, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Controller, Outcome, Plan, Reason, Scope, View, World, Write};
 use jiff::Timestamp;
 
 use super::seconds_after;
@@ -9,6 +9,10 @@ use super::view::Job;
 pub fn controller() -> Controller {
     Controller::new("ttl-after-finished-controller", Scope::Namespace, reconcile)
         .seeded_by::<Job>(|change, _, keys| keys.add_all(change.new.filter(|job| expiry(job).is_some())))
+        .explains(|job: &Job, world| {
+            let until = expiry(job).filter(|time| *time > world.now());
+            world.explain(|| until.map(|time| Reason::note(job, "TimeToLive", "is kept").until(time)));
+        })
         .may(&["delete"], Job::KIND)
 }
 

@@ -1,6 +1,6 @@
 //! Approves kubelets' client certificates, if whoever asked has the right to one.
 
-use bulkhead_runtime::{Controller, Event, Halt, Outcome, Plan, Query, Scope, View, World};
+use bulkhead_runtime::{Controller, Event, Halt, Outcome, Plan, Query, Reason, Scope, View, World};
 use bulkhead_views::conditions::Condition;
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -48,6 +48,13 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
                 .into());
         }
     }
+    let text = || {
+        format!(
+            "is not approved, since {} may not create certificatesigningrequests/nodeclient",
+            csr.spec.username
+        )
+    };
+    world.explain(|| Reason::cause(csr, "NoRight", text()));
     // The right may be granted later, which changes nothing that is watched.
     let age = world.now().duration_since(csr.meta.created);
     plan.wake_at(world.now() + (age / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));

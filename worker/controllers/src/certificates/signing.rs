@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bulkhead_runtime::{Controller, Halt, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Controller, Halt, Outcome, Plan, Reason, Scope, View, World, Write};
 use bulkhead_views::conditions::Condition;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -27,6 +27,12 @@ pub fn signer(flags: &SigningFlags) -> Controller {
     )
     .account(ACCOUNT)
     .reconciles::<Csr>()
+    .explains(|csr: &Csr, world| {
+        let waits = !csr.is_approved() && !csr.is_closed();
+        world.explain(|| {
+            waits.then(|| Reason::symptom(csr, "NotApproved", "waits for somebody to approve it"))
+        });
+    })
     .may_on(&["patch"], Csr::KIND, "status");
     Signer::ALL.iter().fold(controller, |controller, signer| {
         controller.may_only("sign", SIGNERS, None, Some(signer.name()))
@@ -39,6 +45,9 @@ fn reconcile(name: &str, flags: &SigningFlags, world: &World<'_>) -> Outcome {
     };
     let signer = Signer::ALL.into_iter().find(|signer| signer.name() == csr.spec.signer_name);
     let Some((signer, authority)) = signer.and_then(|signer| Some((signer, flags.authority(signer)?))) else {
+        let text =
+            format!("waits for the signer {}, whose key this fleet does not have", csr.spec.signer_name);
+        world.explain(|| Reason::cause(csr, "OtherSigner", text));
         return Ok(Plan::new());
     };
     let checked =
@@ -60,9 +69,11 @@ fn reconcile(name: &str, flags: &SigningFlags, world: &World<'_>) -> Outcome {
         return Err(Halt::Failed(format!("the CA of {} expired at {}", signer.name(), authority.expiry())));
     }
     let validity = [world.now() - BACKDATING, end_of_life(csr, flags, world.now()).min(authority.expiry())];
-    let certificate = authority
-        .issue(&request, &csr.spec.usages, validity)
-        .map_err(|error| Halt::Failed(format!("cannot sign: {error}")))?;
+    let issued = (!world.is_rehearsal()).then(|| authority.issue(&request, &csr.spec.usages, validity));
+    let certificate = issued
+        .transpose()
+        .map_err(|error| Halt::Failed(format!("cannot sign: {error}")))?
+        .unwrap_or_default();
     Ok(Write::patch(csr, json!({"status": {"certificate": BASE64_STANDARD.encode(certificate)}}))
         .subresource("status")
         .into())

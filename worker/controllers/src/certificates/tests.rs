@@ -1,5 +1,6 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bulkhead_runtime::View;
 use bulkhead_runtime::testing::{Fixture, NOW, Planned, ago};
 use bulkhead_views::testing::Edit;
 use der::Decode;
@@ -253,4 +254,16 @@ fn a_damaged_request_is_read_or_refused_without_a_panic() {
         refused += usize::from(Request::parse(&BASE64_STANDARD.encode(text)).is_err());
     }
     assert!(refused > 50, "{refused}");
+}
+
+#[test]
+fn a_rehearsal_shows_the_write_and_signs_nothing() {
+    let (_dir, flags) = authority(2100, "");
+    let mut fixture = Fixture::new(signer(&settings(&flags).families.signing));
+    assert_eq!(
+        fixture.add::<Csr>(kubelet_csr()).explain(Csr::KIND, "csr"),
+        ["symptom: waits for somebody to approve it"]
+    );
+    let planned = fixture.add::<Csr>(with_condition("Approved", 0).with(kubelet_csr())).rehearse("csr");
+    assert_eq!(planned.body(STATUS), &json!({"status": {"certificate": ""}}));
 }

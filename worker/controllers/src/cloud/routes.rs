@@ -161,6 +161,7 @@ impl Routes {
         if stale.is_empty() {
             return Ok(Vec::new());
         }
+        world.next_call_deletes();
         ask(world, &self.provider, "delete", |provider, grant| async move {
             let replies =
                 join_all(stale.iter().map(|route| provider.delete_route(&grant, route.clone()))).await;

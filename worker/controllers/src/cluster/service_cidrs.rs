@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use bulkhead_runtime::{Controller, Keys, Kind, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write};
+use bulkhead_runtime::{
+    Controller, Keys, Kind, Meta, Name, Outcome, Plan, Reach, Reason, Scope, View, World, Write,
+};
 use bulkhead_views::conditions::{Condition, Conditions};
 use bulkhead_views::ip;
 use ipnet::IpNet;
@@ -99,7 +101,11 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
             plan.write(report(true, "", "Kubernetes Service CIDR is ready"));
             plan
         }
-        Some(_) if is_needed(range, world) => report(false, "Terminating", IN_USE).into(),
+        Some(_) if is_needed(range, world) => {
+            let text = "is being deleted, and a Service has an address that no other range covers";
+            world.explain(|| Reason::cause(range, "InUse", text));
+            report(false, "Terminating", IN_USE).into()
+        }
         Some(deleted) => {
             world.insist_on_fresh_lists();
             when_due(Some(deleted + GRACE), finalizers::remove(Range::KIND, &range.meta, FINALIZER), world)

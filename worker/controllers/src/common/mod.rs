@@ -12,6 +12,7 @@ pub mod revisions;
 pub mod scale;
 pub mod selector_text;
 pub mod template;
+pub mod waiting;
 
 /// A number of objects, as the API's status fields hold it.
 pub fn count<T>(items: impl IntoIterator<Item = T>) -> i32 {

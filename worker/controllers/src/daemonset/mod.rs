@@ -16,7 +16,7 @@ mod view;
 
 use std::ops::ControlFlow;
 
-use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Reason, Scope, View, World, Write};
 use bulkhead_views::{Node, Pod};
 
 use self::daemon::Daemon;
@@ -26,11 +26,13 @@ use self::steps::Steps;
 use self::view::{DaemonSet, Status};
 use crate::common::adoption::{Claim, controller_of, wake_claimants};
 use crate::common::revisions::{History, with_history};
+use crate::common::waiting;
 
 pub fn controller() -> Controller {
     with_history::<DaemonSet>(Controller::with_state("daemonset-controller", Scope::Namespace, reconcile))
         .account("daemon-set-controller")
         .seeded_by::<DaemonSet>(wake_for_set)
+        .explains(explain)
         .watches::<Pod>(wake_for_pod)
         .watches_if::<Node>(
             |change| change.alters(|node| (&node.meta.labels, &node.spec.taints)),
@@ -73,6 +75,15 @@ fn reconcile(name: &str, world: &World<'_>, state: &mut Option<Memory>) -> Outco
     let outcome = plan_for(set, &mut memory, world);
     *state = Some(memory);
     outcome
+}
+
+fn explain(set: &DaemonSet, world: &World<'_>) {
+    let (pods, wanted) = (world.owned_by::<Pod>(&set.meta.uid), set.status.desired_number_scheduled);
+    world.explain(|| waiting::unavailable(set, &pods, wanted, set.spec.min_ready_seconds, world.now()));
+    world.explain(|| (wanted == 0).then(|| Reason::note(set, "NoNodes", "suits no node")));
+    let outdated = wanted - set.status.updated_number_scheduled;
+    let text = format!("leaves {outdated} pods outdated until they are deleted, by its update strategy");
+    world.explain(|| (outdated > 0 && !set.rolls()).then(|| Reason::note(set, "Outdated", text)));
 }
 
 fn plan_for(set: &DaemonSet, memory: &mut Memory, world: &World<'_>) -> Outcome {

@@ -6,6 +6,7 @@ mod annotations;
 mod conditions;
 mod creation;
 mod fingerprint;
+mod reasons;
 mod recreate;
 mod rollback;
 mod rolling;
@@ -29,6 +30,7 @@ pub use view::Deployment;
 pub fn controller() -> Controller {
     Controller::new("deployment-controller", Scope::Namespace, reconcile)
         .reconciles::<Deployment>()
+        .explains(reasons::explain)
         .watches::<ReplicaSet>(wake_claimants::<Deployment, ReplicaSet>)
         .watches::<Pod>(recreate::wake_waiting)
         .may(&["create", "delete", "patch"], ReplicaSet::KIND)

@@ -22,7 +22,7 @@ pub fn next_step(sets: &Sets<'_>, world: &World<'_>) -> Step {
 }
 
 /// A set's status leaves out terminating pods, whose containers may still run.
-fn has_stopped(set: &ReplicaSet, world: &World<'_>) -> bool {
+pub fn has_stopped(set: &ReplicaSet, world: &World<'_>) -> bool {
     let may_run = |pod: &Pod| pod.meta.is_controlled_by(&set.meta) && !pod.is_finished();
     is_drained(set) && !world.owned_by(&set.meta.uid).into_iter().any(may_run)
 }

@@ -1,11 +1,11 @@
 //! Takes a claim back from the pods that are done with it, and frees its devices after the last.
 
-use bulkhead_runtime::{Event, Halt, Outcome, Plan, Uid, View, World, Write};
+use bulkhead_runtime::{Event, Halt, Outcome, Plan, Reason, Uid, View, World, Write};
 use bulkhead_views::Pod;
 use serde_json::{Value, json};
 
 use super::view::{ResourceClaim, is_done};
-use crate::common::finalizers;
+use crate::common::{finalizers, waiting};
 
 /// The scheduler sets it when it allocates the claim.
 pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
@@ -30,6 +30,9 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         }
     }
     let is_free = leavers.len() == claim.status.reserved_for.len();
+    let users = claim.status.reserved_for.iter().map(|consumer| &consumer.name);
+    let text = || format!("is being deleted, and is still reserved for {}", waiting::some_of(users));
+    world.explain(|| (claim.meta.is_deleting() && !is_free).then(|| Reason::cause(claim, "InUse", text())));
     // A claim that never had a consumer may be between the scheduler's two writes.
     let deallocates =
         is_free && claim.meta.has_finalizer(FINALIZER) && (!leavers.is_empty() || claim.meta.is_deleting());

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use bulkhead_runtime::{Event, Halt, Meta, Name, Outcome, Plan, Target, World, Write};
+use bulkhead_runtime::{Event, Halt, Meta, Name, Outcome, Plan, Reason, Target, World, Write};
 use bulkhead_views::Pod;
 use bulkhead_views::conditions::Condition;
 use jiff::{SignedDuration, Timestamp};
@@ -56,6 +56,30 @@ pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
             Ok(plan)
         }
     }
+}
+
+/// From the stored status, which is what the apiserver goes by.
+pub fn explain(budget: &Budget, world: &World<'_>) {
+    let Status {
+        disruptions_allowed: allowed,
+        current_healthy,
+        desired_healthy,
+        expected_pods,
+        conditions,
+        ..
+    } = &budget.status;
+    let counts =
+        format!("{current_healthy} of its {expected_pods} pods are healthy, and {desired_healthy} must be");
+    let pods = budget.spec.selector.iter().flat_map(|selector| world.selected::<Pod>(selector));
+    let none = |why: &str| Reason::cause(budget, "NoDisruptions", format!("allows 0 disruptions: {why}"));
+    world.explain(|| match conditions.get(DISRUPTION_ALLOWED).filter(|it| it.reason == "SyncFailed") {
+        Some(failure) => none(&failure.message),
+        None if *expected_pods == 0 => Reason::note(budget, "NoPods", "covers no pods"),
+        None if *allowed == 0 => {
+            none(&counts).awaiting(pods.filter(|pod| !pod.is_ready() && !pod.is_finished()))
+        }
+        None => Reason::note(budget, "Allows", format!("allows {allowed} disruptions: {counts}")),
+    });
 }
 
 fn demand(budget: &Budget, pods: &[&Pod], world: &World<'_>) -> Result<Demand, Failure> {

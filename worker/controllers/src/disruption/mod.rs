@@ -25,6 +25,7 @@ pub fn disruption_budgets() -> Controller {
         .event_source("controllermanager")
         .uses_discovery()
         .reconciles::<Budget>()
+        .explains(budget::explain)
         .seeded_by::<Pod>(wake_targeted)
         .watches_if::<Pod>(alters_counts, wake_budgets)
         .watches_if::<Deployment>(alters_scale, wake_by_owner)

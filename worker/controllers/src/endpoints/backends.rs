@@ -51,7 +51,7 @@ pub fn by_ports<'a>(service: &Service, pods: &[&'a Pod]) -> Vec<(Vec<Port>, Vec<
     by_numbers.into_iter().map(|(numbers, pods)| (ports(numbers), pods)).collect()
 }
 
-fn number_in(pod: &Pod, wanted: &ServicePort) -> Option<i32> {
+pub fn number_in(pod: &Pod, wanted: &ServicePort) -> Option<i32> {
     match wanted.target_port.as_ref()? {
         TargetPort::Number(number) => Some(*number),
         TargetPort::Named(name) => (pod.spec.containers.iter().chain(pod.sidecars()))

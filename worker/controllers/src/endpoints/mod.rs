@@ -10,6 +10,7 @@ mod mirroring;
 mod order;
 mod pacing;
 mod packing;
+mod reasons;
 mod slice_writes;
 mod slices;
 mod subsets;

@@ -14,7 +14,7 @@ use super::pacing::{Batch, Entry, Revision};
 use super::packing::{self, Draft, Groups};
 use super::slice_writes::{self, SliceWrites};
 use super::views::{Conditions, Endpoint, EndpointSlice, Port};
-use super::{backends, hints, zones};
+use super::{backends, hints, reasons, zones};
 
 const MANAGER: &str = "endpointslice-controller.k8s.io";
 
@@ -24,6 +24,8 @@ pub fn endpoint_slices(flags: EndpointFlags) -> Controller {
     })
     .event_source("endpoint-slice-controller")
     .reconciles::<Service>()
+    .explains(reasons::of_service)
+    .explains(reasons::of_pod)
     .watches::<Pod>(backends::wake_services)
     .watches::<EndpointSlice>(|change, _, keys| slice_writes::wake_owner(MANAGER, change, keys))
     .watches_if::<Node>(|change| change.alters(Node::zone) || change.alters(zones::capacity), wake_for_node)

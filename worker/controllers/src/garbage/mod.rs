@@ -13,11 +13,14 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-use bulkhead_runtime::{Change, Controller, Keys, Kind, Memory, Meta, Outcome, Plan, Scope, Uid, World};
+use bulkhead_runtime::{
+    Change, Controller, Keys, Kind, Memory, Meta, Outcome, OwnerRef, Plan, Reason, Scope, Target, Uid, World,
+};
 use bulkhead_support::flags;
 use jiff::{SignedDuration, Timestamp};
 
 use self::scope::is_in_scope;
+use crate::common::waiting::{some_of, with_finalizers};
 use owners::Standing;
 
 const DUTY: &str = "garbage-collection";
@@ -54,6 +57,7 @@ fn collector(scope: Scope, matters: fn(Kind, &Change<'_, Meta>) -> bool) -> Cont
     Controller::with_memory("garbage-collector-controller", scope, reconcile)
         .account("generic-garbage-collector")
         .watches_every_kind(matters, wake)
+        .explains_every_kind(explain)
         .may_by_name(&["delete", "patch"], "*", "*")
         // For editing a list of owners in which a reference blocks its owner's deletion.
         .may_by_name(&["update"], "*", "*/finalizers")
@@ -71,6 +75,25 @@ fn reconcile(key: &str, world: &World<'_>, memory: &mut Memory<release::Progress
         },
         None => release::release_owners(world, memory),
     }
+}
+
+fn explain(kind: Kind, owner: &Meta, world: &World<'_>) {
+    if !owner.waits_for_dependents() {
+        return;
+    }
+    let is_orphaning = Standing::of(owner) == Standing::Orphaning;
+    let blocks =
+        |it: &OwnerRef| it.uid == owner.uid && (is_orphaning || it.block_owner_deletion == Some(true));
+    let holders: Vec<_> =
+        world.dependents(&owner.uid).filter(|(_, it)| it.owners.iter().any(blocks)).collect();
+    let named = some_of(holders.iter().map(|(kind, holder)| with_finalizers(*kind, holder)));
+    let text = format!(
+        "is being deleted, and waits for {named} to {}",
+        if is_orphaning { "be orphaned" } else { "go" }
+    );
+    let awaited = holders.iter().map(|(kind, holder)| Target::new(*kind, holder));
+    let reason = Reason::cause(Target::new(kind, owner), "Dependents", text).awaiting(awaited);
+    world.explain(|| (!holders.is_empty()).then_some(reason));
 }
 
 /// A namespace that is being deleted is emptied a kind at a time, which is cheaper. If that gets stuck, we go on.

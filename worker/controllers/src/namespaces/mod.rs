@@ -2,6 +2,7 @@
 //!
 //! The cache only says when to wait. What is deleted, and that nothing is left, is decided from live lists.
 
+mod reasons;
 mod report;
 #[cfg(test)]
 mod tests;
@@ -57,6 +58,7 @@ pub fn deletion(flags: &NamespaceFlags) -> Controller {
         reconcile(name, period, world, memory)
     })
     .seeded_by::<Namespace>(|change, _, keys| keys.add_all(change.sides().filter(|it| it.meta.is_deleting())))
+    .explains(reasons::explain)
     .watches_every_kind(
         |kind, change| {
             kind.namespaced && change.alters(|meta| (&meta.uid, &meta.finalizers, needs_deleting(meta)))

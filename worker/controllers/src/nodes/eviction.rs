@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Keys, Memory, Outcome, Plan, Scope, Target, Uid, View, World, Write,
+    Change, Controller, Event, Keys, Memory, Outcome, Plan, Reason, Scope, Target, Uid, View, World, Write,
 };
 use bulkhead_views::conditions::{DISRUPTION_TARGET, Truth, disruption_target};
 use bulkhead_views::pod::EVICTION_COUNTDOWN;
@@ -15,6 +15,7 @@ use serde_json::json;
 use super::countdown::{self, Countdown, Earlier, Verdict};
 use super::residents::{Removal, plan_removals, readable_pods_on, wake_if_pods_here};
 use super::taint_times::{FIRST_SEEN, NOT_READY, Record, UNREACHABLE};
+use crate::common::waiting::some_of;
 
 const REASON: &str = "DeletionByTaintManager";
 
@@ -35,6 +36,7 @@ impl Judged {
 pub fn controller(name: &'static str) -> Controller {
     Controller::with_memory(name, Scope::Namespace, reconcile)
         .seeded_by::<Pod>(wake_node_of_pod)
+        .explained_by::<Node>(wake_if_pods_here)
         .watches_if::<Node>(alters_evictions, wake_if_pods_here)
         .may(&["delete"], Pod::KIND)
         .may_on(&["patch"], Pod::KIND, "status")
@@ -79,6 +81,9 @@ fn reconcile(name: &str, world: &World<'_>, memory: &mut Memory<Judged>) -> Outc
         verdicts = judge_all(world.live::<Node>(name)?.as_ref());
     }
 
+    if let Some(node) = node.filter(|_| world.is_rehearsal()) {
+        explain(node, &pods, &verdicts, world);
+    }
     let (mut plan, mut judged, mut due, mut notes) = (Plan::new(), Judged::default(), Vec::new(), Vec::new());
     for (pod, verdict) in pods.into_iter().zip(verdicts) {
         let running = match (verdict, before.of(pod)) {
@@ -109,6 +114,29 @@ fn reconcile(name: &str, world: &World<'_>, memory: &mut Memory<Judged>) -> Outc
     plan.regardless();
     plan.in_parallel(notes);
     Ok(plan)
+}
+
+fn explain(node: &Node, pods: &[&Pod], verdicts: &[Verdict], world: &World<'_>) {
+    let deadline = |verdict: &Verdict| match verdict {
+        Verdict::Stays => None,
+        Verdict::Intolerant => Some(world.now()),
+        Verdict::Limited { deadline, .. } => Some(*deadline),
+    };
+    let doomed: Vec<_> =
+        pods.iter().zip(verdicts).filter_map(|(pod, it)| Some((*pod, deadline(it)?))).collect();
+    let taints =
+        some_of(evicting_taints(node).into_iter().map(|taint| format!("{}:{NO_EXECUTE}", taint.key)));
+    for (pod, deadline) in &doomed {
+        let text = format!("is to be evicted for the taint {taints} of {}, and may stay", node.meta.name);
+        world.explain(|| Reason::cause(*pod, "Eviction", text).until(*deadline));
+    }
+    let text = format!(
+        "has the taint {taints}, so {} pods in {} are to be evicted, and the first may stay",
+        doomed.len(),
+        world.namespace()
+    );
+    let first = doomed.iter().map(|(_, deadline)| *deadline).min();
+    world.explain(|| first.map(|first| Reason::cause(node, "Eviction", text).until(first)));
 }
 
 fn eviction(pod: &Pod, now: Timestamp) -> Removal {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Halt, Keys, Kind, Memory, Meta, Outcome, Plan, Reach, Scope, Seen, Uid, View,
-    World, Write, qualified,
+    Change, Controller, Event, Halt, Keys, Kind, Memory, Meta, Outcome, Plan, Reach, Reason, Scope, Seen,
+    Uid, View, World, Write, qualified,
 };
 use bulkhead_views::Node;
 use bulkhead_views::conditions::Truth;
@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::conditions;
 use super::flags::{NodeFlags, after};
+use crate::common::waiting::some_of;
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
 
@@ -84,9 +85,22 @@ pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
         reconcile(node, world, flags, memory)
     })
     .reconciles::<Node>()
+    .explains(explain)
     .watches::<NodeLease>(wake_if_made_or_deleted)
     .may(&["patch"], Node::KIND)
     .may_on(&["patch"], Node::KIND, "status")
+}
+
+fn explain(node: &Node, world: &World<'_>) {
+    world.explain(|| match node.status_of("Ready") {
+        Some(Truth::True) => None,
+        Some(Truth::False) => Some(Reason::symptom(node, "NotReady", "is not ready, as its kubelet reports")),
+        _ => Some(Reason::symptom(node, "Unreachable", "is not ready, since its kubelet is silent")),
+    });
+    let taints = some_of(node.spec.taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)));
+    world.explain(|| {
+        (!taints.is_empty()).then(|| Reason::note(node, "Tainted", format!("has the taints {taints}")))
+    });
 }
 
 fn wake_if_made_or_deleted(change: &Change<'_, NodeLease>, _: &World<'_>, keys: &mut Keys) {
@@ -124,7 +138,7 @@ fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags, memory: &mut Memor
     plan.write(conditions::legacy_labels(node));
     plan.regardless();
     plan.write(conditions::no_schedule_taints(node, now));
-    if now < node.meta.created + NEW_NODE {
+    if now < node.meta.created + NEW_NODE && !world.is_rehearsal() {
         let message = format!("Node {name} event: Registered Node {name} in Controller");
         plan.event(Event::normal(node, "RegisteredNode", message).once());
     }

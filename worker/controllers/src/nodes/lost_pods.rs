@@ -1,7 +1,7 @@
 //! Fails and removes the pods that no kubelet will ever finish: those of deleted and out-of-service nodes, and
 //! terminating ones that were never scheduled.
 
-use bulkhead_runtime::{Change, Controller, Keys, Memory, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Change, Controller, Keys, Memory, Outcome, Plan, Reason, Scope, View, World, Write};
 use bulkhead_views::conditions::disruption_target;
 use bulkhead_views::pod::NODE_MISSING_SINCE;
 use bulkhead_views::{Node, Pod};
@@ -91,6 +91,10 @@ fn of_missing_node(
         }
         memory.keep(MissingSince(since));
         plan.wake_at(since + QUARANTINE);
+        let text = || format!("is on the node {node}, which is gone, and is kept in case that comes back");
+        pods.iter().for_each(|pod| {
+            world.explain(|| Reason::cause(*pod, "NodeGone", text()).until(since + QUARANTINE))
+        });
     } else if world.live::<Node>(node)?.is_none() {
         memory.keep(MissingSince(since));
         remove(&pods, Some(now), &mut plan);

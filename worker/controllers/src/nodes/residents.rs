@@ -29,6 +29,6 @@ pub(super) fn plan_removals(removals: impl Iterator<Item = Removal>, plan: &mut 
     plan.regardless();
     let (marks, deletes): (Vec<_>, Vec<_>) =
         unmarked.into_iter().map(|removal| (removal.mark, removal.delete)).unzip();
-    plan.in_parallel(marks.into_iter().flatten());
+    plan.in_parallel(marks.into_iter().flatten().map(Write::disruptive));
     plan.in_parallel(deletes.into_iter().flatten());
 }

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bulkhead_runtime::{
-    Change, Controller, Keys, Labels, Memory, Metric, Name, Outcome, Plan, Scope, Uid, View, World, Write,
+    Change, Controller, Keys, Labels, Memory, Metric, Name, Outcome, Plan, Reason, Scope, Uid, View, World,
+    Write,
 };
 use bulkhead_views::Node;
 use bulkhead_views::conditions::Truth;
@@ -86,11 +87,16 @@ fn reconcile(world: &World<'_>, flags: NodeFlags, memory: &mut Memory<Turns>) ->
                 (None, Some(key)) => {
                     let tried = remembered.of_nodes.get(&node.meta.uid).copied();
                     turns.of_nodes.extend(tried.map(|tried| (node.meta.uid.clone(), tried)));
+                    world.explain(|| Reason::cause(node, "EvictionRate", zone.pace(flags)));
                     waiting.extend(due_at(node, world, flags).map(|due| (tried, due, node, key)));
                 }
                 // Taking a taint off, or swapping it for its twin, evicts nothing more and needs no turn.
                 (Some(held), wanted) if own_taints(node).any(|taint| Some(taint.key.as_str()) != wanted) => {
                     writes.push(retaint(node, wanted, held.time_added.unwrap_or(now), now));
+                }
+                (None, None) if all_are_down => {
+                    let text = "is not ready and loses no pods, since no node is ready, which looks like a broken network";
+                    world.explain(|| Reason::cause(node, "FullDisruption", text));
                 }
                 _ => {}
             }
@@ -104,7 +110,9 @@ fn reconcile(world: &World<'_>, flags: NodeFlags, memory: &mut Memory<Turns>) ->
         {
             match last.map_or(Some(due), |last| after(last, interval)).map(|turn| turn.max(due)) {
                 Some(turn) if turn <= now => {
-                    writes.push(retaint(node, Some(key), now, now).count(EVICTIONS.of(&label, 1.0)));
+                    writes.push(
+                        retaint(node, Some(key), now, now).disruptive().count(EVICTIONS.of(&label, 1.0)),
+                    );
                     last = Some(now);
                     turns.of_nodes.insert(node.meta.uid.clone(), now);
                     plan.wake_at(after(now, interval));
@@ -146,6 +154,17 @@ fn zones<'a>(world: &World<'a>) -> BTreeMap<ZoneName, Zone<'a>> {
 }
 
 impl Zone<'_> {
+    fn pace(&self, flags: NodeFlags) -> String {
+        let state =
+            format!("{} of the {} nodes in its zone are not ready", self.unready, self.unready + self.ready);
+        match self.interval(flags) {
+            Some(interval) => format!(
+                "waits its turn for a NoExecute taint: {state}, and one is tainted every {interval:.0?}"
+            ),
+            None => format!("gets no NoExecute taint, and loses no pods, while {state}"),
+        }
+    }
+
     /// The time between two taints; `None` for no taints at all.
     fn interval(&self, flags: NodeFlags) -> Option<Duration> {
         let (most_ready, most_unready) = (self.ready + self.unreadable, self.unready + self.unreadable);

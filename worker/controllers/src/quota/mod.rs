@@ -15,12 +15,13 @@ mod waking;
 
 use std::time::Duration;
 
-use bulkhead_runtime::{Controller, Memory, Outcome, Plan, Scope, Version, View, World, Write};
+use bulkhead_runtime::{Controller, Memory, Outcome, Plan, Reason, Scope, Version, View, World, Write};
 use bulkhead_support::flags;
 use bulkhead_views::{Claim, Pod, Service};
 use jiff::{SignedDuration, Timestamp};
 
 use self::waking::RELEASED;
+use crate::common::waiting::some_of;
 use usage::Usage;
 use views::{Quota, Status};
 
@@ -50,6 +51,16 @@ pub fn quotas(flags: &QuotaFlags) -> Controller {
         reconcile(key, period, world, memory)
     })
     .seeded_by::<Quota>(waking::on_quota)
+    .explains(|quota: &Quota, world| {
+        let spent =
+            quota.status.used.iter().filter(|(name, used)| {
+                quota.spec.hard.get(*name).is_some_and(|hard| hard.is_reached_by(used))
+            });
+        let spent = some_of(spent.map(|(name, used)| format!("{name} ({used})")));
+        world.explain(|| {
+            (!spent.is_empty()).then(|| Reason::note(quota, "UsedUp", format!("admits no more {spent}")))
+        });
+    })
     .watches::<Pod>(waking::on_pod)
     .watches::<Service>(waking::on_service)
     .watches::<Claim>(waking::on_claim)

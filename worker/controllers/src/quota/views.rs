@@ -14,6 +14,12 @@ pub type Limits = BTreeMap<Name, Limit>;
 #[serde(transparent)]
 pub struct Limit(Name);
 
+impl Limit {
+    pub fn is_reached_by(&self, used: &Quantity) -> bool {
+        self.0.parse::<Quantity>().is_ok_and(|amount| *used >= amount)
+    }
+}
+
 impl PartialEq for Limit {
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0 || self.0.parse::<Quantity>().is_ok_and(|amount| other.0.parse() == Ok(amount))

@@ -7,7 +7,7 @@ mod views;
 use std::cmp::Ordering;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Outcome, Plan, Scope, Selector, Target, View, World, Write,
+    Change, Controller, Event, Outcome, Plan, Reason, Scope, Selector, Target, View, World, Write,
 };
 use bulkhead_views::Pod;
 use bulkhead_views::conditions::Condition;
@@ -16,7 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::common::adoption::{Claim, wake_claimants};
 use crate::common::pod_writes::{self, MOST_PER_PASS};
-use crate::common::{count, removal_order};
+use crate::common::{count, removal_order, waiting};
 pub use views::{ReplicaSet, ReplicationController};
 use views::{Replicator, Status};
 
@@ -40,6 +40,7 @@ pub fn replication_controllers() -> Controller {
 fn controller<S: Replicator>(name: &'static str) -> Controller {
     Controller::new(name, Scope::Namespace, reconcile::<S>)
         .reconciles::<S>()
+        .explains::<S>(explain)
         .watches_if::<Pod>(alters_counts, wake_claimants::<S, Pod>)
         .may(&["create", "delete", "patch"], Pod::KIND)
         .may_on(&["patch"], S::KIND, "status")
@@ -97,9 +98,26 @@ fn reconcile<S: Replicator>(name: &str, world: &World<'_>) -> Outcome {
     Ok(plan)
 }
 
+fn explain<S: Replicator>(set: &S, world: &World<'_>) {
+    let (spec, pods) = (set.spec(), world.owned_by::<Pod>(&set.meta().uid));
+    // All that is known of a refusal that another manager has met.
+    let failure = set.status().conditions.get(REPLICA_FAILURE);
+    world.explain(|| {
+        failure.map(|it| Reason::symptom(set, "ReplicaFailure", format!("last failed with: {}", it.message)))
+    });
+    world.explain(|| waiting::unavailable(set, &pods, spec.replicas, spec.min_ready_seconds, world.now()));
+    let going: Vec<_> = pods.into_iter().filter(|pod| pod.meta.is_deleting() && !pod.is_finished()).collect();
+    let text = format!("has {} pods that have yet to stop", going.len());
+    let is_draining = spec.replicas == 0 && !going.is_empty();
+    world.explain(|| is_draining.then(|| Reason::symptom(set, "Terminating", text).awaiting(going)));
+}
+
 /// Returns whether the pods are created now.
 fn add_pods<S: Replicator>(set: &S, missing: usize, world: &World<'_>, plan: &mut Plan) -> bool {
     if let Some(time) = replacements_wait_until(set, world).filter(|time| *time > world.now()) {
+        world.explain(|| {
+            Reason::cause(set, "BackOff", "has pods that keep failing, and replaces none").until(time)
+        });
         plan.event(Event::warning(set, "BackOff", "Pods keep failing; delaying their replacements").once());
         plan.wake_at(time);
         return false;

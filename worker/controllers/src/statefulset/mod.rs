@@ -3,6 +3,7 @@
 mod claims;
 mod members;
 mod pods;
+mod reasons;
 mod retention;
 mod scaling;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use crate::common::revisions::{self, History, Revision, as_label, with_history};
 pub fn controller() -> Controller {
     with_history::<StatefulSet>(Controller::new("statefulset-controller", Scope::Namespace, reconcile))
         .reconciles::<StatefulSet>()
+        .explains(reasons::explain)
         .watches::<Pod>(wake_for_pod)
         .watches::<Claim>(wake_for_claim)
         .may(&["create", "delete", "patch"], Pod::KIND)

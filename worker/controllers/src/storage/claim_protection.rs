@@ -1,6 +1,6 @@
 //! Keeps a deleted PersistentVolumeClaim until no pod uses it.
 
-use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Scope, View, World};
+use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Reason, Scope, View, World};
 use bulkhead_views::{Claim, Pod};
 
 use crate::common::finalizers;
@@ -26,7 +26,12 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let Some(claim) = world.get::<Claim>(name) else { return Ok(Plan::new()) };
     let is_in_use = || {
         world.insist_on_fresh_lists();
-        world.indexed::<Pod>(Pod::with_claim(name)).iter().any(|pod| uses(pod, claim))
+        let user = world.indexed::<Pod>(Pod::with_claim(name)).into_iter().find(|pod| uses(pod, claim));
+        let text = |pod: &Pod| {
+            format!("is being deleted, and {FINALIZER} keeps it while the pod {} uses it", pod.meta.name)
+        };
+        world.explain(|| user.map(|pod| Reason::cause(claim, "InUse", text(pod)).awaiting([pod])));
+        user.is_some()
     };
     Ok(finalizers::hold_while(claim, FINALIZER, is_in_use).into())
 }

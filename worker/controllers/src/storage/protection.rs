@@ -1,6 +1,6 @@
 //! Keeps a deleted volume while it is bound, and a deleted VolumeAttributesClass while anything names it.
 
-use bulkhead_runtime::{Controller, Keys, Outcome, Plan, Scope, View, World};
+use bulkhead_runtime::{Controller, Keys, Outcome, Plan, Reason, Scope, View, World};
 use bulkhead_views::storage::{AnyClaim, AttributesClass, DUTY, Phase, Volume};
 
 use super::{kept, may_need_it};
@@ -19,6 +19,14 @@ pub fn volumes() -> Controller {
     Controller::new("persistentvolume-protection-controller", Scope::Duty(DUTY), reconcile)
         .account("pv-protection-controller")
         .reconciles::<Volume>()
+        .explains(|volume: &Volume, world| {
+            let is_kept = volume.meta.is_deleting() && volume.status.phase == Phase::Bound;
+            let text = |claim| {
+                format!("is being deleted, and {VOLUME_FINALIZER} keeps it while it is bound to {claim}")
+            };
+            let claim = volume.spec.claim_ref.as_ref().filter(|_| is_kept);
+            world.explain(|| claim.map(|claim| Reason::cause(volume, "InUse", text(claim.key()))));
+        })
         .may(&["patch"], Volume::KIND)
 }
 
@@ -62,6 +70,11 @@ fn protect_class(name: &str, world: &World<'_>) -> Outcome {
             || world.all::<AnyClaim>().iter().any(|claim| claim.attribute_classes().contains(&name))
     };
     let write = finalizers::hold_while(class, CLASS_FINALIZER, is_named);
+    let is_kept = write.is_none() && class.meta.is_deleting() && class.meta.has_finalizer(CLASS_FINALIZER);
+    world.explain(|| {
+        is_kept
+            .then(|| Reason::cause(class, "InUse", "is being deleted, and a volume or claim still names it"))
+    });
     plan.write(write);
     Ok(plan)
 }

@@ -32,7 +32,9 @@ const NAMESPACE_PATIENCE: SignedDuration = SignedDuration::from_secs(15);
 
 /// Why the remaining steps are dropped. Where a batch gives several reasons, the last in this order counts.
 enum Stop {
+    Paused(ApiError),
     Yielded,
+    Limited,
     Stale,
     Refused(ApiError),
     Lost,
@@ -49,19 +51,18 @@ impl Pass<'_> {
             Ok(()) => plan.unfinished.map_or(End::Done, End::Failed),
             Err(stop) => {
                 self.notes.held_since = self.notes.held_since.or(held_before);
+                if let (Stop::Refused(error) | Stop::Paused(error), Some(fallback)) = (&stop, plan.fallback) {
+                    let instead = catch_unwind(AssertUnwindSafe(|| fallback(error))).unwrap_or_default();
+                    // Its own failure adds nothing: the key is tried again either way.
+                    let _ = self.steps(instead.steps, &mut versions, None).await;
+                }
                 match stop {
+                    Stop::Paused(_) => End::Paused,
                     Stop::Yielded => End::Yielded,
+                    Stop::Limited => End::Limited,
                     Stop::Stale => End::Stale,
+                    Stop::Refused(error) => End::Refused(error),
                     Stop::Lost => End::Skipped,
-                    Stop::Refused(error) => {
-                        if let Some(fallback) = plan.fallback {
-                            let instead =
-                                catch_unwind(AssertUnwindSafe(|| fallback(&error))).unwrap_or_default();
-                            // Its own failure adds nothing: the key is tried again either way.
-                            let _ = self.steps(instead.steps, &mut versions, None).await;
-                        }
-                        End::Refused(error)
-                    }
                 }
             }
         }
@@ -78,8 +79,8 @@ impl Pass<'_> {
             let strand = steps.by_ref().take_while(|step| !matches!(step, Step::Regardless)).collect();
             match self.strand(strand, versions, held_before).await {
                 Ok(()) => {}
-                Err(stop @ (Stop::Stale | Stop::Refused(_))) => failure = Some(stop.or(failure)),
-                Err(stop) => return Err(stop.or(failure)),
+                Err(stop @ (Stop::Yielded | Stop::Lost)) => return Err(stop.or(failure)),
+                Err(stop) => failure = Some(stop.or(failure)),
             }
         }
         failure.map_or(Ok(()), Err)
@@ -129,12 +130,18 @@ impl Pass<'_> {
         let (writer, runner, ticket) =
             (self.dispatcher.writer.clone(), self.runner.clone(), self.ticket.clone());
         let key = Key { home: ticket.home.clone(), name: self.key.into() };
+        let activity = self.dispatcher.activity.clone();
         let work = async move {
             for write in &errand.writes {
-                errand.end(match writer.write(&runner.author, &ticket, write).await {
+                let sent = writer.write(&runner.author, &ticket, write).await;
+                activity.count_write(&runner.author, &key.name, &write.target, &sent);
+                errand.end(match sent {
                     Sent::Applied(_) => continue,
                     Sent::Stale => Fate::Stale,
-                    Sent::Refused(error) => Fate::Refused(error),
+                    Sent::Refused(error) | Sent::Paused(error) => Fate::Refused(error),
+                    Sent::Limited => {
+                        Fate::Refused(ApiError::new(429, "Limited", "its namespace is over its write limit"))
+                    }
                     Sent::Lost => Fate::Unsent,
                 });
                 break;
@@ -170,7 +177,9 @@ impl Pass<'_> {
             let batch: Vec<_> =
                 writes.by_ref().take(size).map(|write| self.complete(write, versions)).collect();
             match self.send(batch, versions).await {
-                Err(stop @ Stop::Refused(_)) if !slow_start => failure = Some(stop.or(failure)),
+                Err(stop @ (Stop::Refused(_) | Stop::Paused(_) | Stop::Limited)) if !slow_start => {
+                    failure = Some(stop.or(failure))
+                }
                 sent => sent.map_err(|stop| stop.or(failure.take()))?,
             }
             size = LARGEST_BATCH.min(size * 2);
@@ -217,6 +226,7 @@ impl Pass<'_> {
         };
         let mut stop = None;
         for (write, sent) in batch.iter().zip(results) {
+            self.dispatcher.activity.count_write(&self.runner.author, self.key, &write.target, &sent);
             let reason = match sent {
                 Sent::Applied(version) => {
                     self.notes.last_write = Some(Instant::now());
@@ -228,6 +238,8 @@ impl Pass<'_> {
                     continue;
                 }
                 Sent::Stale => Stop::Stale,
+                Sent::Paused(error) => Stop::Paused(error),
+                Sent::Limited => Stop::Limited,
                 Sent::Lost => Stop::Lost,
                 Sent::Refused(error) => {
                     if write.name_was_chosen && error.outcome_is_unknown() {
@@ -250,10 +262,12 @@ impl Stop {
 
     fn rank(&self) -> u8 {
         match self {
-            Self::Yielded => 0,
-            Self::Stale => 1,
-            Self::Refused(_) => 2,
-            Self::Lost => 3,
+            Self::Paused(_) => 0,
+            Self::Yielded => 1,
+            Self::Limited => 2,
+            Self::Stale => 3,
+            Self::Refused(_) => 4,
+            Self::Lost => 5,
         }
     }
 }

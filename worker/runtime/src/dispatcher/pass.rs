@@ -4,16 +4,19 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_support::trace::Trace;
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
+use super::journal::LastPass;
 use super::queue::{Job, Then};
 use super::runner::{Notes, Runner};
 use super::setting::{Dispatcher, End, Pass, to_instant};
 use crate::home::Scope;
 use crate::plan::{Plan, Step};
+use crate::reconciler::Hints;
 
 /// A key whose reconcile takes this long is not run back to back.
 const COSTLY: Duration = Duration::from_millis(2);
@@ -28,11 +31,16 @@ const BULK_FROM: usize = 10;
 /// the time that writes take.
 const HEAD_START: Duration = Duration::from_secs(1);
 
+/// Keys that a limit has stopped come back more slowly the more they are, so that they cannot keep a worker busy.
+const RETRY_WHEN_LIMITED: Duration = Duration::from_secs(1);
+const RETRY_PER_HELD_KEY: Duration = Duration::from_millis(20);
+
 /// Starts a task for each key that the controller's queue lets out.
 pub async fn dispatch(dispatcher: Arc<Dispatcher>, runner: Arc<Runner>) {
-    let mut passes = JoinSet::new();
+    let (mut passes, mut brakes) = (JoinSet::new(), dispatcher.writer.sender.braking.changes());
     loop {
         tokio::select! {
+            Ok(()) = brakes.changed() => runner.queue.release_held(),
             job = runner.queue.next() => drop(passes.spawn(run(dispatcher.clone(), runner.clone(), job))),
             Some(ended) = passes.join_next() => {
                 // Reconcilers' panics are caught inside the pass, so this one is the runtime's own.
@@ -73,8 +81,15 @@ async fn run(dispatcher: Arc<Dispatcher>, runner: Arc<Runner>, mut job: Job<Note
     let (started, notes, cost) = (Instant::now(), &mut job.notes, Duration::ZERO);
     let mut pass =
         Pass { dispatcher: &dispatcher, runner: &runner, ticket, key, notes, started, wake: None, cost };
+    let brakes = sender.braking.changes();
     let end = pass.run().instrument(span.clone()).await;
-    let (wake, cost) = (pass.wake, pass.cost);
+    let (mut wake, cost) = (pass.wake, pass.cost);
+    let trouble = match &end {
+        End::Failed(error) => Some(error.as_str().into()),
+        End::Refused(refusal) => Some(refusal.message.as_str().into()),
+        _ => None,
+    };
+    let was_stopped = matches!(end, End::Paused | End::Limited | End::Skipped);
     let failed = |error: &str| {
         tracing::warn!(controller, namespace, key, error, "reconcile failed; retrying");
         "failed"
@@ -84,6 +99,13 @@ async fn run(dispatcher: Arc<Dispatcher>, runner: Arc<Runner>, mut job: Job<Note
         End::Yielded => ("yielded", Then::Continue),
         End::Stale => ("stale", Then::BackOff),
         End::Skipped => ("skipped", Then::Rest),
+        End::Paused => ("paused", Then::Hold),
+        End::Limited => {
+            let crowd = RETRY_PER_HELD_KEY.saturating_mul(runner.queue.held().try_into().unwrap_or(u32::MAX));
+            let retry = Instant::now() + (RETRY_WHEN_LIMITED + crowd).mul_f64(rand::random_range(0.5..1.0));
+            wake = Some(wake.map_or(retry, |wake| wake.min(retry)));
+            ("limited", Then::Hold)
+        }
         End::Failed(error) => (failed(&error), Then::BackOff),
         End::Refused(refusal) if refusal.rejects_object() => {
             let error = refusal.message.as_str();
@@ -94,18 +116,31 @@ async fn run(dispatcher: Arc<Dispatcher>, runner: Arc<Runner>, mut job: Job<Note
     };
     span.record("outcome", outcome);
     tracing::debug!(parent: &span, "reconciled");
+    let trace = if span.is_disabled() { None } else { span.in_scope(Trace::current) };
     drop(span);
+    dispatcher.activity.count_pass(job.key.home.namespace(), job.waited, trouble.is_some());
+    runner.journal.note(&job.key, LastPass { at: started, outcome, trouble, trace });
     dispatcher.metrics.count_reconcile(controller, outcome, job.waited, started.elapsed());
     // The changes that keep waking it are then taken in batches, and do not each cost a pass over all its objects.
     if cost >= COSTLY && namespace.is_some() {
         let next = started + (cost * SPACING_PER_COST).min(LONGEST_SPACING);
         runner.queue.step_aside(&job.key.home, tokio::time::sleep_until(next)).await;
     }
+    let stopped = was_stopped.then(|| job.key.clone());
     runner.queue.finish(job, then, wake);
+    // What stopped it may have been lifted before the queue knew of it.
+    if let Some(key) = stopped.filter(|_| brakes.has_changed().unwrap_or(false)) {
+        runner.queue.add(key, Hints::default());
+    }
 }
 
 impl Pass<'_> {
     async fn run(&mut self) -> End {
+        if self.is_paused(false) {
+            // As after a move, nothing from before the pause is relied on.
+            *self.notes = Notes::default();
+            return End::Paused;
+        }
         match self.plan_or_end().await {
             Ok(plan) if self.is_bulk(&plan) => self.in_turn(plan).await,
             Ok(plan) => self.carry_out(plan).await,
@@ -117,7 +152,7 @@ impl Pass<'_> {
         let planned = self.plan().await;
         // Until a plan is carried out, the hints that this pass took have reached nothing that lasts.
         self.notes.has_lost_hints = true;
-        planned.map_err(|halt| End::Failed(halt.to_string()))?.ok_or(End::Skipped)
+        planned
     }
 
     async fn carry_out(&mut self, mut plan: Plan) -> End {

@@ -7,16 +7,14 @@ use std::sync::Arc;
 use bulkhead_feeds::ApiError;
 use bulkhead_model::shard::Space;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::queue::Key;
-use super::setting::Pass;
+use super::setting::{End, Pass, to_timestamp};
 use crate::cache::{CachedView, Partition, Question, ViewId};
-use crate::clock::Seen;
 use crate::home::Scope;
-use crate::plan::{Halt, Outcome, Plan};
+use crate::plan::{Outcome, Plan};
 use crate::reconciler::{Call, Context, Grant, Hints, Trail};
 
 /// How often a reconcile may come back with more questions.
@@ -31,7 +29,7 @@ struct Unconfirmed {
 }
 
 impl Pass<'_> {
-    pub(super) async fn plan(&mut self) -> Result<Option<Plan>, Halt> {
+    pub(super) async fn plan(&mut self) -> Result<Plan, End> {
         let partition = self.dispatcher.live.cache.partition(Some(&self.ticket.home));
         let mut context = Context {
             owned_since: to_timestamp(self.ticket.since),
@@ -44,34 +42,35 @@ impl Pass<'_> {
         let key = Key { home: self.ticket.home.clone(), name: self.key.into() };
         let mut confirmed = BTreeSet::new();
         for _ in 0..MOST_ROUNDS {
-            context.now = Timestamp::now();
-            context.clock_step = context.now.duration_since(Seen::default().0);
-            context.in_touch_since = self.dispatcher.contact.since().0 + context.clock_step;
-            let doubts = self.dispatcher.writer.sender.ownership.doubts(&self.ticket.home);
-            context.doubts =
-                doubts.into_iter().map(|(target, until)| (target, to_timestamp(until))).collect();
+            self.dispatcher.bring_up_to_date(&mut context, &self.ticket.home);
             context.hints.merge(self.runner.queue.take_hints(&key));
             let began = Instant::now();
             let think = || self.think(&partition, &context, &confirmed);
-            let Some(Thought { outcome, asked, calls, unconfirmed, read }) =
-                self.dispatcher.calls.during(self.runner.controller.name, &key, think)
-            else {
-                return Ok(None);
-            };
+            let thought = self.dispatcher.calls.during(self.runner.controller.name, &key, think);
+            let Thought { outcome, asked, calls, calls_to_delete, unconfirmed, read } =
+                thought.ok_or(End::Skipped)?;
             self.cost = began.elapsed();
             self.notes.sources_of_memory = read;
             if !asked.is_empty() {
                 self.fetch(asked, &mut context).await;
             } else if !unconfirmed.is_empty() {
                 confirmed.extend(unconfirmed.iter().map(|table| table.view.id));
-                context.unlistable.extend(self.confirm(unconfirmed).await?);
+                let unlistable = self.confirm(unconfirmed).await;
+                context.unlistable.extend(unlistable.map_err(|error| End::Failed(error.to_string()))?);
             } else if calls.is_empty() {
-                return outcome.map(Some);
-            } else if !self.call_out(calls, &mut context).await? {
-                return Ok(None);
+                return outcome.map_err(|halt| End::Failed(halt.to_string()));
+            } else if self.is_paused(calls_to_delete) {
+                return Err(End::Paused);
+            } else {
+                self.call_out(calls, &mut context).await?;
             }
         }
-        Err(Halt::Failed(format!("no plan after {MOST_ROUNDS} rounds of live reads")))
+        Err(End::Failed(format!("no plan after {MOST_ROUNDS} rounds of live reads")))
+    }
+
+    pub(super) fn is_paused(&self, is_disruptive: bool) -> bool {
+        let braking = &self.dispatcher.writer.sender.braking;
+        braking.pause_of(self.runner.controller.name, self.ticket.home.namespace(), is_disruptive).is_some()
     }
 
     /// Calls the reconciler, under the cache's locks.
@@ -87,7 +86,7 @@ impl Pass<'_> {
             if !self.runner.is_ready(&self.ticket.home, &discovered) {
                 return None;
             }
-            let (outcome, Trail { mut read, wants_fresh, asked, calls, .. }) =
+            let (outcome, Trail { mut read, wants_fresh, asked, calls, calls_to_delete, .. }) =
                 controller.reconcile(self.key, &world);
             // A plan also rests on what earlier passes have put into its memory.
             let earlier = self.notes.sources_of_memory.iter().filter(|_| context.memory.is_some());
@@ -116,7 +115,7 @@ impl Pass<'_> {
             };
             let acts = outcome.as_ref().is_ok_and(Plan::has_writes) || !calls.is_empty();
             let unconfirmed = read.into_values().filter(|_| acts).filter_map(unconfirmed).collect();
-            Some(Thought { outcome, asked, calls, read: declared, unconfirmed })
+            Some(Thought { outcome, asked, calls, calls_to_delete, read: declared, unconfirmed })
         })
     }
 
@@ -135,8 +134,7 @@ impl Pass<'_> {
         });
     }
 
-    /// Returns whether the shard was still ours.
-    async fn call_out(&self, calls: BTreeMap<String, Call>, context: &mut Context) -> Result<bool, Halt> {
+    async fn call_out(&self, calls: BTreeMap<String, Call>, context: &mut Context) -> Result<(), End> {
         let call_one = async |(key, call): (String, Call)| {
             let sender = &self.dispatcher.writer.sender;
             let lease_ended =
@@ -152,10 +150,10 @@ impl Pass<'_> {
         let results = stream::iter(calls).buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>();
         // They count against the controller's concurrency, which is what protects the other side.
         for result in results.await {
-            let Some((key, result)) = result else { return Ok(false) };
-            context.results.insert(key, result.map_err(|_| Halt::Failed("the call panicked".to_owned()))?);
+            let (key, result) = result.ok_or(End::Skipped)?;
+            context.results.insert(key, result.map_err(|_| End::Failed("the call panicked".to_owned()))?);
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Returns the discovered kinds that could not be listed.
@@ -185,12 +183,8 @@ struct Thought {
     outcome: Outcome,
     asked: BTreeSet<Question>,
     calls: BTreeMap<String, Call>,
+    calls_to_delete: bool,
     unconfirmed: Vec<Unconfirmed>,
     /// Of the declared views.
     read: Vec<Arc<CachedView>>,
-}
-
-fn to_timestamp(instant: Instant) -> Timestamp {
-    let now = Instant::now();
-    Timestamp::now() + instant.saturating_duration_since(now) - now.saturating_duration_since(instant)
 }

@@ -43,6 +43,8 @@ pub enum Then {
     BackOff,
     /// It backs off, until [`WorkQueue::retry_refused`] cuts that short.
     Refused(ApiError),
+    /// It waits for [`WorkQueue::release_held`].
+    Hold,
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +68,8 @@ struct State<N> {
     timers: BTreeSet<(Instant, Key)>,
     /// The keys whose last job ended in a refusal.
     refused: BTreeMap<Key, ApiError>,
+    /// Those whose last job was stopped by a pause or a limit.
+    held: BTreeSet<Key>,
     metrics: QueueMetrics,
     /// Since the dispatcher last looked for a key.
     ignored_knocks: u32,
@@ -83,6 +87,7 @@ impl<N: Default> WorkQueue<N> {
             entries: HashMap::new(),
             timers: BTreeSet::new(),
             refused: BTreeMap::new(),
+            held: BTreeSet::new(),
             metrics,
             ignored_knocks: 0,
         };
@@ -131,6 +136,10 @@ impl<N: Default> WorkQueue<N> {
         let backs_off = matches!(then, Then::BackOff | Then::Refused(_));
         let retry = backs_off.then(|| Instant::now() + entry.retry.next_pause());
         match then {
+            Then::Hold => state.held.insert(key.clone()),
+            _ => state.held.remove(&key),
+        };
+        match then {
             Then::Refused(error) => state.refused.insert(key.clone(), error),
             _ => state.refused.remove(&key),
         };
@@ -163,6 +172,28 @@ impl<N: Default> WorkQueue<N> {
                 self.changed.notify_one();
             }
         }
+    }
+
+    pub fn release_held(&self) {
+        let mut state = self.state.lock();
+        for key in std::mem::take(&mut state.held) {
+            state.add(key, Hints::default());
+        }
+        self.changed.notify_one();
+    }
+
+    pub fn held(&self) -> usize {
+        self.state.lock().held.len()
+    }
+
+    /// Looks at a key's notes, which are blank while its job runs, and at when its next job is due.
+    pub fn peek<T>(&self, key: &Key, look: impl FnOnce(&N, Option<Instant>) -> T) -> Option<T> {
+        let state = self.state.lock();
+        let entry = state.entries.get(key)?;
+        Some(look(
+            &entry.notes,
+            if matches!(entry.phase, Phase::Idle) { entry.timer } else { Some(Instant::now()) },
+        ))
     }
 
     /// Awaits a running job's writes. If they hang, other homes' keys are let past.
@@ -204,17 +235,19 @@ impl<N: Default> WorkQueue<N> {
         self.state.lock().fair.others_wait(home)
     }
 
-    /// Forgets the idle keys that `keep` rejects. It is told whether a key has a timer.
+    /// Forgets the idle keys that `keep` rejects. It is told whether a key has a timer or is held.
     pub fn retain(&self, keep: impl Fn(&Key, &N, bool) -> bool) {
-        let State { entries, timers, refused, .. } = &mut *self.state.lock();
+        let State { entries, timers, refused, held, .. } = &mut *self.state.lock();
         entries.retain(|key, entry| {
-            let kept = !matches!(entry.phase, Phase::Idle) || keep(key, &entry.notes, entry.timer.is_some());
+            let is_awaited = entry.timer.is_some() || held.contains(key);
+            let kept = !matches!(entry.phase, Phase::Idle) || keep(key, &entry.notes, is_awaited);
             if !kept && let Some(due) = entry.timer {
                 timers.remove(&(due, key.clone()));
             }
             kept
         });
         refused.retain(|key, _| entries.contains_key(key));
+        held.retain(|key| entries.contains_key(key));
         // A gained shard queues all of its keys at once, and few of them stay.
         if entries.capacity() > 1024.max(4 * entries.len()) {
             entries.shrink_to_fit();

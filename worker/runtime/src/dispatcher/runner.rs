@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bulkhead_feeds::Name;
 use tokio::time::Instant;
 
-use super::queue::WorkQueue;
+use super::journal::Journal;
+use super::queue::{Key, WorkQueue};
 use crate::cache::{Cache, CachedView, Discovered, Partition, Views};
 use crate::home::{Home, Scope};
 use crate::limits::{FairQueue, RateLimit, Slots};
@@ -19,6 +20,7 @@ pub struct Runner {
     pub controller: Controller,
     pub author: Arc<Author>,
     pub views: Vec<Arc<CachedView>>,
+    pub journal: Journal,
     pub(super) queue: WorkQueue<Notes>,
     /// As many as keep half of the write slots busy, since a slow start has about four writes in flight.
     pub(super) bulk_turns: Slots,
@@ -57,6 +59,7 @@ impl Runner {
             author: Author::new(&controller, Slots::new(writes_in_flight.get(), keep_room), rate_limit)
                 .into(),
             views: controller.sources.iter().map(|source| views.declare(*source)).collect(),
+            journal: Journal::default(),
             queue: WorkQueue::new(
                 FairQueue::new(controller.concurrency, keep_room),
                 metrics.queue(controller.name),
@@ -69,6 +72,15 @@ impl Runner {
     /// See [`WorkQueue::knock`].
     pub fn knock(&self) -> u32 {
         self.queue.knock()
+    }
+
+    /// What the key's last plan kept. `None` also while a pass has it.
+    pub fn memory(&self, key: &Key) -> Option<Kept> {
+        self.queue.peek(key, |notes, _| notes.memory.clone())?
+    }
+
+    pub fn next_pass(&self, key: &Key) -> Option<Instant> {
+        self.queue.peek(key, |_, due| due)?
     }
 
     /// Whether all that the controller reads has been listed for this home.

@@ -7,11 +7,14 @@ use bulkhead_feeds::ApiError;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::activity::Activity;
 use super::calls::Calls;
 use super::runner::{Notes, Runner};
 use crate::cache::Live;
-use crate::clock::Contact;
+use crate::clock::{Contact, Seen};
+use crate::home::Home;
 use crate::metrics::Metrics;
+use crate::reconciler::Context;
 use crate::writer::{Ticket, Writer};
 
 /// A wake-up further off is brought forward, which is harmless, and bounds the effect of a step in the wall clock.
@@ -25,6 +28,7 @@ pub struct Dispatcher {
     pub writer: Arc<Writer>,
     pub contact: Arc<Contact>,
     pub calls: Calls,
+    pub activity: Activity,
     pub metrics: Metrics,
 }
 
@@ -49,6 +53,9 @@ pub(super) enum End {
     Stale,
     Failed(String),
     Refused(ApiError),
+    Paused,
+    /// A namespace has used up its limit.
+    Limited,
     /// The shard is not ours, or not listed yet. Gaining or listing it seeds the key again.
     Skipped,
 }
@@ -57,4 +64,20 @@ pub(super) fn to_instant(time: Timestamp) -> Instant {
     let wait = Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
     // A time that has passed must not make a busy loop.
     Instant::now() + wait.clamp(Duration::from_millis(10), LONGEST_SLEEP)
+}
+
+pub fn to_timestamp(instant: Instant) -> Timestamp {
+    let now = Instant::now();
+    Timestamp::now() + instant.saturating_duration_since(now) - now.saturating_duration_since(instant)
+}
+
+impl Dispatcher {
+    /// Sets the context's times to the present, and its doubts to those of `home`.
+    pub fn bring_up_to_date(&self, context: &mut Context, home: &Home) {
+        context.now = Timestamp::now();
+        context.clock_step = context.now.duration_since(Seen::default().0);
+        context.in_touch_since = self.contact.since().0 + context.clock_step;
+        let doubts = self.writer.sender.ownership.doubts(home);
+        context.doubts = doubts.into_iter().map(|(target, until)| (target, to_timestamp(until))).collect();
+    }
 }

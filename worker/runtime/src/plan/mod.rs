@@ -3,6 +3,7 @@
 mod errand;
 mod event;
 mod patch;
+mod reason;
 mod steps;
 mod target;
 mod withholding;
@@ -12,6 +13,7 @@ pub(crate) use errand::Errand;
 pub use errand::{Fate, Receipt};
 pub use event::Event;
 pub use patch::merge_patch;
+pub use reason::Reason;
 pub use steps::{Halt, Outcome, Plan};
 pub(crate) use steps::{Kept, Step};
 pub use target::Target;

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::errand::{Errand, Receipt};
 use super::event::Event;
+use super::reason::Reason;
 use super::write::Write;
 use crate::readings::Reading;
 
@@ -130,6 +131,22 @@ impl Plan {
 
     pub fn has_writes(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Writes { .. } | Step::Errand(_)))
+    }
+
+    pub(crate) fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.steps.iter().flat_map(|step| match step {
+            Step::Writes { writes, .. } => &writes[..],
+            Step::Errand(errand) => &errand.writes,
+            Step::Event(_) | Step::Regardless => &[],
+        })
+    }
+
+    /// What its standing Events say.
+    pub(crate) fn reasons(&self) -> impl Iterator<Item = Reason> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Event(event) if event.once => Some(event.into()),
+            _ => None,
+        })
     }
 
     /// Whether all that it writes is updates of one object, which fail if the cache had an old version of it.

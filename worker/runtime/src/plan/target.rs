@@ -25,6 +25,11 @@ impl Target {
         }
     }
 
+    /// The namespace whose pauses and limits cover it; empty if none does. A Namespace counts as being in itself.
+    pub(crate) fn tenant(&self) -> &str {
+        if self.kind == Kind::NAMESPACE { &self.name } else { &self.namespace }
+    }
+
     pub(super) fn unborn(kind: Kind, namespace: &str, name: &str) -> Self {
         Self::new(kind, &Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() })
     }

@@ -66,6 +66,7 @@ pub struct Write {
     /// Set until the runtime has chosen a name.
     pub(crate) name_prefix: Option<Name>,
     destroys: bool,
+    disrupts: bool,
     pub(crate) on_success: Option<Arc<Event>>,
     pub(crate) on_refusal: Option<Arc<Event>>,
     pub(crate) counted: Option<Arc<Reading>>,
@@ -90,6 +91,7 @@ impl Write {
             body: Body::Built(body.into()),
             name_prefix: None,
             destroys,
+            disrupts: matches!(action, Action::Delete { .. } | Action::DeleteAll),
             on_success: None,
             on_refusal: None,
             counted: None,
@@ -199,7 +201,13 @@ impl Write {
     /// Marks a write that cannot be undone, or that leads to such a one. It is withheld if the reconcile may have
     /// overlooked an unreadable object. Deletes, evictions and changes to finalizers need no mark.
     pub fn destructive(self) -> Self {
-        Self { destroys: true, ..self }
+        Self { destroys: true, ..self.disruptive() }
+    }
+
+    /// Marks a step towards an eviction or a detach, so that a pause of deletes stops it too. Deletes and
+    /// [destructive](Write::destructive) writes need no mark.
+    pub fn disruptive(self) -> Self {
+        Self { disrupts: true, ..self }
     }
 
     /// Records `event` if the write succeeds. A name that the runtime chose is appended to its message.
@@ -220,6 +228,11 @@ impl Write {
 
     pub(crate) fn is_destructive(&self) -> bool {
         self.destroys || matches!(self.subresource, Some("eviction" | "finalize"))
+    }
+
+    /// Changes to finalizers are not: they only finish a deletion that was asked for, and Jobs count their pods by them.
+    pub(crate) fn is_disruptive(&self) -> bool {
+        self.disrupts || self.subresource == Some("eviction")
     }
 
     pub(crate) fn path(&self) -> String {

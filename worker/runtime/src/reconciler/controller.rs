@@ -26,6 +26,21 @@ pub(crate) struct Trigger {
 }
 
 impl Trigger {
+    fn of<T: View>(
+        seeds: bool,
+        matters: fn(&Change<'_, T>) -> bool,
+        map: impl Fn(&Change<'_, T>, &World<'_>, &mut Keys) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            source: Some(Source::of::<T>()),
+            seeds,
+            matters: Box::new(move |_, delta| Change::of(delta).is_some_and(|change| matters(&change))),
+            map: Box::new(move |_, delta, world, keys| {
+                Change::of(delta).iter().for_each(|change| map(change, world, keys))
+            }),
+        }
+    }
+
     pub fn listens_to(&self, view: &CachedView, discovered: &Discovered) -> bool {
         match self.source {
             Some(source) => source.view == view.source.view,
@@ -70,7 +85,10 @@ pub struct Controller {
     pub(crate) concurrency: usize,
     pub(crate) sources: Vec<Source>,
     pub(crate) triggers: Vec<Trigger>,
+    /// Given only the object that somebody asks about, as if it were new.
+    pub(crate) explainers: Vec<Trigger>,
     pub(crate) uses_discovery: bool,
+    pub(crate) can_rehearse: bool,
     pub(crate) lease: Option<String>,
     pub(crate) rights: BTreeSet<Right>,
     reconcile: Reconciler,
@@ -92,7 +110,9 @@ impl Controller {
             concurrency: 64,
             sources: Vec::new(),
             triggers: Vec::new(),
+            explainers: Vec::new(),
             uses_discovery: false,
+            can_rehearse: true,
             lease: None,
             rights: BTreeSet::new(),
             reconcile: Box::new(reconcile),
@@ -118,6 +138,11 @@ impl Controller {
     /// Runs only while the fleet holds this Lease in kube-system, which keeps the program that it replaces passive.
     pub fn behind_lease(self, name: impl Into<String>) -> Self {
         Self { lease: Some(name.into()), ..self }
+    }
+
+    /// Keeps `diff` and `explain` from planning it: for a controller whose plans mean nothing without its state.
+    pub fn without_rehearsals(self) -> Self {
+        Self { can_rehearse: false, ..self }
     }
 
     /// Each `T` is a key, by its name.
@@ -147,6 +172,34 @@ impl Controller {
         map: fn(&Change<'_, T>, &World<'_>, &mut Keys),
     ) -> Self {
         self.trigger(false, matters, map)
+    }
+
+    /// Has `explain` called when somebody asks about a `T`, to [say](World::explain) what the cache shows of its wait. The
+    /// keys that the `T` seeds are rehearsed too, so a reason that a reconcile works out anyway is better given there.
+    pub fn explains<T: View>(self, explain: fn(&T, &World<'_>)) -> Self {
+        self.explained_by::<T>(move |change, world, _| change.sides().for_each(|it| explain(it, world)))
+    }
+
+    /// Has the keys that `map` names rehearsed too, when somebody asks about a `T`.
+    pub fn explained_by<T: View>(
+        mut self,
+        map: impl Fn(&Change<'_, T>, &World<'_>, &mut Keys) + Send + Sync + 'static,
+    ) -> Self {
+        self.explainers.push(Trigger::of(false, |_| true, map));
+        self.reads::<T>()
+    }
+
+    /// Like [`Controller::explains`], for a controller that watches every kind.
+    pub fn explains_every_kind(mut self, explain: fn(Kind, &Meta, &World<'_>)) -> Self {
+        self.explainers.push(Trigger {
+            source: None,
+            seeds: false,
+            matters: Box::new(|_, _| true),
+            map: Box::new(move |kind, delta, world, _| {
+                delta.new.iter().for_each(|object| explain(kind, object.metadata(), world))
+            }),
+        });
+        self
     }
 
     /// Caches `T` without waking anything.
@@ -265,14 +318,7 @@ impl Controller {
         matters: fn(&Change<'_, T>) -> bool,
         map: impl Fn(&Change<'_, T>, &World<'_>, &mut Keys) + Send + Sync + 'static,
     ) -> Self {
-        self.triggers.push(Trigger {
-            source: Some(Source::of::<T>()),
-            seeds,
-            matters: Box::new(move |_, delta| Change::of(delta).is_some_and(|change| matters(&change))),
-            map: Box::new(move |_, delta, world, keys| {
-                Change::of(delta).iter().for_each(|change| map(change, world, keys))
-            }),
-        });
+        self.triggers.push(Trigger::of(seeds, matters, map));
         self.reads::<T>()
     }
 }

@@ -52,8 +52,8 @@ impl Controller {
         reconcile: impl Fn(&str, &World<'_>, &mut Option<S>) -> Outcome + Send + Sync + 'static,
     ) -> Self {
         Self::with_memory(name, scope, move |key, world, memory: &mut Memory<Mutex<Option<S>>>| {
-            // A key has one pass at a time, so nobody ever waits for this lock.
-            let kept = memory.last().unwrap_or_default();
+            // A key has one pass at a time, so nobody ever waits for this lock. A rehearsal must not change the state.
+            let kept = memory.last().filter(|_| !world.is_rehearsal()).unwrap_or_default();
             let mut state = kept.lock();
             let outcome = reconcile(key, world, &mut state);
             if state.is_some() {

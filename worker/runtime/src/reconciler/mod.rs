@@ -17,4 +17,4 @@ pub use memory::Memory;
 pub(crate) use outside::Call;
 pub use outside::Grant;
 pub use world::World;
-pub(crate) use world::{Context, Trail};
+pub(crate) use world::{Context, Purpose, Trail};

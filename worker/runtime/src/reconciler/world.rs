@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use bulkhead_feeds::{ApiError, Kind, Name, Query, from_json};
-use bulkhead_model::shard::Space;
 use bytes::Bytes;
 use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
@@ -18,7 +17,7 @@ use crate::cache::{CachedView, Departures, Discovered, Question, Stored, Subject
 use crate::clock::Seen;
 use crate::home::Home;
 use crate::object::{IndexKey, Labels, Meta, MetaOnly, Selector, Uid, View};
-use crate::plan::{Halt, Kept, Outcome, Target};
+use crate::plan::{Halt, Kept, Outcome, Reason, Target};
 
 /// All that a reconcile knows beside the cache.
 #[derive(Default)]
@@ -39,6 +38,16 @@ pub(crate) struct Context {
     pub grant: Grant,
     /// Those of outside calls.
     pub results: BTreeMap<String, Kept>,
+    pub purpose: Purpose,
+}
+
+/// What a plan is made for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    #[default]
+    Work,
+    Diff,
+    Explain,
 }
 
 /// What a reconcile read and asked for.
@@ -48,6 +57,8 @@ pub(crate) struct Trail {
     pub wants_fresh: bool,
     pub asked: BTreeSet<Question>,
     pub calls: BTreeMap<String, Call>,
+    pub calls_to_delete: bool,
+    pub reasons: Vec<Reason>,
     /// An unreadable object that a look-up met.
     met: Option<String>,
     /// By view, one that a look-up by index could not judge.
@@ -85,7 +96,7 @@ impl<'a> World<'a> {
 
     /// The namespace being worked on; empty for node and cluster controllers.
     pub fn namespace(&self) -> &'a str {
-        self.home.filter(|home| home.space == Space::Namespace).map_or("", |home| &home.name)
+        self.home.map_or("", Home::namespace)
     }
 
     /// Since when this worker has owned the shard without a break. Nothing from before is remembered.
@@ -215,6 +226,24 @@ impl<'a> World<'a> {
     /// listed anew during this pass. For acting on the absence of objects whose names are not known.
     pub fn insist_on_fresh_lists(&self) {
         self.trail.borrow_mut().wants_fresh = true;
+    }
+
+    /// Whether the plan is only looked at, by `diff` or `explain`. Nothing may be signed for it.
+    pub fn is_rehearsal(&self) -> bool {
+        self.context.purpose != Purpose::Work
+    }
+
+    /// Says why an object waits. `reason` is called only when somebody asks, so it costs a reconcile nothing.
+    pub fn explain<R: Into<Option<Reason>>>(&self, reason: impl FnOnce() -> R) {
+        if self.context.purpose == Purpose::Explain {
+            let reason = reason().into();
+            self.trail.borrow_mut().reasons.extend(reason);
+        }
+    }
+
+    /// Says that the next [call](World::call) deletes something, so that a pause of deletes stops it.
+    pub fn next_call_deletes(&self) {
+        self.trail.borrow_mut().calls_to_delete = true;
     }
 
     pub fn grant(&self) -> Grant {

@@ -22,12 +22,13 @@ use super::load::Scales;
 use crate::cache::{
     Cache, CachedView, HeldRanges, Live, Subject, Views, follow_discovery, subscribe_to_known_views,
 };
-use crate::dispatcher::{Calls, Dispatcher, Router, Runner, dispatch};
+use crate::dispatcher::{Activity, Calls, Dispatcher, Router, Runner, dispatch};
 use crate::health::{Monitor, Stuck};
 use crate::limits::RateLimit;
+use crate::looking::{Gauges, Looker};
 use crate::metrics::Metrics;
 use crate::reconciler::{Controller, Gate};
-use crate::writer::{Ownership, Sender, Writer};
+use crate::writer::{Braking, Ownership, Sender, Writer};
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(10);
 
@@ -44,6 +45,8 @@ pub struct Options {
     pub gates: &'static [Gate],
     /// An object that changes every few seconds. Reading it shows whether the feeds keep up in a cluster that is quiet.
     pub pulse: Option<Subject>,
+    /// The name of the ConfigMap with the pauses and limits.
+    pub brakes: Option<String>,
 }
 
 /// Why a runtime has ended. Either is a bug.
@@ -63,7 +66,9 @@ pub struct Runtime {
     ownership: Arc<Ownership>,
     scales: Scales,
     monitor: Arc<Monitor>,
+    looker: Arc<Looker>,
     caches_check: Check,
+    brakes_check: Check,
     small_read: Query,
 }
 
@@ -89,16 +94,21 @@ impl Runtime {
         let router = Arc::new(Router { runners, gates: options.gates, ownership: ownership.clone() });
         let cache = Arc::new(Cache::new(views, router.clone()));
         let live = Live { api: api.clone(), cache: cache.clone() };
-        let sender = Sender { api, ownership: ownership.clone(), history, distress: Arc::default() };
+        let braking = Braking::new(options.brakes.clone()).into();
+        let sender = Sender { api, ownership: ownership.clone(), history, distress: Arc::default(), braking };
         let writer = Writer::new(sender, live.clone(), metrics.clone()).into();
         let (worker, contact, calls) = (options.worker.clone(), Arc::default(), Calls::default());
-        let dispatcher = Dispatcher { worker, live, writer, contact, calls, metrics };
+        let activity = Activity::default();
+        let dispatcher = Arc::new(Dispatcher { worker, live, writer, contact, calls, activity, metrics });
+        let looker = Arc::new(Looker::new(dispatcher.clone(), router.runners.clone()));
+        registry.register_collector(Box::new(Gauges(looker.clone())));
         Self {
             feeds,
             cache,
             scales: Scales::new(&router.runners),
             router,
-            dispatcher: dispatcher.into(),
+            dispatcher,
+            looker,
             ownership,
             monitor: Monitor::new(options.pulse.clone(), readiness.check("apiserver")).into(),
             small_read: match &options.pulse {
@@ -106,6 +116,7 @@ impl Runtime {
                 None => Query::get("/version"),
             },
             caches_check: readiness.check("caches"),
+            brakes_check: readiness.check("brakes"),
         }
     }
 
@@ -133,6 +144,8 @@ impl Runtime {
         tasks.spawn(async move { ownership.enforce_deadline().await });
         let (writer, api, read) = (self.dispatcher.writer.clone(), api.clone(), self.small_read.clone());
         tasks.spawn(async move { writer.window.follow_latency(&api, &read).await });
+        let (sender, check) = (self.dispatcher.writer.sender.clone(), self.brakes_check.clone());
+        tasks.spawn(async move { sender.braking.follow(&sender.api, check).await });
         tasks.spawn(sweep(self.router.clone(), self.dispatcher.clone()));
         tasks.spawn(check_caches(self.cache.clone(), self.caches_check.clone()));
         let (monitor, dispatcher, router) =
@@ -147,6 +160,21 @@ impl Runtime {
                 ended = &mut monitoring => return ended.map_or_else(Death::from, Death::from),
             }
         }
+    }
+
+    pub fn looker(&self) -> &Looker {
+        &self.looker
+    }
+
+    /// Once this returns, no write starts that the stored pauses forbid.
+    pub async fn read_brakes(&self) -> Result<(), ApiError> {
+        let sender = &self.dispatcher.writer.sender;
+        sender.braking.read(&sender.api).await
+    }
+
+    #[cfg(test)]
+    pub(super) fn braking(&self) -> &Braking {
+        &self.dispatcher.writer.sender.braking
     }
 
     /// For whoever learns that a relay's watches have broken.
@@ -235,6 +263,7 @@ async fn sweep(router: Arc<Router>, dispatcher: Arc<Dispatcher>) {
         tokio::time::sleep(SWEEP_PERIOD).await;
         dispatcher.live.cache.sweep();
         dispatcher.writer.sweep();
+        dispatcher.activity.sweep();
         router.sweep();
         dispatcher.metrics.cached_objects.set(dispatcher.live.cache.object_count() as i64);
     }

@@ -12,15 +12,16 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::answers::Answers;
-use super::planned::Planned;
+use super::planned::{Planned, show_reason};
 use crate::cache::{Cache, CachedView, Changed, Delta, Discovered, Listener, Stored, Views};
 use crate::catalog::{Catalog, Resource};
-use crate::dispatcher::{MOST_ROUNDS, Runner};
+use crate::dispatcher::{MOST_ROUNDS, Mapping, Runner};
 use crate::home::{Home, Scope};
+use crate::looking::Voices;
 use crate::metrics::Metrics;
 use crate::object::{Meta, View};
-use crate::plan::{Halt, Kept, Target};
-use crate::reconciler::{Context, Controller, Hints, Keys, World};
+use crate::plan::{Halt, Kept, Plan, Target};
+use crate::reconciler::{Context, Controller, Hints, Keys, Purpose, Trail, World};
 
 /// The namespace of objects that name none.
 pub const NAMESPACE: &str = "shop";
@@ -153,6 +154,7 @@ impl Fixture {
             versions: vec![kind.version.into()],
             verbs: verbs.map(Into::into).into(),
             subresources: subresources.iter().map(|name| (*name).into()).collect(),
+            short_names: Vec::new(),
         };
         let (before, mut catalog) = (self.cache.discovered(), self.catalog());
         let mut views = before.views.clone();
@@ -191,18 +193,51 @@ impl Fixture {
         let mut context = self.context();
         context.memory = self.memories.get(key).cloned();
         context.hints = self.hints.insert(key.to_owned(), Hints::vague()).unwrap_or_else(Hints::vague);
+        let (plan, trail) = self.plan(key, &mut context)?;
+        self.hints.insert(key.to_owned(), Hints::default());
+        self.memories.remove(key);
+        self.memories.extend(plan.memory.clone().map(|memory| (key.to_owned(), memory)));
+        let mut live_reads: Vec<_> =
+            context.answers.keys().map(|question| question.query().path().to_owned()).collect();
+        live_reads.sort();
+        Ok(Planned::new(&self.runner.controller, plan, live_reads, trail.wants_fresh))
+    }
+
+    /// The plan that `diff` sees.
+    pub fn rehearse(&self, key: &str) -> Planned {
+        let mut context = Context { purpose: Purpose::Diff, hints: Hints::vague(), ..self.context() };
+        let (plan, _) = self.plan(key, &mut context).expect("the reconcile failed");
+        Planned::new(&self.runner.controller, plan, Vec::new(), false)
+    }
+
+    /// The controller's reasons for an object, each like `symptom: has 1 of 2 pods available -> Pod web-a`.
+    pub fn explain(&self, kind: Kind, name: &str) -> Vec<String> {
+        let mapping =
+            Mapping { cache: &self.cache, runner: &self.runner, discovered: &self.cache.discovered() };
+        let Voices { mut reasons, own, others } = Voices::gather(
+            mapping,
+            (kind, if kind.namespaced { NAMESPACE } else { "" }, name),
+            self.now,
+            |_| true,
+        );
+        for key in own.union(&others) {
+            let mut context = Context { purpose: Purpose::Explain, hints: Hints::vague(), ..self.context() };
+            let (plan, trail) = self.plan(&key.name, &mut context).expect("the reconcile failed");
+            reasons.extend(trail.reasons.into_iter().chain(plan.reasons()));
+        }
+        reasons
+            .iter()
+            .filter(|it| it.about.kind == kind && it.about.name == name)
+            .map(|it| show_reason(it, self.now))
+            .collect()
+    }
+
+    fn plan(&self, key: &str, context: &mut Context) -> Result<(Plan, Trail), Halt> {
         for _ in 0..MOST_ROUNDS {
             let (outcome, trail) =
-                self.look(key, &context, |world| self.runner.controller.reconcile(key, &world));
+                self.look(key, context, |world| self.runner.controller.reconcile(key, &world));
             if trail.asked.is_empty() && trail.calls.is_empty() {
-                let plan = outcome?;
-                self.hints.insert(key.to_owned(), Hints::default());
-                self.memories.remove(key);
-                self.memories.extend(plan.memory.clone().map(|memory| (key.to_owned(), memory)));
-                let mut live_reads: Vec<_> =
-                    context.answers.keys().map(|question| question.query().path().to_owned()).collect();
-                live_reads.sort();
-                return Ok(Planned::new(&self.runner.controller, plan, live_reads, trail.wants_fresh));
+                return Ok((outcome?, trail));
             }
             for (key, call) in trail.calls {
                 context.results.insert(

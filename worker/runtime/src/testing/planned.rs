@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::plan::{Action, Event, Fate, Plan, Step, Write};
+use crate::plan::{Action, Event, Fate, Plan, Reason, Step, Write};
 use crate::readings::Reading;
 use crate::reconciler::Controller;
 
@@ -141,4 +141,12 @@ impl Planned {
     pub fn assert_does_nothing(&self) {
         assert_eq!((&self.writes, &self.events), (&Vec::new(), &Vec::new()));
     }
+}
+
+/// Its time is in seconds from `now`.
+pub fn show_reason(reason: &Reason, now: Timestamp) -> String {
+    let until = reason.until.map(|until| format!(" until +{}s", until.duration_since(now).as_secs()));
+    let awaited: String =
+        reason.awaited.iter().map(|(kind, _, name)| format!(" -> {} {name}", kind.name)).collect();
+    format!("{}: {}{}{awaited}", reason.severity.name(), reason.text, until.unwrap_or_default())
 }

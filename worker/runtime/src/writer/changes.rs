@@ -46,6 +46,10 @@ pub enum Sent {
     /// The object is not as the plan took it to be. The cache has been corrected.
     Stale,
     Refused(ApiError),
+    /// Not sent. The error names the pause.
+    Paused(ApiError),
+    /// Not sent, since its namespace has used up its limit.
+    Limited,
     /// The shard is no longer ours.
     Lost,
 }
@@ -95,6 +99,8 @@ impl Writer {
             Sent::Applied(_) => "applied",
             Sent::Stale => "stale",
             Sent::Refused(_) => "refused",
+            Sent::Paused(_) => "paused",
+            Sent::Limited => "limited",
             Sent::Lost => "not_owner",
         };
         self.metrics.count_write(author.name, write.action.verb(), outcome);
@@ -102,21 +108,33 @@ impl Writer {
     }
 
     async fn try_write(&self, author: &Arc<Author>, ticket: &Ticket, write: &Write) -> Sent {
-        let (wanted, cache, action) = (Instant::now(), &self.live.cache, write.action);
+        let (cache, braking, action) = (&self.live.cache, &self.sender.braking, write.action);
         let Target { kind, namespace, name, uid, version } = &write.target;
         // The apiserver would refuse it, and the owner that asks for it is about to go too.
         if action == Action::Create && kind.namespaced && cache.namespace_going_since(namespace).is_some() {
             return Sent::Stale;
         }
+        let (tenant, is_disruptive) = (write.target.tenant(), write.is_disruptive());
+        let paused = || {
+            let pause = braking.pause_of(author.name, tenant, is_disruptive)?;
+            Some(Sent::Paused(ApiError::new(423, "Paused", &format!("held back by Bulkhead: {pause}"))))
+        };
+        if let Some(paused) = paused() {
+            return paused;
+        }
+        if !braking.take_turn(tenant).await {
+            return Sent::Limited;
+        }
+        let wanted = Instant::now();
         // A duty works for all tenants, and one's webhook must not take the slots of the others.
-        let tenant = if kind.namespaced { &Home::new(Space::Namespace, namespace) } else { &ticket.home };
-        let Some(mut slot) = author.slots.take(tenant).await else { return Sent::Lost };
+        let home = if kind.namespaced { &Home::new(Space::Namespace, namespace) } else { &ticket.home };
+        let Some(mut slot) = author.slots.take(home).await else { return Sent::Lost };
         let _turn = match action.carries_version() {
             true => Some(slot.during(self.objects.lock(uid.clone())).await),
             false => None,
         };
         author.limiter.admit().await;
-        let place = self.window.enter(tenant).await;
+        let place = self.window.enter(home).await;
         // A conflict that the cache can foresee costs the apiserver nothing.
         let is_newer = |cached: Stored| cached.metadata().version > *version;
         if action.carries_version() && cache.newest(*kind, namespace, name).is_some_and(is_newer) {
@@ -129,12 +147,12 @@ impl Writer {
         let Ok(body) = catch_unwind(AssertUnwindSafe(|| go_json(&write.body()))) else {
             return Sent::Refused(ApiError::new(400, "BadRequest", "building the request's body panicked"));
         };
-        let outgoing =
-            Outgoing { action, path: write.path(), body, change: Some((&write.target, &mut slot)) };
+        let change = Some((&write.target, &mut slot));
+        let outgoing = Outgoing { action, path: write.path(), body, tenant, is_disruptive, change };
         let sent = Instant::now();
         // The shard cannot be released before `sending` is dropped, so the Events below are not left behind.
         let Some((sending, reply)) = place.spend_on(self.sender.send(author, ticket, outgoing)).await else {
-            return Sent::Lost;
+            return paused().unwrap_or(Sent::Lost);
         };
         if sent.elapsed() < WEBHOOK_LIKE {
             self.pace.note(wanted.elapsed());

@@ -167,7 +167,7 @@ impl Events {
         }
     }
 
-    /// The error is `None` if the shard is no longer ours.
+    /// The error is `None` if the shard is no longer ours, or is paused.
     async fn store(&self, author: &Author, ticket: &Ticket, series: &Series) -> Result<(), Option<ApiError>> {
         let hurry = self.hurry.notified();
         let _busy_slot = match self.pace.hold() > BUSY && self.sender.ownership.owns(&ticket.home) {
@@ -181,7 +181,8 @@ impl Events {
         let Series { name, event, count, last, .. } = series;
         let namespace = if event.about.kind.namespaced { &event.about.namespace } else { "default" };
         let send = async |action, path, body: Value| {
-            let outgoing = Outgoing { action, path, body: go_json(&body), change: None };
+            let (body, tenant) = (go_json(&body), event.about.tenant());
+            let outgoing = Outgoing { action, path, body, tenant, is_disruptive: false, change: None };
             let (_, reply) = self.sender.send(author, ticket, outgoing).await.ok_or(None)?;
             Ok::<_, Option<ApiError>>(reply.map(drop))
         };

@@ -2,6 +2,7 @@
 //! write and adds the identity. Replies go back into the cache.
 
 mod author;
+mod braking;
 mod causes;
 mod changes;
 mod distress;
@@ -17,6 +18,7 @@ mod series;
 mod window;
 
 pub use author::Author;
+pub use braking::Braking;
 pub use changes::{Sent, Writer};
 pub use encode::go_json;
 pub use ownership::{Ownership, Tenure, Ticket};

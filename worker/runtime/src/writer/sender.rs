@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::{Method, Request, header, request};
 
 use super::author::Author;
+use super::braking::Braking;
 use super::distress::Distress;
 use super::ownership::{Ownership, Purpose, Sending, Ticket};
 use crate::limits::Slot;
@@ -26,6 +27,7 @@ pub struct Sender {
     pub ownership: Arc<Ownership>,
     pub history: Arc<History>,
     pub distress: Arc<Distress>,
+    pub braking: Arc<Braking>,
 }
 
 /// A request as a controller's account.
@@ -44,6 +46,9 @@ pub(super) struct Outgoing<'a> {
     pub action: Action,
     pub path: String,
     pub body: String,
+    /// The namespace whose pauses cover it.
+    pub tenant: &'a str,
+    pub is_disruptive: bool,
     /// The object that it changes, and the slot that it holds. `None` for an Event.
     pub change: Option<(&'a Target, &'a mut Slot)>,
 }
@@ -86,12 +91,13 @@ impl Sender {
         self.ownership.begin(ticket, purpose).filter(|_| author.permit.allows(ticket))
     }
 
-    /// Sends a request as the controller's account and this incarnation. `None` if the ticket has run out.
+    /// Sends a request as the controller's account and this incarnation. `None` if the ticket has run out, or a pause
+    /// stops it.
     pub(super) async fn send(
         &self,
         author: &Author,
         ticket: &Ticket,
-        Outgoing { action, path, body, mut change }: Outgoing<'_>,
+        Outgoing { action, path, body, tenant, is_disruptive, mut change }: Outgoing<'_>,
     ) -> Option<(Sending<'_>, Result<Bytes, ApiError>)> {
         let (method, content_type) = match action {
             Action::Create | Action::Post => (Method::POST, "application/json"),
@@ -108,6 +114,9 @@ impl Sender {
                 author.limiter.admit().await;
             }
             let sending = self.admit(author, ticket, purpose).await?;
+            if self.braking.pause_of(author.name, tenant, is_disruptive).is_some() {
+                return None;
+            }
             let request = acting_as(author.account, Some(&sending.incarnation))
                 .method(&method)
                 .uri(&path)

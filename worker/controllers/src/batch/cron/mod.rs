@@ -9,7 +9,7 @@ mod tests;
 mod timing;
 mod view;
 
-use bulkhead_runtime::{Controller, Event, Name, NewName, Outcome, Plan, Scope, View, World, Write};
+use bulkhead_runtime::{Controller, Event, Name, NewName, Outcome, Plan, Reason, Scope, View, World, Write};
 use jiff::tz::TimeZone;
 
 use ledger::Ledger;
@@ -18,6 +18,7 @@ use view::{Concurrency, CronJob};
 
 use super::view::{Job, SCHEDULED_AT};
 use crate::common::adoption::wake_controller;
+use crate::common::waiting;
 
 /// Schedules that name no zone run in this machine's, as they do in stock.
 pub fn controller() -> Controller {
@@ -43,7 +44,7 @@ fn reconcile(name: &str, world: &World<'_>, local: &TimeZone) -> Outcome {
     let mut ledger = Ledger::new(cron, world)?;
     let last = ledger.status.last_schedule_time.unwrap_or(cron.meta.created);
     if !cron.meta.is_deleting()
-        && let Some(due) = timing::due(cron, last, local, world.now(), &mut plan)
+        && let Some(due) = timing::due(cron, last, local, world, &mut plan)
     {
         start(cron, due, &mut ledger, world, &mut plan);
     }
@@ -66,6 +67,12 @@ fn start(cron: &CronJob, due: Start, ledger: &mut Ledger<'_>, world: &World<'_>,
     }
     let policy = cron.spec.concurrency_policy;
     if policy == Concurrency::Forbid && !ledger.running.is_empty() {
+        let running = waiting::some_of(ledger.running.iter().map(|job| &job.name));
+        let text = format!(
+            "has skipped its start at {}, since its concurrencyPolicy is Forbid and {running} still runs",
+            due.text
+        );
+        world.explain(|| Reason::cause(cron, "JobAlreadyActive", text).awaiting(ledger.running.iter()));
         let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
         return plan.event(Event::normal(cron, "JobAlreadyActive", message).once());
     }

@@ -233,3 +233,22 @@ fn a_zone_in_the_schedule_works_but_draws_a_warning() {
     assert_eq!(planned.actions(), [CREATE]);
     assert!(planned.events[0].starts_with("Warning UnsupportedSchedule"));
 }
+
+#[test]
+fn a_skipped_start_is_explained() {
+    let forbidding = cron(json!({"concurrencyPolicy": "Forbid"})).with(last_run(2 * HOUR)).with(listing(2));
+    let (running, reasons) = (name(2), fixture(forbidding, [job(2)]).explain(CronJob::KIND, "tick"));
+    let cause = format!("since its concurrencyPolicy is Forbid and {running} still runs -> Job {running}");
+    assert_eq!(reasons[0], format!("cause: has skipped its start at {NOW}, {cause}"));
+
+    let mut late = fixture(cron(json!({"startingDeadlineSeconds": 59})), []);
+    late.now = ago(-60);
+    let cause = "since its startingDeadlineSeconds of 59 had passed, and waits until +3540s";
+    assert_eq!(
+        late.explain(CronJob::KIND, "tick"),
+        [format!("cause: has skipped its start at {NOW}, {cause}")]
+    );
+
+    let on_time = fixture(cron(json!({})).with(last_run(0)), []);
+    assert_eq!(on_time.explain(CronJob::KIND, "tick"), ["note: starts no Job until +3600s"]);
+}

@@ -1,6 +1,6 @@
 //! Which start a CronJob owes, and when it owes the next.
 
-use bulkhead_runtime::{Event, Plan};
+use bulkhead_runtime::{Event, Plan, Reason, World};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -23,10 +23,10 @@ pub fn due(
     cron: &CronJob,
     last: Timestamp,
     local: &TimeZone,
-    now: Timestamp,
+    world: &World<'_>,
     plan: &mut Plan,
 ) -> Option<Start> {
-    let (spec, text) = (&cron.spec, &cron.spec.schedule);
+    let (spec, text, now) = (&cron.spec, &cron.spec.schedule, world.now());
     let mut warn = |reason, message: String| plan.event(Event::warning(cron, reason, message).once());
     let zone = match &spec.time_zone {
         Some(name) => Some(
@@ -37,6 +37,7 @@ pub fn due(
         None => None,
     };
     if spec.suspend {
+        world.explain(|| Reason::cause(cron, "Suspended", "is suspended"));
         return None;
     }
     if text.contains("TZ") {
@@ -63,7 +64,16 @@ pub fn due(
         warn("TooManyMissedTimes", format!("too many missed start times. {advice}"));
     }
     plan.wake_at(next);
-    let time = schedule.latest(since, now)?;
+    let Some(time) = schedule.latest(since, now) else {
+        world.explain(|| match schedule.latest(last, now).zip(spec.starting_deadline_seconds) {
+            Some((missed, seconds)) => {
+                let text = format!("has skipped its start at {missed}, since its startingDeadlineSeconds of {seconds} had passed, and waits");
+                Reason::cause(cron, "MissedDeadline", text).until(next)
+            }
+            None => Reason::note(cron, "Scheduled", "starts no Job").until(next),
+        });
+        return None;
+    };
     let offset = zone.unwrap_or(TimeZone::UTC).to_offset(time);
     let text = if offset.is_zero() { time.to_string() } else { time.display_with_offset(offset).to_string() };
     Some(Start { time, text })

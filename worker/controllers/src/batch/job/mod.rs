@@ -11,7 +11,7 @@ mod tests;
 mod tracking;
 mod verdict;
 
-use bulkhead_runtime::{Change, Controller, Event, Keys, Memory, Outcome, Plan, Scope, View, World};
+use bulkhead_runtime::{Change, Controller, Event, Keys, Memory, Outcome, Plan, Reason, Scope, View, World};
 use bulkhead_views::{Namespace, Pod};
 use jiff::Timestamp;
 
@@ -25,6 +25,7 @@ use verdict::Verdict;
 pub fn controller() -> Controller {
     Controller::with_memory("job-controller", Scope::Namespace, reconcile)
         .reconciles::<Job>()
+        .explains(explain)
         .seeded_by::<Pod>(wake_for_pod)
         .watches::<Namespace>(|change, world, keys| {
             if change.new.is_some_and(|namespace| namespace.meta.is_deleting()) {
@@ -65,6 +66,26 @@ fn reconcile(name: &str, world: &World<'_>, memory: &mut Memory<Streak>) -> Outc
     Ok(plan)
 }
 
+fn explain(job: &Job, world: &World<'_>) {
+    let mut unstarted = world.owned_by::<Pod>(&job.meta.uid);
+    unstarted.retain(|pod| !pod.is_finished() && (pod.meta.is_deleting() || !pod.is_ready()));
+    let progress = format!(
+        "has {} pods succeeded, {} failed and {} active",
+        job.status.succeeded, job.status.failed, job.status.active
+    );
+    world.explain(|| match job.ending() {
+        Some(ending) => {
+            Reason::note(job, "Finished", format!("has ended as {} ({})", ending.name, ending.reason))
+        }
+        None if job.is_managed_elsewhere() => {
+            Reason::note(job, "ManagedBy", "is left to the controller in its managedBy")
+        }
+        None if job.spec.suspend => Reason::cause(job, "Suspended", "is suspended"),
+        None if unstarted.is_empty() => Reason::note(job, "Running", progress),
+        None => Reason::symptom(job, "Running", progress).awaiting(unstarted),
+    });
+}
+
 fn run(job: &Job, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
     let (mut plan, now) = (Plan::new(), world.now());
     if job.spec.completion_mode == CompletionMode::Unknown {
@@ -79,6 +100,7 @@ fn run(job: &Job, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
         || world.get::<Namespace>(world.namespace()).is_some_and(|namespace| namespace.meta.is_deleting());
     let census = Census::new(job, claim.owned, is_going);
     let streak = Streak::new(&census, memory.last().as_deref());
+    world.explain(|| staffing::back_off(&census, &streak, now));
     if !plan.has_writes() {
         advance(&census, &streak, now, &mut plan);
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use bulkhead_runtime::Plan;
+use bulkhead_runtime::{Plan, Reason, Write};
 use bulkhead_views::Pod;
 use jiff::Timestamp;
 
@@ -47,6 +47,19 @@ pub fn adjust(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut P
     plan.in_parallel(census.active.iter().filter(names_the_job).filter_map(|pod| track(pod)));
 }
 
+/// Why a pod that the Job could use is not started yet.
+pub fn back_off(census: &Census<'_>, streak: &Streak, now: Timestamp) -> Option<Reason> {
+    let job = census.job;
+    let of_index = |pod: &&Pod| retry_time(finish_time(pod), Tries::including(pod, job).total());
+    let until = match job.spec.backoff_limit_per_index {
+        Some(_) => census.predecessors.values().map(of_index).filter(|time| *time > now).min(),
+        None => streak.retry_time().filter(|time| *time > now),
+    };
+    let text = format!("is in back-off after {} failed pods, and starts no other", census.failed);
+    (until.is_some() && census.active.len() < wanted(census))
+        .then(|| Reason::cause(job, "BackOff", text).until(until))
+}
+
 fn wanted(census: &Census<'_>) -> usize {
     let spec = &census.job.spec;
     let wanted = match spec.completions {
@@ -79,7 +92,7 @@ fn surplus<'a>(census: &Census<'a>, wanted: usize) -> Vec<&'a Pod> {
 /// Deletes pods without counting them as failed. One that has just finished makes the first write conflict, and
 /// so is still counted.
 fn dismiss(job: &Job, pods: &[&Pod], plan: &mut Plan) {
-    plan.in_parallel(pods.iter().filter_map(|pod| untrack(pod)));
+    plan.in_parallel(pods.iter().filter_map(|pod| untrack(pod)).map(Write::disruptive));
     plan.in_parallel(pods.iter().map(|pod| pod_writes::delete(job, pod)));
 }
 

@@ -256,6 +256,7 @@ impl Pass<'_> {
             return Ok(Some(record));
         }
         let id = record.id.clone();
+        self.world.next_call_deletes();
         let reply =
             ask(self.world, self.provider, &format!("delete {}", id.uid), |provider, grant| async move {
                 provider.delete_load_balancer(&grant, id).await

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bulkhead_runtime::{Event, Name, Outcome, Plan, View, World, Write};
+use bulkhead_runtime::{Event, Name, Outcome, Plan, Reason, View, World, Write};
 use bulkhead_views::Node;
 use bulkhead_views::node::AttachedVolume;
 use bulkhead_views::storage::{Attachment, Device, Volume, VolumeUser};
@@ -31,8 +31,19 @@ pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
             continue;
         } else if is_for_one_node && !others.is_empty() {
             let rivals: Vec<_> = others.iter().filter_map(|other| needs.get(other)).flatten().collect();
-            here.iter().for_each(|need| plan.event(multi_attach(need, &rivals)));
+            for need in here {
+                let text = format!(
+                    "waits for the volume {}, which is attached to {}",
+                    need.name(),
+                    others.join(", ")
+                );
+                world.explain(|| Reason::cause(need.pod, "AttachedElsewhere", text));
+                plan.event(multi_attach(need, &rivals));
+            }
         } else if is_for_one_node && let Some(until) = may_land_elsewhere(&device, name, world) {
+            let text = "waits for its volume, since an earlier write may still attach that elsewhere";
+            here.iter()
+                .for_each(|need| world.explain(|| Reason::cause(need.pod, "LateWrites", text).until(until)));
             plan.wake_at(until);
         } else {
             holders.insert(name);

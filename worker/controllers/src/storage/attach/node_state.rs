@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bulkhead_model::LATE_WRITES;
-use bulkhead_runtime::{Halt, Memory, Outcome, Plan, Target, View, World, Write};
+use bulkhead_runtime::{Halt, Memory, Outcome, Plan, Reason, Target, View, World, Write};
 use bulkhead_views::Node;
 use bulkhead_views::node::AttachedVolume;
 use bulkhead_views::storage::{Attachment, Device, VolumeUser};
@@ -27,7 +27,7 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Me
     let was_listed: BTreeSet<_> = before.iter().map(|it| &it.name).collect();
     let (mut plan, mut release) =
         (Plan::new(), Release::new(name, node, may_force, memory.last().unwrap_or_default(), world));
-    let (mut added, mut dropped) = (Vec::new(), BTreeSet::new());
+    let (mut added, mut dropped, mut takes_away) = (Vec::new(), BTreeSet::new(), false);
     let (mut news, mut detachments, mut has_asked) = (Vec::new(), Vec::new(), false);
 
     for (device, attachment) in devices_on(name, before, needs.keys(), world) {
@@ -46,6 +46,7 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Me
             }
             Ok(Verdict::Unlist) => _ = dropped.insert(device.0),
             Ok(Verdict::Detach) => {
+                takes_away = true;
                 dropped.insert(device.0);
                 detachments.extend(attachment.map(Write::delete));
             }
@@ -60,6 +61,11 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Me
         }
         if let Some(failure) = attachment.and_then(|it| it.status.attach_error.as_ref()) {
             users.iter().for_each(|need| plan.event(need.failed(&failure.message).once()));
+        } else if attachment.is_some_and(|it| !it.is_usable()) {
+            let text = |need: &Need<'_>| {
+                format!("waits for its driver to attach the volume {} to {name}", need.name())
+            };
+            users.iter().for_each(|need| world.explain(|| Reason::cause(need.pod, "Attaching", text(need))));
         }
         plan.regardless();
     }
@@ -71,7 +77,9 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Me
     let listed: Vec<_> =
         before.iter().filter(|it| !dropped.contains(&it.name)).cloned().chain(added).collect();
     if let Some(node) = node.filter(|_| listed != before) {
-        plan.write(set_attached(node, listed));
+        let write = set_attached(node, listed);
+        // A pause of deletes must not keep the node's new devices from its kubelet.
+        plan.write(if takes_away && news.is_empty() { write.disruptive() } else { write });
         news.into_iter().for_each(|event| plan.event(event));
     }
     plan.in_parallel(detachments);

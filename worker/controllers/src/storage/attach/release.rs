@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bulkhead_runtime::{Halt, Memory, Name, Plan, World, Write};
+use bulkhead_runtime::{Halt, Memory, Name, Plan, Reason, World, Write};
 use bulkhead_views::Node;
 use bulkhead_views::storage::{Attachment, Device};
 use jiff::{SignedDuration, Timestamp};
@@ -60,6 +60,8 @@ impl<'a, 'w> Release<'a, 'w> {
             && !self.node.is_some_and(Node::has_out_of_service_taint)
             && !self.has_waited(device, attachment, plan)
         {
+            let text = format!("is not detached while the node {} reports it in use", self.name);
+            self.world.explain(|| attachment.map(|it| Reason::cause(it, "InUse", text)));
             return Ok(false);
         }
         let version = |node: &Node| node.meta.version;

@@ -307,3 +307,11 @@ fn only_its_own_unreadable_attachment_keeps_a_device_from_a_second_node() {
     let planned = fixture.add::<Attachment>(unreadable(&name_on(DEVICE, "n2"))).reconcile(DEVICE);
     assert!(planned.writes.is_empty() && planned.events[0].contains("Multi-Attach error"));
 }
+
+#[test]
+fn a_pod_is_told_where_its_volume_is_attached() {
+    let mut fixture = by_device();
+    fixture.add::<Attachment>(attached()).add::<VolumeUser>(user("b", "n2"));
+    let reasons = fixture.explain(VolumeUser::KIND, "b");
+    assert_eq!(reasons[0], "cause: waits for the volume vol-1, which is attached to n1");
+}

@@ -1,6 +1,6 @@
 //! The claim's side of a binding.
 
-use bulkhead_runtime::{Event, Outcome, Plan, World, Write};
+use bulkhead_runtime::{Event, Outcome, Plan, Reason, World, Write};
 use bulkhead_views::storage::{
     AnyClaim, BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, PRE_RESIZE_CAPACITY, PROVISIONER, Phase,
     StorageClass, Volume,
@@ -35,9 +35,17 @@ pub fn reconcile(claim: &AnyClaim, flags: &StorageFlags, world: &World<'_>) -> O
         name => match world.get::<Volume>(name).map(|volume| (volume, refusal(claim, volume))) {
             Some((volume, None)) => return bind(claim, volume, world),
             Some((_, Some(event))) => event.once().into(),
-            None => Plan::new(),
+            None => {
+                world.explain(|| {
+                    Reason::cause(claim, "NoVolume", format!("names the volume {name}, which does not exist"))
+                });
+                Plan::new()
+            }
         },
     };
+    world.explain(|| {
+        Reason::symptom(claim, "Pending", format!("is not bound, and has the class {:?}", claim.class()))
+    });
     plan.write(set_unbound(claim, "Pending"));
     Ok(plan)
 }
@@ -62,6 +70,7 @@ fn keep_bound(claim: &AnyClaim, world: &World<'_>) -> Outcome {
         return bind(claim, volume, world);
     }
     if claim.status.phase == "Lost" {
+        world.explain(|| Reason::cause(claim, "Lost", format!("has lost its volume {name}")));
         return Ok(Plan::new());
     }
     let (reason, message) = match Volume::live(name, world)? {

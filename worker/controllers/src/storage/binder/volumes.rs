@@ -1,6 +1,6 @@
 //! The volume's side of a binding: its phase, and what happens once its claim is gone.
 
-use bulkhead_runtime::{Event, Outcome, Plan, View, World, Write};
+use bulkhead_runtime::{Event, Outcome, Plan, Reason, View, World, Write};
 use bulkhead_views::storage::{
     AnyClaim, ClaimRef, MIGRATED_TO, PROVISIONED_BY, Phase, Policy, Volume, migration,
 };
@@ -48,7 +48,12 @@ pub fn reconcile(volume: &Volume, flags: &StorageFlags, world: &World<'_>) -> Ou
         Some(claim) if may_use_it(&claim) => Ok(Plan::new()),
         // The claim was bound to another volume meanwhile.
         Some(_) if !is_surplus => Ok(unbind(volume)),
-        _ if !is_released => Ok(set_phase(volume, Phase::Released, None).into()),
+        _ if !is_released => {
+            // This is what makes a provisioner delete the storage.
+            let mark =
+                |write: Write| if volume.spec.policy == Policy::Retain { write } else { write.disruptive() };
+            Ok(set_phase(volume, Phase::Released, None).map(mark).into())
+        }
         _ => reclaim(volume, holder, flags, world),
     }
 }
@@ -91,6 +96,12 @@ fn is_left_to_others(volume: &Volume) -> bool {
 
 fn reclaim(volume: &Volume, holder: &ClaimRef, flags: &StorageFlags, world: &World<'_>) -> Outcome {
     if is_left_to_others(volume) {
+        world.explain(|| match volume.spec.policy {
+            Policy::Retain => {
+                Reason::note(volume, "Retained", "is released, and its policy keeps it for an administrator")
+            }
+            _ => Reason::cause(volume, "Released", "is released, and waits for its provisioner to delete it"),
+        });
         return Ok(Plan::new());
     }
     if volume.spec.policy == Policy::Recycle {

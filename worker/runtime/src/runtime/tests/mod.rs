@@ -1,9 +1,11 @@
 //! The whole runtime against a fake apiserver. Time is paused, so a sleep ends once all work has come to rest.
 
+mod brakes;
 mod errands;
 mod health;
 mod isolation;
 mod large_kinds;
+mod looking;
 mod namespace_deletion;
 mod networks;
 mod nodes;
@@ -22,7 +24,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::fake_apiserver::{FakeApiserver, Fault, Outage};
+use super::fake_apiserver::{FakeApiserver, Fault, Outage, Stored};
 use super::{Death, Options, Runtime};
 use crate::{Controller, Kind, Meta, Outcome, OwnerRef, Plan, Scope, Subject, View, World, Write};
 
@@ -97,8 +99,19 @@ impl Worker {
         }))
     }
 
-    fn running(controller: Controller) -> Self {
+    fn braked_by(config_map: Option<&str>, prepare: impl FnOnce(&mut Stored)) -> Self {
         let server = FakeApiserver::default();
+        prepare(&mut server.0.lock());
+        let controller =
+            Controller::new("thing-controller", Scope::Namespace, reconcile).reconciles::<Thing>();
+        Self::on(server, controller, config_map)
+    }
+
+    fn running(controller: Controller) -> Self {
+        Self::on(FakeApiserver::default(), controller, None)
+    }
+
+    fn on(server: FakeApiserver, controller: Controller, brakes: Option<&str>) -> Self {
         let options = Options {
             worker: String::new(),
             writes_in_flight: NonZeroUsize::new(4).unwrap(),
@@ -106,6 +119,7 @@ impl Worker {
             protobuf: true,
             gates: &[],
             pulse: Some(Subject { kind: Thing::KIND, namespace: "system".into(), name: "pulse".into() }),
+            brakes: brakes.map(Into::into),
         };
         let readiness = Readiness::default();
         let runtime = Arc::new(Runtime::new(

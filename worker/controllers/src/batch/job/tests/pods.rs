@@ -111,3 +111,10 @@ fn where_the_start_cannot_be_moved_the_clock_still_starts_anew() {
     let resumed = plan(suspended.with(instead.body(STATUS).clone()), []);
     assert_eq!((creates(&resumed), resumed.wake_at), (1, Some(ago(-30))));
 }
+
+#[test]
+fn a_back_off_is_explained_with_its_end() {
+    let reasons = fixture(job(json!({})), [running("a").with(exit(1, 2))]).explain(Job::KIND, "work");
+    let cause = "cause: is in back-off after 1 failed pods, and starts no other until +8s";
+    assert!(reasons.contains(&cause.to_owned()), "{reasons:?}");
+}

@@ -29,6 +29,10 @@ pub enum Traces<'a> {
 }
 
 impl JaegerUrl {
+    pub fn trace(&self, id: &str) -> String {
+        format!("{}/trace/{}", self.0, String::from_iter(form_urlencoded::byte_serialize(id.as_bytes())))
+    }
+
     pub fn search(&self, traces: Traces) -> String {
         let (service, operation, tags) = match traces {
             Traces::Namespace(name) => ("bulkhead-worker", "reconcile", json!({"k8s.namespace.name": name})),

@@ -1,0 +1,114 @@
+//! From objects in the cache to a controller's keys, whoever owns them.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bulkhead_model::ranges::RangeSet;
+use bulkhead_model::shard::{HashRange, Space, hash_name};
+
+use super::queue::Key;
+use super::runner::Runner;
+use crate::cache::{Cache, CachedView, Delta, Discovered, Partition, Stored};
+use crate::home::{Home, Scope};
+use crate::reconciler::{Context, Hints, Keys, Trigger, World};
+
+#[derive(Clone, Copy)]
+pub struct Mapping<'a> {
+    pub cache: &'a Cache,
+    pub runner: &'a Runner,
+    pub discovered: &'a Discovered,
+}
+
+impl<'a> Mapping<'a> {
+    /// The keys that `map` names in one partition.
+    pub fn keys(
+        self,
+        partition: &Partition,
+        context: &Context,
+        map: impl FnOnce(&World<'_>, &mut Keys),
+    ) -> impl Iterator<Item = (Key, Hints)> + 'static {
+        let (mut keys, Self { cache, runner, discovered }) = (Keys::default(), self);
+        runner.in_world(cache, partition, discovered, context, |world| {
+            self.contained(|| map(&world, &mut keys))
+        });
+        let home = partition.home.clone().filter(|home| home.space != Space::Node);
+        keys.0.into_iter().map(move |(name, hints)| {
+            (Key { home: home.clone().unwrap_or_else(|| Home::new(Space::Node, &name)), name }, hints)
+        })
+    }
+
+    /// The partitions in which a change to `changed` may wake the controller.
+    pub fn concerned(self, changed: &Arc<Partition>) -> Vec<Arc<Partition>> {
+        let scope = self.runner.controller.scope;
+        match (&changed.home, scope.sole_home()) {
+            (Some(home), Some(duty)) if *home != duty => Vec::new(),
+            (Some(home), _) if home.space != scope.space() => Vec::new(),
+            (None, Some(duty)) => vec![self.cache.partition(Some(&duty))],
+            (None, None) if scope == Scope::Namespace => {
+                self.cache.partitions(Space::Namespace, HashRange::ALL)
+            }
+            _ => vec![changed.clone()],
+        }
+    }
+
+    /// Maps every object of the seeding inputs, or of `only` one, as if it were new: one partition for each item.
+    pub fn seeds(
+        self,
+        ranges: &'a RangeSet,
+        only: Option<&CachedView>,
+    ) -> impl Iterator<Item = Vec<(Key, Hints)>> + use<'a> {
+        let (Self { cache, runner, discovered }, inputs) = (self, self.seeding_inputs(only));
+        let scope = runner.controller.scope;
+        let mut partitions = match scope.sole_home() {
+            Some(duty) => vec![cache.partition(Some(&duty))],
+            None if inputs.iter().all(|(_, view)| view.space().is_none()) => Vec::new(),
+            None => ranges.iter().flat_map(|range| cache.partitions(scope.space(), range)).collect(),
+        };
+        partitions.extend((scope == Scope::Node).then(|| cache.shared.clone()));
+        let is_due = move |home: &Home| ranges.contains(home.hash) && runner.is_ready(home, discovered);
+        let due = partitions.into_iter().filter(move |partition| partition.home.as_ref().is_none_or(is_due));
+        due.map(move |partition| {
+            let context = Context { now: jiff::Timestamp::now(), ..Context::default() };
+            let keys = self.keys(&partition, &context, |world, keys| {
+                for (trigger, view) in &inputs {
+                    // Cluster-scoped objects seed a duty, or nodes, but not each namespace in turn.
+                    let is_shared = view.space().is_none() && matches!(scope, Scope::Duty(_));
+                    let table = if is_shared { world.shared } else { world.local }.get(&view.id);
+                    // Every worker has all nodes, and each seeds only its own key.
+                    let is_of_nodes = scope == Scope::Node && runner.author.subject == Some(view.kind());
+                    let may_seed = |object: &&Stored| {
+                        !is_of_nodes || ranges.contains(hash_name(&object.metadata().name))
+                    };
+                    for object in table.into_iter().flat_map(|table| table.objects()).filter(may_seed) {
+                        let delta = Delta { old: None, new: Some(object.clone()) };
+                        self.contained(|| (trigger.map)(view.kind(), &delta, world, keys));
+                    }
+                }
+            });
+            keys.filter(|(key, _)| scope != Scope::Node || is_due(&key.home)).collect()
+        })
+    }
+
+    /// A mapping that panics must not take the feed down with it.
+    pub fn contained<T: Default>(self, code: impl FnOnce() -> T) -> T {
+        catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|_| {
+            tracing::error!(controller = self.runner.controller.name, "mapping a change to keys panicked");
+            T::default()
+        })
+    }
+
+    fn seeding_inputs(self, only: Option<&CachedView>) -> Vec<(&'a Trigger, &'a Arc<CachedView>)> {
+        let (Self { runner, discovered, .. }, mut inputs) = (self, Vec::new());
+        for trigger in runner.controller.triggers.iter().filter(|trigger| trigger.seeds) {
+            let views: Vec<_> = match trigger.source {
+                Some(_) => {
+                    Vec::from_iter(runner.views.iter().find(|view| trigger.listens_to(view, discovered)))
+                }
+                None => discovered.views.values().collect(),
+            };
+            let wanted = views.into_iter().filter(|view| only.is_none_or(|only| only.id == view.id));
+            inputs.extend(wanted.map(|view| (trigger, view)));
+        }
+        inputs
+    }
+}
