@@ -15,8 +15,8 @@ mod upstream;
 mod version;
 
 pub use api::{
-    Age, Api, ApiError, Encoded, EventType, Form, Glance, Header, Object, PAGE_SIZE, Pruner, Query, Subset,
-    Unreadable, from_json,
+    Age, Api, ApiError, Encoded, EventType, Form, Glance, Header, Object, PAGE_SIZE, Pruner, Query,
+    RECYCLER_NAMESPACE, Subset, Unreadable, from_json,
 };
 pub use collection::{Collection, Detail, Topic};
 pub use kind::{Kind, Name, keep_word};

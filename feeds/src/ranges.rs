@@ -10,6 +10,8 @@ pub struct Place {
     /// Of its namespace, or of its name if it has none.
     pub home: u64,
     pub name: u64,
+    /// See [`Header::is_ordinary`](crate::Header::is_ordinary).
+    pub is_ordinary: bool,
 }
 
 /// The objects of which either hash is in its set.
@@ -17,9 +19,11 @@ pub struct Place {
 pub struct Hashes {
     pub homes: RangeSet,
     pub names: RangeSet,
+    /// Homes, of which the ordinary objects are not needed.
+    pub notable: RangeSet,
 }
 
-/// The hashes of each reader. A reader goes by homes or by names, and never by both.
+/// The hashes of each reader. A reader has only one of the three sets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ranges(Vec<Hashes>);
 
@@ -36,16 +40,26 @@ impl Hashes {
         Self { names, ..Self::default() }
     }
 
+    pub fn of_notable(notable: RangeSet) -> Self {
+        Self { notable, ..Self::default() }
+    }
+
     pub fn everything() -> Self {
         Self::of_homes(RangeSet::everything())
     }
 
     pub fn contains(&self, place: Place) -> bool {
-        self.homes.contains(place.home) || self.names.contains(place.name)
+        self.homes.contains(place.home)
+            || self.names.contains(place.name)
+            || (!place.is_ordinary && self.notable.contains(place.home))
     }
 
     fn combine(&self, other: &Self, operation: fn(&RangeSet, &RangeSet) -> RangeSet) -> Self {
-        Self { homes: operation(&self.homes, &other.homes), names: operation(&self.names, &other.names) }
+        Self {
+            homes: operation(&self.homes, &other.homes),
+            names: operation(&self.names, &other.names),
+            notable: operation(&self.notable, &other.notable),
+        }
     }
 }
 
@@ -84,7 +98,10 @@ impl Ranges {
 
     /// Of whichever hash the reader goes by.
     pub fn of(&self, reader: usize) -> RangeSet {
-        self.0.get(reader).map(|hashes| hashes.homes.union(&hashes.names)).unwrap_or_default()
+        self.0
+            .get(reader)
+            .map(|hashes| hashes.homes.union(&hashes.names).union(&hashes.notable))
+            .unwrap_or_default()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -80,18 +80,18 @@ pub fn topic(message: &pb::Topic) -> Result<Topic, BadTopic> {
     })
 }
 
-pub fn hashes_message(Hashes { homes, names }: &Hashes) -> Option<pb::Hashes> {
+pub fn hashes_message(Hashes { homes, names, notable }: &Hashes) -> Option<pb::Hashes> {
     let ranges =
         |set: &RangeSet| set.iter().map(|it| pb::HashRange { first: it.first(), last: it.last() }).collect();
-    Some(pb::Hashes { homes: ranges(homes), names: ranges(names) })
+    Some(pb::Hashes { homes: ranges(homes), names: ranges(names), notable: ranges(notable) })
 }
 
 pub fn hashes(message: Option<pb::Hashes>) -> Hashes {
-    let pb::Hashes { homes, names } = message.unwrap_or_default();
+    let pb::Hashes { homes, names, notable } = message.unwrap_or_default();
     let set = |ranges: Vec<pb::HashRange>| {
         ranges.iter().filter_map(|it| HashRange::new(it.first, it.last)).collect()
     };
-    Hashes { homes: set(homes), names: set(names) }
+    Hashes { homes: set(homes), names: set(names), notable: set(notable) }
 }
 
 pub fn header_message(header: &Header) -> pb::Object {
@@ -104,6 +104,7 @@ pub fn object_message(Object { header, bytes, form }: &Object) -> pb::Object {
     pb::Object {
         bytes: bytes.clone(),
         protobuf_kind,
+        ordinary: header.is_ordinary,
         in_event: *form == Form::InEvent,
         age_milliseconds: header.first_seen.map(|seen| seen.elapsed().as_millis() as u64),
         ..header_message(header)
@@ -111,14 +112,16 @@ pub fn object_message(Object { header, bytes, form }: &Object) -> pb::Object {
 }
 
 pub fn object(message: pb::Object) -> Object {
-    let pb::Object { namespace, name, version, bytes, protobuf_kind, in_event, age_milliseconds } = message;
+    let pb::Object { namespace, name, version, bytes, protobuf_kind, in_event, age_milliseconds, ordinary } =
+        message;
     let form = match protobuf_kind.is_empty() {
         false => Form::Protobuf { kind: protobuf_kind.into() },
         true if in_event => Form::InEvent,
         true => Form::Bare,
     };
     let first_seen = age_milliseconds.and_then(|age| Instant::now().checked_sub(Duration::from_millis(age)));
-    let header = Header { first_seen, ..Header::new(namespace, name, Version(version)) };
+    let header =
+        Header { first_seen, is_ordinary: ordinary, ..Header::new(namespace, name, Version(version)) };
     Object { header, bytes, form }
 }
 

@@ -8,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::object::{Encoded, Form, Object};
 use super::wire::{Unreadable, WatchEvent};
-use crate::collection::{Detail, Topic};
+use crate::collection::{Collection, Detail, Topic};
 
 /// Values stay unparsed: they may be nested deeper, or hold larger numbers, than a `Value` can.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
@@ -36,7 +36,11 @@ impl Pruner {
         };
         let bytes = Bytes::copy_from_slice(pruned.as_deref().unwrap_or(&object.bytes));
         let form = if pruned.is_ok() && object.form == Form::InEvent { Form::Bare } else { object.form };
-        Object { bytes, form, header: object.header }
+        let mut pruned = Object { bytes, form, header: object.header };
+        let Collection { kind, detail, .. } = self.topic.collection;
+        let is_whole_pod = (kind.group, kind.name) == ("", "Pod") && detail != Detail::Metadata;
+        pruned.header.is_ordinary = is_whole_pod && !pruned.encoded().is_notable();
+        pruned
     }
 }
 

@@ -23,6 +23,9 @@ pub struct Header {
     /// When this version was first seen, here or by a relay. Only in [timed](crate::Topic::is_timed) topics.
     #[serde(skip)]
     pub first_seen: Option<Instant>,
+    /// A relay has found that this is not [notable](crate::Encoded::is_notable), and that no version before it was.
+    #[serde(skip)]
+    pub is_ordinary: bool,
 }
 
 impl Header {
@@ -32,7 +35,8 @@ impl Header {
 
     pub fn place(&self) -> Place {
         let name = hash_name(&self.name);
-        Place { home: if self.namespace.is_empty() { name } else { hash_name(&self.namespace) }, name }
+        let home = if self.namespace.is_empty() { name } else { hash_name(&self.namespace) };
+        Place { home, name, is_ordinary: self.is_ordinary }
     }
 }
 

@@ -386,7 +386,7 @@ impl Watching {
     fn method_for(&self, gained: &Ranges) -> Method {
         let singly = |census: &Census| {
             let gained = Some(gained.merged()).filter(|gained| gained.names.is_empty())?;
-            let namespaces = census.population.worth_listing_singly(&gained.homes)?;
+            let namespaces = census.population.worth_listing_singly(&gained.homes.union(&gained.notable))?;
             Some(Method::Singly(namespaces, self.position, census.sent))
         };
         self.census

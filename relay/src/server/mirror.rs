@@ -121,8 +121,11 @@ impl Mirror {
         }
     }
 
-    fn apply(&mut self, Event { what, object, .. }: Event, now: Instant) {
-        let (key, version, object) = (key(&object), object.header.version, Arc::new(object));
+    fn apply(&mut self, Event { what, mut object, .. }: Event, now: Instant) {
+        let key = key(&object);
+        // Whoever has had a notable version must learn what became of it.
+        object.header.is_ordinary &= self.objects.get(&key).is_none_or(|last| last.header.is_ordinary);
+        let (version, object) = (object.header.version, Arc::new(object));
         let position = self.position.unwrap_or_default().max(version);
         (self.position, self.newest_event) = (Some(position), self.newest_event.max(version));
         self.log.bytes += size(&object);
@@ -191,7 +194,7 @@ impl Mirror {
             let from_first = self.objects.range((range.first(), Name::default(), Name::default())..);
             from_first.take_while(move |((hash, ..), _)| range.contains(*hash)).map(|(_, object)| object)
         };
-        let objects = match hashes.names.is_empty() {
+        let objects = match hashes.names.is_empty() && hashes.notable.is_empty() {
             true => hashes.homes.iter().flat_map(in_home).cloned().collect(),
             false => self.objects.values().filter(|it| hashes.contains(it.header.place())).cloned().collect(),
         };

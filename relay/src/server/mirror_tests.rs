@@ -86,7 +86,7 @@ fn a_reader_that_goes_between_lagging_mirrors_always_has_the_state_at_its_positi
         mirrors.iter_mut().for_each(|mirror| relist(mirror, &states[0], Version(0), now));
         let only = |names: &[&str]| names.iter().map(|name| HashRange::single(hash_name(name))).collect();
         let (homes, names) = NAMESPACES[..2].split_at(seed as usize % 3);
-        let hashes = Hashes { homes: only(homes), names: only(names) };
+        let hashes = Hashes { homes: only(homes), names: only(names), ..Hashes::default() };
         let mut reader = Reader { hashes, ..Reader::default() };
         for _ in 0..300 {
             now += Duration::from_secs(rng.random_range(0..4));
@@ -171,4 +171,24 @@ fn a_topic_is_not_offered_while_a_long_list_replaces_its_expired_watch() {
     assert_eq!(mirror.stage(later), Stage::Refused);
     relist(&mut mirror, &Objects::new(), Version(9), later);
     assert_eq!(mirror.stage(later), Stage::Listed);
+}
+
+#[test]
+fn a_duty_gets_an_object_from_its_first_notable_version_to_its_end() {
+    let (mut mirror, now) = (Mirror::default(), Instant::now());
+    relist(&mut mirror, &Objects::new(), Version(1), now);
+    let hashes = Hashes::of_notable(Hashes::everything().homes);
+    let mut cursor = mirror.cursor(Version(1)).unwrap();
+    let mut listed = Vec::new();
+    let (added, modified, deleted) = (EventType::Added, EventType::Modified, EventType::Deleted);
+    let life = [(added, true), (modified, false), (modified, true), (deleted, true), (added, true)];
+    for (version, (what, is_ordinary)) in (2..).zip(life) {
+        let mut object = object("a", Version(version), b"");
+        object.header.is_ordinary = is_ordinary;
+        mirror.take(event(what, object), now);
+        listed.push(mirror.list(&hashes).lock().objects.len());
+    }
+    let events = mirror.read(&mut cursor, &hashes, usize::MAX).unwrap().events;
+    assert_eq!(Vec::from_iter(events.iter().map(|(_, object)| object.header.version.0)), [3, 4, 5]);
+    assert_eq!(listed, [0, 1, 1, 0, 0]);
 }

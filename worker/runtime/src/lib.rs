@@ -30,7 +30,7 @@ mod runtime;
 pub mod testing;
 mod writer;
 
-pub use bulkhead_feeds::{ApiError, Kind, Name, Query, Version};
+pub use bulkhead_feeds::{ApiError, Kind, Name, Query, RECYCLER_NAMESPACE, Version};
 pub use cache::{Sieve, Subject};
 pub use catalog::{Catalog, Resource};
 pub use clock::Seen;

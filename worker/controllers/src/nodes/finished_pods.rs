@@ -1,7 +1,7 @@
 //! Keeps the number of finished pods in the whole cluster at `--terminated-pod-gc-threshold`.
 
 use bulkhead_runtime::{
-    Controller, Kind, Memory, Meta, Name, Outcome, Plan, Reach, Remains, Scope, View, World, Write,
+    Controller, Kind, Memory, Meta, Name, Outcome, Plan, Reach, Scope, View, World, Write,
 };
 use bulkhead_views::Pod;
 use bulkhead_views::pod::Phase;
@@ -36,19 +36,12 @@ impl View for FinishedPod {
     const PROTOBUF: bool = true;
     const UNREAD: &[&str] = Pod::UNREAD;
     const REACH: Reach = Reach::Duty(DUTY);
+    const ONLY_NOTABLE: bool = true;
     const FIELD_SELECTOR: Option<&'static str> =
         Some("status.phase!=Pending,status.phase!=Running,status.phase!=Unknown");
 
     fn meta(&self) -> &Meta {
         &self.meta
-    }
-
-    fn may_belong(pod: impl Remains) -> bool {
-        #[derive(Deserialize)]
-        struct Glance {
-            status: Status,
-        }
-        pod.read().is_none_or(|Glance { status }| matches!(status.phase, Phase::Succeeded | Phase::Failed))
     }
 
     fn belongs(&self) -> bool {

@@ -46,6 +46,7 @@ impl HeldRanges {
     pub(super) fn wanted_by_each(&self, views: &[Arc<CachedView>]) -> Ranges {
         let hashes = |view: &Arc<CachedView>| match view.source.reach {
             Reach::Node => Hashes::of_names(self.wanted_by(view)),
+            _ if view.source.only_notable => Hashes::of_notable(self.wanted_by(view)),
             _ => Hashes::of_homes(self.wanted_by(view)),
         };
         views.iter().map(hashes).collect()

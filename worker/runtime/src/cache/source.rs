@@ -15,6 +15,7 @@ pub struct Source {
     pub view: TypeId,
     pub collection: Collection,
     pub reach: Reach,
+    pub only_notable: bool,
     pub unread: &'static [&'static str],
     /// `None` for an object that does not belong in the view.
     decode: fn(Encoded<'_>, Option<Seen>) -> Result<Option<Stored>, Unreadable>,
@@ -33,9 +34,10 @@ impl Source {
             view: TypeId::of::<T>(),
             collection: Collection { kind: T::kind(), field_selector: T::FIELD_SELECTOR, detail },
             reach: T::reach(),
+            only_notable: T::ONLY_NOTABLE,
             unread: T::UNREAD,
             decode: |encoded, seen| match const { T::METADATA_ONLY || T::PROTOBUF } {
-                _ if !T::may_belong(encoded) => Ok(None),
+                _ if T::ONLY_NOTABLE && !encoded.is_notable() => Ok(None),
                 true => encoded.decode::<T>().map(|view| store(view, seen)),
                 false => encoded.decode_json::<T>().map(|view| store(view, seen)),
             },
@@ -51,6 +53,7 @@ impl Source {
             view: TypeId::of::<MetaOnly>(),
             collection: Collection::metadata_of(kind),
             reach: Reach::usual_for(kind),
+            only_notable: false,
             unread: &[],
             decode: |encoded, _| Ok(Some(Arc::new(MetaOnly { meta: bare_metadata(encoded)? }))),
             salvage: |meta, _| Some(Arc::new(Undecoded(meta))),

@@ -47,6 +47,9 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     const UNREAD: &'static [&'static str] = &[];
     /// Narrows its lists, and its watch unless the whole kind is watched anyway. [`View::belongs`] must say the same.
     const FIELD_SELECTOR: Option<&'static str> = None;
+    /// For a duty's view to which only [notable](Encoded::is_notable) objects [belong](View::belongs). The others are not
+    /// decoded, and relays do not send them.
+    const ONLY_NOTABLE: bool = false;
     /// Makes [`World::selected`](crate::World::selected) cost what it finds, not what there is.
     const INDEX_LABELS: bool = false;
 
@@ -63,11 +66,6 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     fn meta(&self) -> &Meta;
 
     fn belongs(&self) -> bool {
-        true
-    }
-
-    /// A cheap look before decoding, for a view that leaves out most objects of a large kind.
-    fn may_belong(_: impl Remains) -> bool {
         true
     }
 

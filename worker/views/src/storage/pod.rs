@@ -1,8 +1,6 @@
 //! The pods of every namespace that have claims or attachable volumes, and those that scrub volumes.
 
-use std::collections::BTreeMap;
-
-use bulkhead_runtime::{IndexKey, Kind, Labels, Meta, Name, Reach, Remains, View, qualified};
+use bulkhead_runtime::{IndexKey, Kind, Labels, Meta, Name, Reach, View, qualified};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -74,33 +72,10 @@ impl View for VolumeUser {
     const PROTOBUF: bool = true;
     const UNREAD: &[&str] = Pod::UNREAD;
     const REACH: Reach = Reach::Duty(DUTY);
+    const ONLY_NOTABLE: bool = true;
 
     fn meta(&self) -> &Meta {
         &self.meta
-    }
-
-    /// The duty sees every pod of the cluster go by, and most have only volumes that their kubelet makes.
-    fn may_belong(pod: impl Remains) -> bool {
-        const PLAIN: [&str; 6] = ["name", "projected", "configMap", "secret", "downwardAPI", "emptyDir"];
-        #[derive(Deserialize)]
-        struct Glance {
-            metadata: Home,
-            spec: Volumes,
-        }
-        #[derive(Deserialize)]
-        struct Home {
-            namespace: Name,
-        }
-        #[derive(Deserialize)]
-        struct Volumes {
-            #[serde(default)]
-            volumes: Vec<BTreeMap<Name, IgnoredAny>>,
-        }
-        pod.read().is_none_or(|Glance { metadata, spec }| {
-            let mut fields = spec.volumes.iter().flat_map(BTreeMap::keys);
-            metadata.namespace == Self::RECYCLER_NAMESPACE
-                || fields.any(|field| !PLAIN.contains(&field.as_str()))
-        })
     }
 
     fn belongs(&self) -> bool {
@@ -140,7 +115,7 @@ impl PodVolume {
 }
 
 impl VolumeUser {
-    pub const RECYCLER_NAMESPACE: &str = "default";
+    pub const RECYCLER_NAMESPACE: &str = bulkhead_runtime::RECYCLER_NAMESPACE;
     pub const RECYCLER_PREFIX: &str = "recycler-for-";
 
     /// The index of the pods whose volumes name the claim `namespace/name`.
