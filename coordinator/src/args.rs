@@ -13,6 +13,7 @@ use bulkhead_support::flags;
 use tonic::transport::Uri;
 
 use crate::jaeger::JaegerUrl;
+use crate::kubernetes::Acceptance;
 use crate::lease::{LeaderElection, Mode, up_to_an_hour};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -57,6 +58,8 @@ pub struct Args {
     #[arg(long)]
     pub takeover: bool,
 
+    #[command(flatten)]
+    pub acceptance: Acceptance,
     /// How long a silent worker keeps its shards, and a silent planner its post; whole seconds
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = shard_lease)]
     pub shard_lease_duration: Duration,

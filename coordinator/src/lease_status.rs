@@ -18,7 +18,7 @@ pub enum Stance {
     TakingOver,
     Waiting,
     Observing,
-    /// Would claim it, but controllers are missing.
+    /// Would claim it, but controllers are missing, or this Kubernetes is not supported.
     Refused,
     /// Would claim it, but the fleet has yet to show that it can work.
     Unproven,
@@ -109,7 +109,7 @@ impl LeaseStatus {
     pub fn may_grant(&self, now: Instant) -> bool {
         let is_renewed_elsewhere = match self.stance {
             Stance::Observing => self.holder == Some(Holder::Us),
-            Stance::LetGo => self.renewed_at.is_some_and(|at| now < at + STILL_RENEWED),
+            Stance::LetGo | Stance::Refused => self.renewed_at.is_some_and(|at| now < at + STILL_RENEWED),
             _ => false,
         };
         self.is_working(now) || is_renewed_elsewhere
@@ -125,6 +125,7 @@ impl LeaseStatus {
             Stance::LetGo => {
                 format!("the fleet has let the Lease go, so that a spare manager can step in: {reason}")
             }
+            Stance::Refused => format!("the Lease is left to kube-controller-manager: {reason}"),
             _ => format!("the Lease is not claimed until the fleet has shown that it can work: {reason}"),
         })
     }
@@ -138,7 +139,7 @@ impl LeaseStatus {
     pub fn is_left_out(&self, now: Instant) -> bool {
         match self.stance {
             Stance::Unreachable => true,
-            Stance::Observing | Stance::LetGo => self.holder == Some(Holder::Us),
+            Stance::Observing | Stance::LetGo | Stance::Refused => self.holder == Some(Holder::Us),
             Stance::Held => self.has_lost_race && self.safe_for(now) < RUNNING_OUT,
             _ => false,
         }

@@ -14,6 +14,7 @@ mod fence;
 mod fence_keeper;
 mod insight;
 mod jaeger;
+mod kubernetes;
 mod leader;
 mod lease;
 mod lease_status;
@@ -53,6 +54,7 @@ use self::args::BadFlags;
 use self::brakes::BrakeStore;
 use self::fence::{Fence, FenceError};
 use self::insight::Insight;
+use self::kubernetes::Kubernetes;
 use self::leader::Fenced;
 use self::lease::{Keeper, SideLeases};
 use self::lease_status::{Holder, LeaseStatus};
@@ -118,8 +120,14 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     });
     let side_leases = Arc::new(SideLeases::new(client.clone(), args.election.clone(), mode));
     let metrics = Metrics::new(&mut registry, &args.election.resource_name);
-    let (lines, brakes) =
-        (Arc::new(Lines::new(replica.clone())), Arc::new(BrakeStore::new(client.clone(), &args.fleet)));
+    // A fleet of library controllers stands in for nothing, and so runs on any Kubernetes.
+    let server = watch::Sender::new(None);
+    let kubernetes = Kubernetes { server: server.subscribe(), acceptance: args.acceptance.into() };
+    let kubernetes = args.fleet.is_default().then_some(kubernetes);
+    let (lines, brakes) = (
+        Arc::new(Lines::new(replica.clone(), server.subscribe())),
+        Arc::new(BrakeStore::new(client.clone(), &args.fleet)),
+    );
     let fleet =
         Arc::new(FleetService::new(replica.clone(), side_leases.clone(), lines.clone(), client.clone()));
     let insight = Insight { replica: replica.clone(), lines, jaeger: args.jaeger_url };
@@ -127,6 +135,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
         replica: replica.clone(),
         side_leases: side_leases.clone(),
         brakes: brakes.clone(),
+        kubernetes: kubernetes.clone(),
         last_diff: watch::Sender::default(),
     };
     let steering = Steering { client: client.clone(), brakes: brakes.clone(), insight: insight.clone() };
@@ -135,7 +144,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     let fence = Fence::new(client.clone(), args.fleet.role("fence"), args.shard_lease_duration);
     let (etcd_check, fence_check) = (readiness.check("etcd"), readiness.check("fence"));
     let lease_check = args.election.enabled.then(|| readiness.check("lease"));
-    let mut keeper = Keeper::new(client.clone(), args.election, mode);
+    let mut keeper = Keeper::new(client.clone(), args.election, mode, kubernetes);
     info!(%address, "serving");
 
     let duties = async {
@@ -166,6 +175,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
         () = http_server.serve(readiness, registry, page.routes()) => Ok(()),
         () = fleet.run() => Ok(()),
         () = replica.count_replicas(replicas) => Ok(()),
+        () = kubernetes::survey(&client, &server), if outlook.kubernetes.is_some() => Ok(()),
         () = brakes.follow() => Ok(()),
         () = insight.keep_diffing(&outlook.last_diff) => Ok(()),
         () = page.keep_history() => Ok(()),

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use bulkhead_proto::worker::answer::Finding;
 use bulkhead_proto::worker::question::About;
-use bulkhead_proto::worker::{Answer, Question, Replicas};
+use bulkhead_proto::worker::{self as pb, Answer, Question, Replicas};
 use bulkhead_serve::grpc::Outbox;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
 
+use crate::kubernetes::Server;
 use crate::replica::Replica;
 
 /// A worker dials again within two seconds.
@@ -22,6 +23,7 @@ type Line = mpsc::Sender<(Question, oneshot::Sender<Finding>)>;
 
 pub struct Lines {
     replica: Arc<Replica>,
+    server: watch::Receiver<Option<Server>>,
     id: u64,
     /// By worker name, the newest last.
     open: watch::Sender<HashMap<String, Vec<Line>>>,
@@ -41,8 +43,8 @@ pub enum NoAnswer {
 }
 
 impl Lines {
-    pub fn new(replica: Arc<Replica>) -> Self {
-        Self { replica, id: rand::random(), open: watch::Sender::default() }
+    pub fn new(replica: Arc<Replica>, server: watch::Receiver<Option<Server>>) -> Self {
+        Self { replica, server, id: rand::random(), open: watch::Sender::default() }
     }
 
     /// Serves one worker's call until it ends.
@@ -61,7 +63,8 @@ impl Lines {
             open.entry(name).or_default().push(line);
         });
         let (mut waiting, mut last_id, mut told) = (HashMap::<u64, oneshot::Sender<_>>::new(), 0, None);
-        let mut replicas = self.replica.replicas.clone();
+        let (mut replicas, mut server) = (self.replica.replicas.clone(), self.server.clone());
+        server.mark_changed();
         loop {
             let count = *replicas.borrow_and_update();
             if told.replace(count) != Some(count) {
@@ -70,6 +73,11 @@ impl Lines {
             }
             tokio::select! {
                 Ok(()) = replicas.changed() => {}
+                Ok(()) = server.changed() => {
+                    let Some(Server { minor, gates, .. }) = server.borrow_and_update().clone() else { continue };
+                    let about = Some(About::Server(pb::Server { minor: minor.into(), feature_gates: gates }));
+                    questions.send(Question { about, ..Question::default() }).await;
+                }
                 Some((question, asker)) = asked.recv() => {
                     last_id += 1;
                     waiting.retain(|_, asker| !asker.is_closed());

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_controllers::DESCRIBERS;
+use bulkhead_model::features::{Features, Gates};
 use bulkhead_proto::insight::Explanation;
 use bulkhead_proto::worker::answer::Finding;
 use bulkhead_proto::worker::fleet_client::FleetClient;
 use bulkhead_proto::worker::question::About;
 use bulkhead_proto::worker::{
-    Answer, DiffQuestion, InspectQuestion, Nothing, Question, Replicas, ResolveQuestion,
+    Answer, DiffQuestion, InspectQuestion, Nothing, Question, Replicas, ResolveQuestion, Server,
 };
 use bulkhead_runtime::{LookError, Runtime, Territory};
 use bulkhead_serve::tls::Dialer;
@@ -31,6 +32,8 @@ pub struct Attendant {
     pub coordinators: Vec<Endpoint>,
     pub dialer: Dialer,
     pub runtime: Arc<Runtime>,
+    /// They override the apiserver's.
+    pub feature_gates: Gates,
 }
 
 struct Line {
@@ -58,8 +61,9 @@ impl Attendant {
                 Ok(Some((Replicas { id, count }, line))) if met.insert(id) => {
                     replicas.send_replace(count.max(1) as usize);
                     let (runtime, replicas) = (self.runtime.clone(), replicas.clone());
+                    let overrides = self.feature_gates.clone();
                     lines.spawn(async move {
-                        converse(line, &runtime, &replicas).await;
+                        converse(line, &runtime, &replicas, &overrides).await;
                         id
                     });
                 }
@@ -86,12 +90,18 @@ async fn converse(
     Line { mut questions, answers }: Line,
     runtime: &Arc<Runtime>,
     replicas: &watch::Sender<usize>,
+    overrides: &Gates,
 ) {
     let mut answering = JoinSet::new();
     while let Ok(Some(Question { id, shards, about })) = questions.message().await {
         while answering.try_join_next().is_some() {}
         if let Some(About::Replicas(Replicas { count, .. })) = about {
             replicas.send_replace(count.max(1) as usize);
+            continue;
+        }
+        if let Some(About::Server(Server { minor, mut feature_gates })) = about {
+            feature_gates.extend(overrides.clone());
+            runtime.set_features(Features::of(minor.try_into().unwrap_or(u16::MAX), &feature_gates));
             continue;
         }
         let territory = Territory(shards.iter().filter_map(|shard| shard.parse().ok()).collect());

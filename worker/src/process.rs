@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bulkhead_controllers::{BadSettings, Digests, Selection};
+use bulkhead_model::features::Features;
 use bulkhead_model::fleet::FleetName;
 use bulkhead_relay::Directory;
 use bulkhead_runtime::{Controller, Death, Runtime, Scope};
@@ -67,7 +68,7 @@ pub(crate) async fn run_with(
         selection,
         choices: settings.choices(),
         digests: settings.digests(),
-        warnings: inert.warnings().collect(),
+        warnings: inert.warnings().chain(settings.warning()).collect(),
     };
     work(process, job, shutdown).await
 }
@@ -87,7 +88,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
     let dialer = args.grpc.dialer(&args.coordinator)?;
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
     let server = http::Server::bind(&args.serving, HTTP_PORT, args.grpc.insecure, client.clone()).await?;
-    let Selection { controllers, missing, limits } = job.selection;
+    let Selection { controllers, missing, limits, feature_gates } = job.selection;
     let duties = controllers.iter().filter_map(|controller| match controller.scope() {
         Scope::Duty(duty) => Some(duty.to_owned()),
         _ => None,
@@ -103,6 +104,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
         controllers_flag: job.choices,
         missing_controllers: missing,
         limits,
+        feature_gates: feature_gates.clone(),
         digests: job.digests,
         side_leases: controllers
             .iter()
@@ -123,13 +125,19 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
         &readiness,
         &mut registry,
     ));
+    runtime.set_features(Features::assumed(&feature_gates));
     let link = Link::new(config, runtime.clone(), client, &readiness, &mut registry)?;
 
     job.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     tracing::info!(name = args.name, "worker started");
     let relay_addresses = link.relays();
-    let attendant =
-        Attendant { name: args.name, coordinators: args.coordinator, dialer, runtime: runtime.clone() };
+    let attendant = Attendant {
+        name: args.name,
+        coordinators: args.coordinator,
+        dialer,
+        runtime: runtime.clone(),
+        feature_gates,
+    };
     tokio::select! {
         outcome = link.run(shutdown) => Ok(outcome?),
         () = attendant.run() => Ok(()),

@@ -21,6 +21,7 @@ const NO_ELECTION: &str = "a kube-controller-manager with --leader-elect=false h
     stop it, or turn its election on, before Bulkhead writes";
 const NO_FRONT_PROXY: &str =
     "requests through a front proxy are not accepted; use a token or a client certificate";
+const FOLLOWS_SERVER: &str = "the controllers follow the apiserver's version, or the one that it emulates";
 const UNBUFFERED: &str = "every log line goes to standard error at once";
 const FEW_METRICS: &str = "all metrics are always served, with few labels";
 const ATTACHMENTS: &str = "VolumeAttachments are watched, so nothing is polled";
@@ -37,11 +38,10 @@ const INERT: &[(&str, Shape, &str)] = &[
     ("controller-start-interval", Value, "each controller starts when its inputs are listed"),
     ("disable-attach-detach-reconcile-sync", Switch, ATTACHMENTS),
     ("disabled-metrics", Value, FEW_METRICS),
-    ("emulated-version", Value, "the controllers always behave as in 1.34"),
+    ("emulated-version", Value, FOLLOWS_SERVER),
     ("enable-hostpath-provisioner", Switch, "the hostPath provisioner, which is for one-node tests, is not built"),
     ("enable-leader-migration", Switch, "there is no leader migration; turning it on is an error"),
     ("external-cloud-volume-plugin", Value, "in-tree cloud volumes are served by their CSI drivers"),
-    ("feature-gates", Value, "the controllers behave as with 1.34's default gates; turning on one that changes them is an error"),
     ("flex-volume-plugin-dir", Value, "FlexVolume drivers are not run, so those that need attaching do not work"),
     ("http2-max-streams-per-connection", Value, "the limit is 200"),
     ("leader-elect", Switch, COORDINATORS),
@@ -57,6 +57,7 @@ const INERT: &[(&str, Shape, &str)] = &[
     ("log-json-split-stream", Switch, UNBUFFERED),
     ("log-text-info-buffer-size", Value, UNBUFFERED),
     ("log-text-split-stream", Switch, UNBUFFERED),
+    ("min-compatibility-version", Value, FOLLOWS_SERVER),
     ("min-resync-period", Value, "caches are not replayed; a key that needs another look sets a timer"),
     ("node-sync-period", Value, DEPRECATED),
     ("permit-address-sharing", Switch, "SO_REUSEADDR is always set"),
@@ -85,24 +86,6 @@ const RETIRED: [(&str, &str); 5] = [
     ("port", "use --secure-port, or --insecure with --http-listen"),
 ];
 
-/// With one of these on, the API has fields or kinds that a controller would have to act on.
-const UNSUPPORTED_GATES: [&str; 14] = [
-    "AllAlpha",
-    "AllBeta",
-    "ClusterTrustBundle",
-    "CoordinatedLeaderElection",
-    "DRADeviceTaints",
-    "DRAExtendedResource",
-    "DeploymentReplicaSetTerminatingReplicas",
-    "HPAConfigurableTolerance",
-    "HPAScaleToZero",
-    "InTreePluginPortworxUnregister",
-    "MaxUnavailableStatefulSet",
-    "PodCertificateRequest",
-    "StorageVersionAPI",
-    "StorageVersionMigrator",
-];
-
 /// Those that were given, with their values.
 #[derive(Clone, Debug, Default)]
 pub struct StockFlags(Vec<(&'static str, String)>);
@@ -122,8 +105,6 @@ pub enum Unsupported {
     LeaderMigration,
     #[error("--{0} belongs to the coordinator; given only here, it would leave two managers at work")]
     LeaseFlag(&'static str),
-    #[error("--feature-gates turns on {0}, which changes controllers in a way that Bulkhead does not have")]
-    FeatureGate(String),
 }
 
 impl StockFlags {
@@ -135,16 +116,6 @@ impl StockFlags {
             | ("leader-elect-resource-namespace", "kube-system") => None,
             ("leader-elect-resource-name" | "leader-elect-resource-namespace", _) => {
                 Some(Unsupported::LeaseFlag(flag))
-            }
-            ("feature-gates", gates) => {
-                let on = gates
-                    .split(',')
-                    .filter_map(|gate| gate.split_once('='))
-                    .filter(|(_, value)| is_true(value));
-                let gate = on
-                    .map(|(gate, _)| gate.trim().trim_start_matches("kube:"))
-                    .find(|gate| UNSUPPORTED_GATES.contains(gate))?;
-                Some(Unsupported::FeatureGate(gate.to_owned()))
             }
             _ => None,
         });

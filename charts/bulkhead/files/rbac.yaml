@@ -44,6 +44,11 @@ rules:
   - events
   verbs:
   - create
+- nonResourceURLs:
+  - /metrics
+  - /metrics/slis
+  verbs:
+  - get
 - apiGroups:
   - authentication.k8s.io
   resources:
@@ -243,6 +248,7 @@ rules:
   - cronjob-controller
   - daemon-set-controller
   - deployment-controller
+  - device-taint-eviction-controller
   - disruption-controller
   - endpoint-controller
   - endpointslice-controller
@@ -252,11 +258,13 @@ rules:
   - generic-garbage-collector
   - horizontal-pod-autoscaler
   - job-controller
+  - kube-apiserver-serving-clustertrustbundle-publisher
   - legacy-service-account-token-cleaner
   - namespace-controller
   - node-controller
   - persistent-volume-binder
   - pod-garbage-collector
+  - podcertificaterequestcleaner
   - pv-protection-controller
   - pvc-protection-controller
   - replicaset-controller
@@ -271,6 +279,7 @@ rules:
   - service-controller
   - serviceaccount-token-controller
   - statefulset-controller
+  - storage-version-migrator-controller
   - token-cleaner
   - ttl-after-finished-controller
   - ttl-controller
@@ -706,6 +715,54 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:device-taint-eviction-controller
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - devicetaintrules/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:device-taint-eviction-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: bulkhead:controller:device-taint-eviction-controller
+subjects:
+- kind: ServiceAccount
+  name: device-taint-eviction-controller
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
   name: bulkhead:controller:disruption-controller
 rules:
 - apiGroups:
@@ -1087,6 +1144,52 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:kube-apiserver-serving-clustertrustbundle-publisher
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - certificates.k8s.io
+  resources:
+  - clustertrustbundles
+  verbs:
+  - create
+  - delete
+  - patch
+- apiGroups:
+  - certificates.k8s.io
+  resourceNames:
+  - kubernetes.io/kube-apiserver-serving
+  resources:
+  - signers
+  verbs:
+  - attest
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:kube-apiserver-serving-clustertrustbundle-publisher
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: bulkhead:controller:kube-apiserver-serving-clustertrustbundle-publisher
+subjects:
+- kind: ServiceAccount
+  name: kube-apiserver-serving-clustertrustbundle-publisher
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
   name: bulkhead:controller:legacy-service-account-token-cleaner
 rules:
 - apiGroups:
@@ -1332,6 +1435,42 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:podcertificaterequestcleaner
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - certificates.k8s.io
+  resources:
+  - podcertificaterequests
+  verbs:
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:podcertificaterequestcleaner
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: bulkhead:controller:podcertificaterequestcleaner
+subjects:
+- kind: ServiceAccount
+  name: podcertificaterequestcleaner
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
   name: bulkhead:controller:pv-protection-controller
 rules:
 - apiGroups:
@@ -1381,6 +1520,12 @@ rules:
   - ""
   resources:
   - persistentvolumeclaims
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims/status
   verbs:
   - patch
 ---
@@ -1533,6 +1678,13 @@ rules:
   - create
   - delete
   - patch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims/binding
+  verbs:
+  - patch
+  - update
 - apiGroups:
   - resource.k8s.io
   resources:
@@ -1958,6 +2110,42 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: statefulset-controller
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:storage-version-migrator-controller
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - "*"
+  resources:
+  - "*"
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: bulkhead
+  name: bulkhead:controller:storage-version-migrator-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: bulkhead:controller:storage-version-migrator-controller
+subjects:
+- kind: ServiceAccount
+  name: storage-version-migrator-controller
   namespace: kube-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1

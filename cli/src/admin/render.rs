@@ -57,6 +57,7 @@ fn summary(status: &FleetStatus) -> String {
         status.pins.iter().map(|(namespace, worker)| format!("{namespace} to {worker}")).collect();
     let lines = [
         ("Coordinators:", status.coordinators.iter().map(coordinator).collect::<Vec<_>>().join(", ")),
+        ("Kubernetes:", status.kubernetes.as_ref().map(|it| it.version.clone()).unwrap_or_default()),
         ("Fence:", status.fence.clone()),
         ("Lease:", format!("{}{holder}", lease.state)),
         ("Pinned:", pins.join(", ")),

@@ -22,6 +22,8 @@ pub enum BadFile {
     NotAMap,
     #[error("unknown key {0:?}; settings go under {sections}", sections = SECTIONS.join(", "))]
     UnknownSection(String),
+    #[error("it is a {0:?}, and not a {KIND}")]
+    OtherKind(String),
     #[error("{field} must be {wanted}")]
     Header { field: &'static str, wanted: &'static str },
     #[error("{0} must be a map of flag names to values")]
@@ -68,6 +70,9 @@ impl File {
         let Value::Object(mut document) = document else {
             return Err(BadFile::NotAMap);
         };
+        if let Some(other) = document.get("kind").and_then(Value::as_str).filter(|kind| *kind != KIND) {
+            return Err(BadFile::OtherKind(other.to_owned()));
+        }
         let header = [("apiVersion", API_VERSION), ("kind", KIND)]
             .map(|(field, wanted)| (field, wanted, document.remove(field)));
         if let Some(unknown) = document.keys().find(|section| !SECTIONS.contains(&section.as_str())) {

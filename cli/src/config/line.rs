@@ -1,7 +1,7 @@
 //! The command line, read as kube-controller-manager would before clap sees it.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bulkhead_serve::command_line::is_unset_by_empty_value;
 use clap::Arg;
@@ -13,10 +13,16 @@ pub struct Line {
 }
 
 impl Line {
-    /// `_` in a flag's name stands for `-`.
+    /// `_` in a flag's name stands for `-`, and that program's name may come first.
     pub fn read<'a>(given: &[OsString], setting: impl Fn(&str) -> Option<&'a Arg>) -> Self {
         let mut line = Self { words: Vec::new(), emptied: Vec::new() };
-        for word in given {
+        for (at, word) in given.iter().enumerate() {
+            if is_pasted_program(word)
+                && at > 0
+                && ["worker", "show"].map(OsString::from).contains(&given[at - 1])
+            {
+                continue;
+            }
             let Some(flag) = word.to_str().and_then(|word| word.strip_prefix("--")) else {
                 line.words.push(word.clone());
                 continue;
@@ -31,6 +37,10 @@ impl Line {
         }
         line
     }
+}
+
+fn is_pasted_program(word: &OsString) -> bool {
+    Path::new(word).file_name().is_some_and(|name| name == "kube-controller-manager")
 }
 
 /// The file must be known before the other flags are read, since it may give those that are required.

@@ -98,11 +98,7 @@ fn a_stock_flag_whose_loss_would_be_unsafe_is_an_error() {
         )
         .is_ok()
     );
-    for flag in [
-        "--feature-gates=kube:HPAScaleToZero=true",
-        "--cidr-allocator-type=CloudAllocator",
-        "--enable-leader-migration",
-    ] {
+    for flag in ["--cidr-allocator-type=CloudAllocator", "--enable-leader-migration"] {
         assert!(shown(flag, HEADER).unwrap_err().starts_with(flag.split('=').next().unwrap()));
     }
 }
@@ -136,7 +132,7 @@ fn text_in_the_file_keeps_its_spelling() {
 
 #[test]
 fn an_unsafe_flag_is_refused_from_the_file_too() {
-    for entry in ["feature-gates: AllAlpha=true", "leader-elect-resource-name: other"] {
+    for entry in ["feature-gates: AllAlpha", "leader-elect-resource-name: other"] {
         let error = shown("", &format!("{HEADER}worker:\n  {entry}\n")).unwrap_err();
         assert!(error.contains(entry.split(':').next().unwrap()), "{error}");
     }
@@ -183,4 +179,16 @@ fn a_last_separator_starts_no_second_document() {
     let file = format!("---\n{HEADER}worker:\n  name: a\n");
     assert_eq!(shown("", &format!("{file}---\r\n# the end\n\n")).unwrap(), shown("", &file).unwrap());
     assert!(shown("", &format!("{file}{file}")).is_err());
+}
+
+#[test]
+fn a_pasted_command_line_may_begin_with_the_programs_name() {
+    let pasted = shown("/usr/local/bin/kube-controller-manager --concurrent-disruption-syncs=3", HEADER);
+    assert!(pasted.unwrap().contains("concurrent-disruption-syncs: 3"));
+}
+
+#[test]
+fn a_file_of_another_kind_is_named() {
+    let error = shown("", "apiVersion: v1\nkind: Config\nclusters: []\n").unwrap_err();
+    assert!(error.contains(r#"it is a "Config", and not a BulkheadConfiguration"#), "{error}");
 }

@@ -13,7 +13,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario(an_aggregated_role_follows_its_parts),
         scenario(a_role_with_nothing_to_aggregate_keeps_only_hand_written_rules),
         scenario(a_service_cidr_stays_while_a_service_needs_it).slow().since(33),
-        scenario(a_policy_is_marked_as_observed),
+        scenario(a_policy_is_type_checked),
         scenario(a_pod_gets_a_resource_claim_and_gives_it_back).since(34),
     ]
 }
@@ -82,13 +82,56 @@ async fn a_service_cidr_stays_while_a_service_needs_it(cx: &Cx) -> Result<()> {
     cx.wait_until_gone::<ServiceCIDR>(&name).await
 }
 
-async fn a_policy_is_marked_as_observed(cx: &Cx) -> Result<()> {
+async fn a_policy_is_type_checked(cx: &Cx) -> Result<()> {
+    let cases = [
+        ("object.spec.replicas < 5.5 && object.metadata.namespace != params.data.space", None),
+        ("object.spec.replicaz < 5", Some("<input>:1:12: undefined field 'replicaz'")),
+        (
+            "object.spec.replicas > '1'",
+            Some("<input>:1:22: found no matching overload for '_>_' applied to '(int, string)'"),
+        ),
+        (
+            "variables.containers.all(it, it.image.startsWith('a') && it.ports.all(port, port.hostPort == 0))",
+            None,
+        ),
+        ("variables.containers.exists(it, has(it.images))", None),
+        ("object.spec.template.spec.containers.exists(it, has(it.images))", Some("undefined field 'images'")),
+        ("object.?spec.?paused.orValue(false) || 'a' in object.metadata.labels", None),
+        ("params.date.space == ''", Some("undefined field 'date'")),
+        ("object.spec.replicas == 1.0", Some("applied to '(int, double)'")),
+    ];
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments"]});
-    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "object.spec.replicas < 5"}]});
-    cx.create(object::<ValidatingAdmissionPolicy>(cx.namespace(), json!({"spec": spec}))).await?;
-    let policy = cx
-        .wait_for_status::<ValidatingAdmissionPolicy>(cx.namespace(), json!({"observedGeneration": 1}))
-        .await?;
+    let spec = json!({
+        "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
+        "matchConstraints": {"resourceRules": [rule]},
+        "variables": [{"name": "containers", "expression": "object.spec.template.spec.containers"}],
+        "validations": cases.map(|(expression, _)| json!({"expression": expression})),
+    });
+    let name = cx.namespace();
+    cx.create(object::<ValidatingAdmissionPolicy>(name, json!({"spec": spec}))).await?;
+    let policy =
+        cx.wait_for_status::<ValidatingAdmissionPolicy>(name, json!({"observedGeneration": 1})).await?;
+    let warnings = field(&policy, "/status/typeChecking/expressionWarnings");
+    for (at, (expression, expected)) in cases.into_iter().enumerate() {
+        let found = warnings
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|it| it["fieldRef"] == format!("spec.validations[{at}].expression"));
+        let found = found.and_then(|it| it["warning"].as_str());
+        let says = |(found, expected): (&str, &str)| {
+            found.starts_with("apps/v1, Kind=Deployment: ") && found.contains(expected)
+        };
+        ensure!(found == expected || found.zip(expected).is_some_and(says), "{expression}: {found:?}");
+    }
+
+    cx.merge::<ValidatingAdmissionPolicy>(
+        name,
+        json!({"spec": {"validations": [{"expression": cases[0].0}]}}),
+    )
+    .await?;
+    let policy =
+        cx.wait_for_status::<ValidatingAdmissionPolicy>(name, json!({"observedGeneration": 2})).await?;
     ensure!(field(&policy, "/status/typeChecking") == json!({}));
     Ok(())
 }

@@ -24,6 +24,7 @@ mod job;
 mod library;
 mod life_cycle;
 mod networks;
+mod newer;
 mod nodes;
 mod protobuf;
 mod replicas;
@@ -62,6 +63,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         library::scenarios(),
         life_cycle::scenarios(),
         networks::scenarios(),
+        newer::scenarios(),
         nodes::scenarios(),
         protobuf::scenarios(),
         replicas::scenarios(),

@@ -13,6 +13,7 @@ use kube::ResourceExt;
 use tokio::time::Instant;
 
 use super::fitness::Fitness;
+use crate::kubernetes::Support;
 use crate::lease_status::{Holder, Stance};
 
 const IDENTITY_PREFIX: &str = "bulkhead_";
@@ -38,6 +39,7 @@ pub enum Mode {
 pub struct Fleet {
     pub has_workers: bool,
     pub lacks_controllers: bool,
+    pub support: Support,
     pub fitness: Fitness,
 }
 
@@ -116,8 +118,11 @@ impl Claimant {
             (_, _, Fitness::LetGo(_)) if fleet.has_workers => return stand_by(Stance::LetGo),
             (Mode::Yield, Holder::Stock, _) | (_, Holder::OtherFleet, _) => return stand_by(Stance::Waiting),
             _ if !fleet.has_workers => return stand_by(Stance::Idle),
+            // Also while it is held, as when the cluster is upgraded under the fleet.
+            _ if matches!(fleet.support, Support::Lacking(_)) => return stand_by(Stance::Refused),
             (_, Holder::Us, _) => {}
             _ if fleet.lacks_controllers => return stand_by(Stance::Refused),
+            _ if fleet.support == Support::Unknown => return stand_by(Stance::Unproven),
             (_, _, Fitness::Proven) | (_, Holder::Nobody, Fitness::Unproven(_)) => {}
             _ => return stand_by(Stance::Unproven),
         }

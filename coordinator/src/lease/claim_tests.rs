@@ -1,7 +1,8 @@
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);
-const READY: Fleet = Fleet { has_workers: true, lacks_controllers: false, fitness: Fitness::Proven };
+const READY: Fleet =
+    Fleet { has_workers: true, lacks_controllers: false, support: Support::Full, fitness: Fitness::Proven };
 
 /// A Lease, and a clock that starts at zero.
 struct Stage {
@@ -133,4 +134,18 @@ fn only_the_fleets_own_lease_is_given_back() {
         |holder| replica(Mode::Yield).released(Stage::held_by(holder).lease, Timestamp::UNIX_EPOCH);
     assert_eq!(released(Some("stock")), None);
     assert_eq!(holder_of(&released(Some("bulkhead_0000000000000001")).unwrap().spec.unwrap()), "");
+}
+
+#[test]
+fn a_kubernetes_that_is_not_supported_loses_the_lease_and_an_unknown_one_only_delays_a_claim() {
+    let (now, wall) = (Instant::now(), Timestamp::UNIX_EPOCH);
+    let mut claimant = Claimant::new(Mode::Takeover, STOCK_DURATION);
+    claimant.set_fleet_id(1);
+    let mut turn =
+        |lease: &Lease, support| claimant.consider(lease.clone(), &Fleet { support, ..READY }, now, wall);
+    assert!(turn(&Lease::default(), Support::Unknown).write.is_none());
+    let held = turn(&Lease::default(), Support::Full).write.unwrap();
+    assert_eq!(turn(&held, Support::Unknown).stance, Stance::Held);
+    let verdict = turn(&held, Support::Lacking(String::new()));
+    assert_eq!((verdict.stance, verdict.write), (Stance::Refused, None));
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bulkhead_support::health::Check;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::PostParams;
@@ -16,6 +17,7 @@ use super::fitness::{Examinee, Examiner, Fitness};
 use super::flags::LeaderElection;
 use super::missing::{missing_controllers, refusal};
 use crate::apiserver::{ApiError, ask};
+use crate::kubernetes::{Kubernetes, Support};
 use crate::lease_status::{Holder, LeaseStatus, Stance};
 use crate::members::Member;
 use crate::replica::Replica;
@@ -56,22 +58,24 @@ pub struct Keeper {
     claimant: Claimant,
     /// `None` for another program's Lease, which is wanted only while the fleet works and stands in for that.
     examiner: Option<Examiner>,
+    /// `None` if the Lease is not kube-controller-manager's.
+    kubernetes: Option<Kubernetes>,
     /// As last stored, if that took long. Renewing it unread takes half the time, so a slow apiserver is borne as long
     /// as stock bears it. But replicas that all did so would always conflict.
     slowly_written: Option<Lease>,
 }
 
 impl Keeper {
-    pub fn new(client: Client, flags: LeaderElection, mode: Mode) -> Self {
+    pub fn new(client: Client, flags: LeaderElection, mode: Mode, kubernetes: Option<Kubernetes>) -> Self {
         let claimant = Claimant::new(mode, flags.lease_duration);
         let (leases, examiner) =
             (Api::namespaced(client, &flags.resource_namespace), Examiner::new(flags.lease_duration));
-        Self { leases, flags, claimant, examiner: Some(examiner), slowly_written: None }
+        Self { leases, flags, claimant, examiner: Some(examiner), kubernetes, slowly_written: None }
     }
 
     /// For another program's Lease.
     pub fn of_side_lease(client: Client, flags: LeaderElection, mode: Mode) -> Self {
-        Self { examiner: None, ..Self::new(client, flags, mode) }
+        Self { examiner: None, ..Self::new(client, flags, mode, None) }
     }
 
     /// Tells this fleet's claims from another's. [`Keeper::run`] finds it out by itself.
@@ -93,6 +97,11 @@ impl Keeper {
         circumstances
     }
 
+    fn support(&self, replica: &Replica) -> Support {
+        let both = self.kubernetes.as_ref().zip(replica.state());
+        both.map(|(kubernetes, state)| kubernetes.support(&state.members)).unwrap_or_default()
+    }
+
     fn examine(&mut self, state: Option<&State>, lease_status: &LeaseStatus) -> Fitness {
         let fleet = state.and_then(|state| {
             let is_fence_stuck = state.fence_problem().is_some();
@@ -107,7 +116,7 @@ impl Keeper {
     pub async fn run(&mut self, replica: &Replica, lease_status: &watch::Sender<LeaseStatus>, check: Check) {
         let (mut mirror, mut seat) = (replica.mirror.clone(), replica.seat.clone());
 
-        let mut told = String::new();
+        let (mut told, mut server) = (String::new(), self.kubernetes.as_ref().map(|it| it.server.clone()));
         loop {
             let circumstances = self.circumstances(replica);
             if let Some(fleet_id) = circumstances.fleet_id {
@@ -123,6 +132,7 @@ impl Keeper {
             let fleet = Fleet {
                 has_workers,
                 lacks_controllers,
+                support: self.support(replica),
                 fitness: self.examine(replica.state().as_deref(), &next),
             };
             let outcome = self.take_turn(&fleet, &mut next).await;
@@ -162,6 +172,7 @@ impl Keeper {
                     () = sleep_until(wake_at) => break,
                     Ok(()) = mirror.changed() => {}
                     Ok(()) = seat.changed() => {}
+                    Some(Ok(())) = OptionFuture::from(server.as_mut().map(|it| it.changed())) => break,
                 }
             }
         }
@@ -195,11 +206,16 @@ impl Keeper {
             lease_status.late_until = verdict.late_until;
         }
         lease_status.stance = verdict.stance;
-        lease_status.reason = match (verdict.stance, &fleet.fitness) {
-            (
+        lease_status.reason = match (verdict.stance, &fleet.support, &fleet.fitness) {
+            (Stance::Refused, Support::Lacking(why), _)
+            | (
                 Stance::LetGo | Stance::Unproven,
+                _,
                 Fitness::LetGo(why) | Fitness::Unable(why) | Fitness::Unproven(why),
             ) => Some(why.clone()),
+            (Stance::Unproven, Support::Unknown, _) => {
+                Some("the apiserver has not told its version".to_owned())
+            }
             _ => None,
         };
         Ok(verdict.wake_at)
@@ -260,7 +276,7 @@ fn describe(lease_status: &LeaseStatus, state: Option<&State>) -> String {
         Stance::TakingOver => "claimed the Lease; waiting until its last holder has stopped".to_owned(),
         Stance::Waiting => format!("waiting behind {holder:?}, which holds the Lease"),
         Stance::Observing => format!("observing only; the Lease is held by {holder:?}"),
-        Stance::Refused => members.map(refusal).unwrap_or_default(),
+        Stance::Refused => lease_status.warning().or_else(|| members.map(refusal)).unwrap_or_default(),
         Stance::Unproven | Stance::LetGo => lease_status.warning().unwrap_or_default(),
         Stance::Idle | Stance::Unreachable | Stance::Ignored => {
             "not renewing the Lease while no worker is up".to_owned()

@@ -74,7 +74,7 @@ impl Election {
             (fleet.members.live().next().is_some(), examiner.judge(Some(fleet), status, now));
         status.stance = Stance::Unreachable;
         if is_reachable {
-            let fleet = Fleet { has_workers, lacks_controllers: false, fitness };
+            let fleet = Fleet { has_workers, lacks_controllers: false, support: Default::default(), fitness };
             let verdict = claimant.consider(self.lease.clone(), &fleet, now, wall);
             (status.stance, status.holder) = (verdict.stance, Some(verdict.holder));
             status.renewed_at = claimant.renewed_at();

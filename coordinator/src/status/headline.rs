@@ -22,7 +22,7 @@ pub fn headline(status: &FleetStatus, stance: Stance) -> String {
         }
         Stance::Observing => "it only observes",
         Stance::Waiting => "it waits its turn",
-        Stance::Refused => "it lacks some of stock's controllers",
+        Stance::Refused => "it lacks some of what stock does",
         Stance::Unproven => "it has yet to show that it can work",
         Stance::LetGo => "it could not work, and made way",
         Stance::Idle => "it has no worker",

@@ -11,7 +11,9 @@ use super::headline::headline;
 use super::tables::fleet;
 use crate::brakes::BrakeStore;
 use crate::insight::LastDiff;
+use crate::kubernetes::{Kubernetes, Support};
 use crate::lease::SideLeases;
+use crate::lease_status::Stance;
 use crate::replica::Replica;
 use crate::store::State;
 use crate::table::Table;
@@ -21,6 +23,7 @@ pub struct Outlook {
     pub replica: Arc<Replica>,
     pub side_leases: Arc<SideLeases>,
     pub brakes: Arc<BrakeStore>,
+    pub kubernetes: Option<Kubernetes>,
     pub last_diff: watch::Sender<LastDiff>,
 }
 
@@ -29,6 +32,16 @@ impl Outlook {
         let lease_status = self.replica.lease_status.borrow().clone();
         let mut status = fleet(state, table, &lease_status);
         status.warnings.extend(self.side_leases.warnings());
+        if let Some(kubernetes) = &self.kubernetes {
+            status.kubernetes = kubernetes.status(&state.members);
+            status.warnings.extend(kubernetes.warning());
+            // A refusal has a warning of its own.
+            if let Support::Lacking(why) = kubernetes.support(&state.members)
+                && lease_status.stance != Stance::Refused
+            {
+                status.warnings.push(why);
+            }
+        }
         let Brakes { pauses, limits } = self.brakes().unwrap_or_else(|| {
             status.warnings.push("the pauses and limits have not been read, and are not shown".to_owned());
             Brakes::default()

@@ -42,7 +42,7 @@ pub fn troubles(state: &State, table: &Table, lease_status: &LeaseStatus) -> Vec
 fn lease_warning(members: &Members, lease_status: &LeaseStatus) -> Option<String> {
     let missing: Vec<_> = lease::missing_controllers(members).into_keys().collect();
     match lease_status.stance {
-        Stance::Refused => Some(lease::refusal(members)),
+        Stance::Refused => lease_status.warning().or_else(|| Some(lease::refusal(members))),
         Stance::Unreachable => {
             Some("this coordinator cannot read or renew the Lease; see its log".to_owned())
         }

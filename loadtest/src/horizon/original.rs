@@ -76,6 +76,8 @@ impl Original {
             }
             documents.insert(path.to_owned(), document);
         }
+        // They name no feature gate, so all are at their defaults.
+        documents.extend(["/metrics", "/metrics/slis"].map(|path| (path.into(), Value::Null)));
         documents.insert("/version".into(), api::call(client, "/version", Action::Get).await?);
         Ok(Self { cluster, documents, lists })
     }

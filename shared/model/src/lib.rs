@@ -1,5 +1,6 @@
 //! Identifiers, shards and ranges. Nothing here does input or output, or needs an async runtime.
 
+pub mod features;
 pub mod fleet;
 pub mod ids;
 pub mod ranges;

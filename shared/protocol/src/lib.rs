@@ -43,6 +43,9 @@ pub struct Profile {
     pub side_leases: BTreeSet<String>,
     #[serde(default)]
     pub fleet: String,
+    /// They override the apiserver's.
+    #[serde(default)]
+    pub feature_gates: BTreeMap<String, bool>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

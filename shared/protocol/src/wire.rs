@@ -73,6 +73,7 @@ impl From<Profile> for pb::RegisterRequest {
             limits,
             side_leases,
             fleet,
+            feature_gates,
         } = profile;
         let [duties, side_leases] = [duties, side_leases].map(Vec::from_iter);
         Self {
@@ -86,6 +87,7 @@ impl From<Profile> for pb::RegisterRequest {
             limits,
             side_leases,
             fleet,
+            feature_gates,
         }
     }
 }
@@ -103,6 +105,7 @@ impl From<pb::RegisterRequest> for Profile {
             limits,
             side_leases,
             fleet,
+            feature_gates,
         } = request;
         let [duties, side_leases] = [duties, side_leases].map(|names| names.into_iter().collect());
         Self {
@@ -116,6 +119,7 @@ impl From<pb::RegisterRequest> for Profile {
             limits,
             side_leases,
             fleet,
+            feature_gates,
         }
     }
 }

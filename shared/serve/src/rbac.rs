@@ -48,6 +48,8 @@ pub fn manifests(fleet: &FleetName, worker_user: &str, coordinator_user: &str) -
                 {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]},
                 // To tell a namespace that it is paused or limited.
                 {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
+                // To learn the apiservers' feature gates.
+                {"nonResourceURLs": ["/metrics", "/metrics/slis"], "verbs": ["get"]},
                 // RBAC lets nobody grant a right that they lack.
                 fence_rule(Vec::new()),
                 {"apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]},

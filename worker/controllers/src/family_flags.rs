@@ -16,6 +16,8 @@ pub(crate) struct FamilyFlags {
     #[command(flatten)]
     pub cloud: crate::cloud::CloudFlags,
     #[command(flatten)]
+    pub gates: crate::gates::GateFlags,
+    #[command(flatten)]
     pub garbage: crate::garbage::GarbageFlags,
     #[command(flatten)]
     pub namespaces: crate::namespaces::NamespaceFlags,

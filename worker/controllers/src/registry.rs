@@ -1,4 +1,4 @@
-//! Every controller of stock 1.34, under its names there. Adding one is a module and a `built` on its line.
+//! Every controller of stock, under its names there. Adding one is a module and a `built` on its line.
 
 use bulkhead_runtime::Controller;
 
@@ -56,7 +56,7 @@ const fn off(name: &'static str) -> Entry {
 }
 
 const fn gated(name: &'static str) -> Entry {
-    Entry { is_gated: true, ..off(name) }
+    Entry { is_gated: true, ..on(name) }
 }
 
 impl Entry {
@@ -105,7 +105,7 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("job-controller").alias("job").syncs("concurrent-job-syncs").built(|_| crate::batch::job::controller()),
     on("cronjob-controller").alias("cronjob").syncs("concurrent-cron-job-syncs").built(|_| crate::batch::cron::controller()),
     on("ttl-after-finished-controller").alias("ttl-after-finished").syncs("concurrent-ttl-after-finished-syncs").built(|_| crate::batch::ttl::controller()),
-    on("disruption-controller").alias("disruption").built(|_| crate::disruption::disruption_budgets()),
+    on("disruption-controller").alias("disruption").syncs("concurrent-disruption-syncs").built(|_| crate::disruption::disruption_budgets()),
     on("horizontal-pod-autoscaler-controller").alias("horizontalpodautoscaling").syncs("concurrent-horizontal-pod-autoscaler-syncs").built(|flags| crate::autoscaling::autoscalers(&flags.autoscaler)),
 
     // Services
@@ -140,7 +140,8 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("persistentvolume-binder-controller").alias("persistentvolume-binder")
         .built(|flags| crate::storage::binder::controller(&flags.storage)),
     on("persistentvolume-attach-detach-controller").alias("attachdetach")
-        .built_in_parts(|flags| crate::storage::attach::controllers(&flags.storage)),
+        .built_in_parts(|flags| crate::storage::attach::controllers(&flags.storage))
+        .limited("FlexVolume drivers are not run, so their volumes are not attached"),
     on("persistentvolume-expander-controller").alias("persistentvolume-expander")
         .built(|_| crate::storage::expansion::controller()),
     on("persistentvolume-protection-controller").alias("pv-protection")
@@ -150,7 +151,7 @@ pub(crate) static REGISTRY: &[Entry] = &[
         .built(|_| crate::storage::protection::attributes_classes()),
     on("ephemeral-volume-controller").alias("ephemeral-volume").syncs("concurrent-ephemeralvolume-syncs")
         .built(|_| crate::storage::ephemeral::controller()),
-    on("resourceclaim-controller").alias("resource-claim-controller")
+    on("resourceclaim-controller").alias("resource-claim-controller").syncs("concurrent-resourceclaim-syncs")
         .built_in_parts(|_| crate::devices::controllers()),
     off("selinux-warning-controller"),
 
@@ -165,8 +166,7 @@ pub(crate) static REGISTRY: &[Entry] = &[
     on("clusterrole-aggregation-controller").alias("clusterrole-aggregation")
         .built(|_| crate::cluster::role_aggregation::controller()),
     on("validatingadmissionpolicy-status-controller").syncs("concurrent-validating-admission-policy-status-syncs")
-        .built(|_| crate::cluster::policy_status::controller())
-        .limited("admission policies' expressions are not type-checked, so their status shows no warnings"),
+        .built(|_| crate::policies::controller()),
     off("bootstrap-signer-controller").alias("bootstrapsigner")
         .built(|_| crate::bootstrap::signer()),
     off("token-cleaner-controller").alias("tokencleaner")
@@ -184,10 +184,13 @@ pub(crate) static REGISTRY: &[Entry] = &[
         .built(|flags| crate::cloud::node_life_cycle(&flags.cloud, flags.nodes.node_monitor_period)).only_if(|flags| flags.cloud.is_on()),
     off("scheduler").built(|flags| bulkhead_scheduler::controller(&flags.scheduler)),
 
-    // Stock runs these only behind feature gates that are off by default.
-    gated("device-taint-eviction-controller"),
-    gated("kube-apiserver-serving-clustertrustbundle-publisher-controller"),
-    gated("podcertificaterequest-cleaner-controller"),
-    gated("storage-version-migrator-controller").alias("svm"),
-    gated("storageversion-garbage-collector-controller").alias("storage-version-gc"),
+    // These do nothing unless their feature gates are on.
+    gated("device-taint-eviction-controller").syncs("concurrent-device-taint-eviction-syncs")
+        .built_in_parts(|_| crate::devices::taints::controllers()),
+    gated("kube-apiserver-serving-clustertrustbundle-publisher-controller")
+        .built(|flags| crate::certificates::bundle_publisher(flags.accounts.root_ca()))
+        .lacks(|flags| flags.accounts.missing_root_ca()),
+    gated("podcertificaterequest-cleaner-controller").built(|_| crate::certificates::pod_request_cleaner()),
+    gated("storage-version-migrator-controller").alias("svm").built(|_| crate::migration::controller()),
+    Entry { is_on_by_default: false, ..gated("storageversion-garbage-collector-controller").alias("storage-version-gc") },
 ];

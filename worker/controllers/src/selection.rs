@@ -1,5 +1,6 @@
 //! Which controllers run, given `--controllers` and the other flags.
 
+use bulkhead_model::features::Gates;
 use bulkhead_runtime::Controller;
 
 use crate::choice::Choice;
@@ -13,11 +14,14 @@ pub struct Selection {
     pub missing: Vec<(String, String)>,
     /// What the chosen controllers leave undone.
     pub limits: Vec<String>,
+    /// They override the apiserver's.
+    pub feature_gates: Gates,
 }
 
 impl Settings {
     pub fn select(&self) -> Selection {
-        let mut selection = Selection::default();
+        let mut selection =
+            Selection { feature_gates: self.families.gates.split().0, ..Selection::default() };
         for entry in REGISTRY {
             let Some(build) = entry.build else { continue };
             let concurrency = self.concurrency.0.get(entry.name);
@@ -37,7 +41,10 @@ impl Settings {
                     continue;
                 }
             };
-            selection.missing.push((entry.name.to_owned(), reason));
+            // Whether stock would run it depends on the server. A list without `*` leaves it out there too.
+            if !entry.is_gated {
+                selection.missing.push((entry.name.to_owned(), reason));
+            }
         }
         selection
     }
@@ -124,7 +131,7 @@ mod tests {
     fn asking_for_a_controller_that_bulkhead_lacks_is_an_error_that_says_why() {
         let check = |flag| Settings::parse([flag]).unwrap().check().map_err(|error| error.to_string());
         assert_eq!(check("--controllers=*,-svm,bootstrapsigner,tokencleaner"), Ok(()));
-        assert!(check("--controllers=*,svm").unwrap_err().contains("feature gate"));
+        assert!(check("--controllers=*,storage-version-gc").unwrap_err().contains("feature gate"));
         assert!(check("--controllers=selinux-warning-controller").unwrap_err().contains("no counterpart"));
     }
 

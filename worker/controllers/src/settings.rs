@@ -54,6 +54,13 @@ impl Settings {
         self.digests.set("root-ca-file", accounts.root_ca());
     }
 
+    pub fn warning(&self) -> Option<String> {
+        let idle = Vec::from_iter(self.families.gates.split().1.into_keys());
+        (!idle.is_empty()).then(|| {
+            format!("--feature-gates has no effect for {}: no controller here follows them", idle.join(", "))
+        })
+    }
+
     pub fn digests(&self) -> Digests {
         self.digests.clone()
     }

@@ -31,6 +31,7 @@ pub mod testing;
 mod writer;
 
 pub use bulkhead_feeds::{ApiError, Kind, Name, Query, RECYCLER_NAMESPACE, Version};
+pub use bulkhead_model::features::Feature;
 pub use cache::{Sieve, Subject};
 pub use catalog::{Catalog, Resource};
 pub use clock::Seen;

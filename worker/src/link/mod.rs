@@ -50,6 +50,7 @@ pub struct LinkConfig {
     /// What its controllers leave undone.
     pub limits: Vec<String>,
     pub side_leases: Vec<String>,
+    pub feature_gates: bulkhead_model::features::Gates,
     pub digests: Digests,
 }
 
@@ -104,6 +105,7 @@ impl<H: ShardHost> Link<H> {
             controllers_flag: config.controllers_flag,
             missing_controllers: config.missing_controllers.into_iter().collect(),
             limits: config.limits,
+            feature_gates: config.feature_gates,
             side_leases: config.side_leases.into_iter().collect(),
             ..Profile::default()
         };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bulkhead_runtime::{Kind, Meta, Name, Selector, View};
 use serde::Deserialize;
 
+use crate::conditions::Conditions;
 use crate::quantity::Quantity;
 use crate::resources::ResourceList;
 
@@ -39,6 +40,7 @@ pub struct Spec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: Name,
+    pub conditions: Conditions,
     pub access_modes: Vec<Name>,
     pub capacity: ResourceList,
     pub allocated_resources: ResourceList,

@@ -44,13 +44,29 @@ impl Toleration {
         Self { key: key.into(), operator: "Exists".into(), effect: effect.into(), ..Self::default() }
     }
 
+    /// Whether its operator is one that this program knows.
+    pub fn is_understood(&self) -> bool {
+        ["", "Equal", "Exists", "Gt", "Lt"].contains(&self.operator.as_str())
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
+        let numbers = || taint.value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
         let value_fits = match self.operator.as_str() {
             "" | "Equal" => self.value == taint.value,
+            "Gt" => numbers().is_some_and(|(taint, bound)| taint > bound),
+            "Lt" => numbers().is_some_and(|(taint, bound)| taint < bound),
             operator => operator == "Exists",
         };
-        value_fits
-            && (self.key.is_empty() || self.key == taint.key)
+        value_fits && self.is_about(taint)
+    }
+
+    /// For evictions, where an unknown operator must keep the pod.
+    pub fn may_tolerate(&self, taint: &Taint) -> bool {
+        self.tolerates(taint) || (!self.is_understood() && self.is_about(taint))
+    }
+
+    fn is_about(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
             && (self.effect.is_empty() || self.effect == taint.effect)
     }
 }
@@ -84,5 +100,18 @@ mod tests {
             assert_eq!(are_tolerated(&taints, NO_SCHEDULE, &tolerations), expected, "{tolerations:?}");
         }
         assert!(are_tolerated(&taints, NO_EXECUTE, &[]));
+    }
+
+    #[test]
+    fn numbers_are_compared_and_an_unknown_operator_keeps_a_pod_without_placing_it() {
+        let taint = Taint { key: "sla".into(), value: "950".into(), ..Taint::default() };
+        let verdicts = |operator: &str, value: &str| {
+            let toleration =
+                Toleration { operator: operator.into(), value: value.into(), ..Toleration::default() };
+            (toleration.tolerates(&taint), toleration.may_tolerate(&taint))
+        };
+        assert_eq!([verdicts("Gt", "99"), verdicts("Lt", "1000")], [(true, true); 2]);
+        assert_eq!([verdicts("Gt", "950"), verdicts("Lt", "high")], [(false, false); 2]);
+        assert_eq!(verdicts("SemverGt", "1.0.0"), (false, true));
     }
 }

@@ -91,8 +91,11 @@ struct GroupVersion {
 
 /// The use of a resource by each pod, or by one `container` of each unless that is empty.
 pub fn resource_usage(world: &World<'_>, resource: &str, container: &str, pods: &str) -> Reading<Samples> {
-    let query =
-        in_namespace(world, "metrics.k8s.io", "v1beta1").segment("pods").parameter("labelSelector", pods);
+    let served = world.catalog().find_plural("metrics.k8s.io", "pods");
+    let has_v1 = served.is_some_and(|pods| pods.versions.iter().any(|version| version == "v1"));
+    let query = in_namespace(world, "metrics.k8s.io", if has_v1 { "v1" } else { "v1beta1" })
+        .segment("pods")
+        .parameter("labelSelector", pods);
     let mut samples = Samples::new();
     for mut pod in items::<PodUsage>(world, query, "resource", "pods.metrics.k8s.io")? {
         pod.containers.retain(|usage| container.is_empty() || usage.name == container);

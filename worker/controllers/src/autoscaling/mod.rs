@@ -16,11 +16,12 @@ mod rivals;
 #[cfg(test)]
 mod tests;
 mod views;
+mod zero;
 
 use std::cmp::Ordering;
 
 use bulkhead_runtime::{
-    Controller, Event, Halt, Kind, Memory, Outcome, Plan, Reason, Scope, Target, View, World, Write,
+    Controller, Event, Feature, Halt, Kind, Memory, Outcome, Plan, Reason, Scope, Target, View, World, Write,
 };
 use bulkhead_views::Pod;
 use bulkhead_views::conditions::Condition;
@@ -33,6 +34,7 @@ use self::recommendation::recommend;
 use self::report::{Report, set_condition};
 use self::views::Autoscaler;
 use crate::common::scale::Scale;
+use crate::common::unknown;
 use crate::deployment::Deployment;
 use crate::replicas::{ReplicaSet, ReplicationController};
 use crate::statefulset::StatefulSet;
@@ -69,6 +71,9 @@ fn reconcile(
     memory: &mut Memory<Recalled>,
 ) -> Outcome {
     let Some(autoscaler) = world.get::<Autoscaler>(name) else { return Ok(Plan::new()) };
+    if let Some(field) = autoscaler.unknown_field() {
+        return Ok(unknown::leave_alone(autoscaler, field));
+    }
     let (recall, now) = (Recall::new(autoscaler, memory.last(), world, flags), world.now());
     let mut report = Report::new(autoscaler, now);
     recall.last.iter().for_each(|last| memory.keep(last.clone()));
@@ -84,12 +89,15 @@ fn reconcile(
         return Ok(report.plan);
     }
     report.plan.wake_at(now.checked_add(flags.sync_period).ok());
+    if world.has(Feature::AutoscalerGeneration) {
+        report.status.observed_generation = Some(autoscaler.meta.generation);
+    }
     let Some((kind, scale)) = find_target(world, &mut report)? else { return Ok(report.finish(None, false)) };
     let (spec, current) = (&autoscaler.spec, scale.spec.replicas);
     report.status.current_replicas = current;
     report.status.current_metrics.clear();
 
-    if current == 0 && spec.min_replicas > 0 {
+    if current == 0 && !zero::may_leave(autoscaler, world) {
         let message = "scaling is disabled since the replica count of the target is zero";
         world.explain(|| {
             Reason::cause(autoscaler, "ScalingDisabled", "is off while its target has 0 replicas")
@@ -123,7 +131,9 @@ fn reconcile(
         history.intend(desired, now);
         history.forget(recall.horizon, now);
         report.store_ahead(&history);
+        zero::before_scaling(desired, world, &mut report);
         rescale(kind, &scale, desired, &why, world, &mut report)?;
+        zero::after_scaling(desired, world, &mut report);
         history.observe(desired, Some(now));
     }
     report.status.desired_replicas = desired;

@@ -176,7 +176,10 @@ impl Evaluation<'_> {
     }
 
     fn tolerates(&self, ratio: f64) -> bool {
-        (1.0 - self.flags.tolerance..=1.0 + self.flags.tolerance).contains(&ratio)
+        let own =
+            self.behavior.and_then(|it| if ratio > 1.0 { &it.scale_up } else { &it.scale_down }.tolerance);
+        let tolerance = own.map_or(self.flags.tolerance, |own| own.millis() as f64 / 1e3);
+        (1.0 - tolerance..=1.0 + tolerance).contains(&ratio)
     }
 
     pub fn some_pods(&self) -> Reading<&[&Pod]> {

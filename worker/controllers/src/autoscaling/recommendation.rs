@@ -1,6 +1,6 @@
 //! What an autoscaler's metrics ask for together.
 
-use bulkhead_runtime::{Halt, World};
+use bulkhead_runtime::{Feature, Halt, World};
 use bulkhead_views::Pod;
 
 use super::conditions::SCALING_ACTIVE;
@@ -20,8 +20,10 @@ pub fn recommend(
     report: &mut Report<'_>,
 ) -> Result<Option<(i32, String)>, Halt> {
     let Some(pods) = governed_pods(&scale.status.selector, world, report) else { return Ok(None) };
+    let behavior =
+        report.autoscaler.spec.behavior.as_ref().filter(|_| world.has(Feature::AutoscalerTolerance));
     let (evaluation, metrics) =
-        (Evaluation { world, flags, scale, pods: &pods }, &report.autoscaler.spec.metrics);
+        (Evaluation { world, flags, behavior, scale, pods: &pods }, &report.autoscaler.spec.metrics);
     // All metrics are asked for before the first is waited on.
     let answers: Vec<_> = metrics.iter().map(|metric| evaluation.propose(metric)).collect();
     let (mut largest, mut failures) = (None::<Proposal>, Vec::new());

@@ -39,6 +39,11 @@ impl<'a> Report<'a> {
         self.plan.write(history.encode().map(|text| status_patch(self.autoscaler, patch(text))));
     }
 
+    pub fn store_conditions_ahead(&mut self) {
+        self.plan
+            .write(status_patch(self.autoscaler, json!({"status": {"conditions": self.status.conditions}})));
+    }
+
     /// Ends the plan with the status and the history, if the one has changed or the other `must_be_stored`.
     pub fn finish(mut self, history: Option<&History>, must_be_stored: bool) -> Plan {
         let stored = &self.autoscaler.status;

@@ -20,6 +20,7 @@ struct Rig {
     pods: Vec<Value>,
     answers: Vec<(String, Result<Value, ApiError>)>,
     second: i64,
+    minor: u16,
     /// `None` after a move.
     fixture: Option<Fixture>,
 }
@@ -36,6 +37,7 @@ impl Rig {
             pods: Vec::new(),
             answers: Vec::new(),
             second: 0,
+            minor: 34,
             fixture: None,
         }
     }
@@ -55,7 +57,7 @@ impl Rig {
             fixture.serve(Deployment::KIND, &["scale"], true);
             fixture
         });
-        fixture.now = ago(-self.second);
+        fixture.on_release(self.minor).now = ago(-self.second);
         let status = json!({"replicas": self.replicas + self.surge, "selector": "app=web"});
         let scale =
             json!({"metadata": {"name": "web"}, "spec": {"replicas": self.replicas}, "status": status});
@@ -352,4 +354,41 @@ fn a_kind_may_be_in_lower_case_and_is_the_same_target_to_a_rival() {
     rig.fixture.as_mut().unwrap().add::<Autoscaler>(rival);
     rig.step();
     assert!(rig.reasons().contains(&"AmbiguousSelector"));
+}
+
+#[test]
+fn a_tolerance_of_its_own_counts_from_1_35_on() {
+    for (minor, size) in [(34, 15), (35, 16)] {
+        let mut rig = Rig { minor, ..Rig::new(15, behavior("scaleUp", json!({"tolerance": "50m"}))) };
+        assert_eq!(rig.queue(16).sizes(1, false), [size]);
+    }
+}
+
+#[test]
+fn zero_is_left_only_if_the_autoscaler_went_there_itself() {
+    let spec = behavior("scaleDown", json!({})).with(json!({"minReplicas": 0}));
+    let mut by_hand = Rig { minor: 37, ..Rig::new(0, spec.clone()) };
+    assert_eq!(by_hand.queue(3).sizes(2, true), [0, 0]);
+    assert_eq!(by_hand.autoscaler["status"]["observedGeneration"], 1);
+
+    // The shard moves just after the scaling, before the last write.
+    let mut rig = Rig { minor: 37, ..Rig::new(2, spec) };
+    let planned = rig.queue(0).plan();
+    rig.step_until(1 + planned.actions().iter().position(|action| *action == RESIZE).unwrap());
+    assert!(rig.replicas == 0 && rig.reasons().contains(&"ScaledToZero"));
+    assert_eq!(rig.queue(3).sizes(1, true), [3]);
+    assert!(rig.reasons().contains(&"NotScaledToZero"));
+}
+
+#[test]
+fn resource_metrics_are_read_in_v1_where_that_is_served() {
+    let mut rig = Rig::new(1, json!({"metrics": [cpu_metric()]}));
+    rig.pods.push(pod(0));
+    rig.answer(USAGE, json!([])).answer(&USAGE.replace("v1beta1", "v1"), json!([])).plan();
+    rig.fixture.as_mut().unwrap().serve(
+        Kind::namespaced("metrics.k8s.io", "v1", "PodMetrics", "pods"),
+        &[],
+        false,
+    );
+    assert!(rig.plan().live_reads.iter().any(|path| path.starts_with("/apis/metrics.k8s.io/v1/")));
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::history;
+use crate::common::unknown;
 
 #[derive(Debug, Deserialize)]
 pub struct Autoscaler {
@@ -140,6 +141,7 @@ pub struct Rules {
     pub stabilization_window_seconds: Option<u32>,
     pub select_policy: Name,
     pub policies: Vec<Policy>,
+    pub tolerance: Option<Quantity>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -154,6 +156,7 @@ pub struct Policy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
+    pub observed_generation: Option<i64>,
     #[serde(deserialize_with = "any_time")]
     pub last_scale_time: Option<Timestamp>,
     pub current_replicas: i32,
@@ -170,6 +173,16 @@ impl Status {
 }
 
 impl Autoscaler {
+    pub fn unknown_field(&self) -> Option<&'static str> {
+        self.spec.behavior.iter().flat_map(|it| [&it.scale_up, &it.scale_down]).find_map(|rules| {
+            let unit = |policy: &Policy| {
+                unknown::first_of([("a policy's type", &policy.unit, &["Pods", "Percent"])])
+            };
+            unknown::first_of([("selectPolicy", &rules.select_policy, &["Max", "Min", "Disabled"])])
+                .or_else(|| rules.policies.iter().find_map(unit))
+        })
+    }
+
     /// The index of the autoscalers that scale an object.
     pub fn scaling(group: &str, kind: &str, name: &str) -> IndexKey {
         IndexKey::new("target", &format!("{group}/{kind}/{name}"))

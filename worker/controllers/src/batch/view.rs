@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::policy::{FailurePolicy, SuccessPolicy};
 use crate::common::template::Template;
+use crate::common::unknown;
 
 pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";
@@ -127,6 +128,14 @@ impl Job {
     /// Whether a deleted pod keeps its place until it has stopped. A failure policy needs its exit codes.
     pub fn waits_for_terminating_pods(&self) -> bool {
         self.spec.pod_replacement_policy == "Failed" || self.spec.pod_failure_policy.is_some()
+    }
+
+    pub fn unknown_field(&self) -> Option<&'static str> {
+        unknown::first_of([(
+            "spec.podReplacementPolicy",
+            &self.spec.pod_replacement_policy,
+            &["Failed", "TerminatingOrFailed"],
+        )])
     }
 }
 

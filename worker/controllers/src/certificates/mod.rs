@@ -7,6 +7,7 @@ mod authority;
 mod cleaning;
 mod flags;
 mod pem_text;
+mod pod_requests;
 mod request;
 #[cfg(test)]
 mod request_tests;
@@ -14,6 +15,7 @@ mod rules;
 mod signing;
 #[cfg(test)]
 mod tests;
+mod trust_bundle;
 mod view;
 
 use bulkhead_runtime::Kind;
@@ -21,7 +23,9 @@ use bulkhead_runtime::Kind;
 pub use approval::approver;
 pub use cleaning::cleaner;
 pub use flags::{BadSigningFlags, SigningFlags};
+pub use pod_requests::pod_request_cleaner;
 pub use signing::signer;
+pub use trust_bundle::bundle_publisher;
 
 pub const DUTY: &str = "certificates";
 const ACCOUNT: &str = "certificate-controller";

@@ -1,7 +1,6 @@
 //! Small controllers of cluster-scoped kinds. They share one duty, since together they have little to do.
 
-pub mod policy_status;
 pub mod role_aggregation;
 pub mod service_cidrs;
 
-const DUTY: &str = "cluster-settings";
+pub const DUTY: &str = "cluster-settings";

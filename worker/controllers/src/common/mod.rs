@@ -11,7 +11,9 @@ pub mod removal_order;
 pub mod revisions;
 pub mod scale;
 pub mod selector_text;
+pub mod served;
 pub mod template;
+pub mod unknown;
 pub mod waiting;
 
 /// A number of objects, as the API's status fields hold it.

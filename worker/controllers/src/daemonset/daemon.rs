@@ -82,6 +82,9 @@ impl<'a> Daemon<'a> {
 
     pub fn fit(&self, node: Option<&Node>) -> Fit {
         let Some(node) = node else { return Fit::NoSuchNode };
+        if !node.spec.taints.is_empty() && !self.tolerations.iter().all(Toleration::is_understood) {
+            return Fit::Unknown;
+        }
         let tolerates = |effect| are_tolerated(&node.spec.taints, effect, &self.tolerations);
         match self.choice.admits(&node.meta) && tolerates(NO_EXECUTE) {
             true if tolerates(NO_SCHEDULE) => Fit::Suited,

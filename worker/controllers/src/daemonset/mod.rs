@@ -26,6 +26,7 @@ use self::steps::Steps;
 use self::view::{DaemonSet, Status};
 use crate::common::adoption::{Claim, controller_of, wake_claimants};
 use crate::common::revisions::{History, with_history};
+use crate::common::unknown;
 use crate::common::waiting;
 
 pub fn controller() -> Controller {
@@ -72,6 +73,9 @@ fn reconcile(name: &str, world: &World<'_>, state: &mut Option<Memory>) -> Outco
     let Some(set) = world.get::<DaemonSet>(name).filter(|set| !set.meta.is_deleting()) else {
         return Ok(Plan::new());
     };
+    if let Some(field) = set.unknown_field() {
+        return Ok(unknown::leave_alone(set, field));
+    }
     let outcome = plan_for(set, &mut memory, world);
     *state = Some(memory);
     outcome

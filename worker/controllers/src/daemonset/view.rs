@@ -7,6 +7,7 @@ use crate::common::int_or_percent::IntOrPercent;
 use crate::common::names::LONGEST_NAME;
 use crate::common::revisions::{REVISION_LABEL, Revised};
 use crate::common::template::Template;
+use crate::common::unknown;
 
 /// The apiserver raises this whenever the template changes.
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
@@ -92,6 +93,14 @@ impl DaemonSet {
 
     pub fn rolls(&self) -> bool {
         self.spec.update_strategy.name != "OnDelete"
+    }
+
+    pub fn unknown_field(&self) -> Option<&'static str> {
+        unknown::first_of([(
+            "spec.updateStrategy.type",
+            &self.spec.update_strategy.name,
+            &["RollingUpdate", "OnDelete"],
+        )])
     }
 
     /// Whether a node gets its new pod before it loses its old one.

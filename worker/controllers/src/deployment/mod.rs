@@ -23,6 +23,7 @@ use bulkhead_views::Pod;
 
 use self::step::Step;
 use crate::common::adoption::{Claim, wake_claimants};
+use crate::common::unknown;
 use crate::replicas::ReplicaSet;
 use sets::Sets;
 pub use view::Deployment;
@@ -41,6 +42,9 @@ pub fn controller() -> Controller {
 
 fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let Some(deployment) = world.get::<Deployment>(name) else { return Ok(Plan::new()) };
+    if let Some(field) = deployment.unknown_field() {
+        return Ok(unknown::leave_alone(deployment, field));
+    }
     let claim = Claim::<ReplicaSet>::new(world, deployment, |_| true)?;
     if let Some(plan) = claim.settle(deployment) {
         return Ok(plan);

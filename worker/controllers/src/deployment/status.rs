@@ -38,8 +38,20 @@ fn counts(sets: &Sets<'_>) -> Status {
         ready_replicas: sets.total(|set| set.status.ready_replicas),
         available_replicas,
         unavailable_replicas: (sets.total(|set| set.spec.replicas) - available_replicas).max(0),
+        terminating_replicas: terminating(sets),
         ..sets.deployment.status.clone()
     }
+}
+
+/// Known only if all sets that have reported count them, which they do where the cluster has that feature.
+fn terminating(sets: &Sets<'_>) -> Option<i32> {
+    let counts = sets
+        .all()
+        .filter(|set| set.status.observed_generation > 0)
+        .map(|set| set.status.terminating_replicas);
+    counts
+        .reduce(|sum, count| Some(sum?.saturating_add(count?)))
+        .unwrap_or(sets.deployment.status.terminating_replicas)
 }
 
 /// The revision travels with the status. That saves a write, and annotations that are set through the status

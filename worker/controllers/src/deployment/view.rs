@@ -2,12 +2,13 @@
 
 use std::sync::OnceLock;
 
-use bulkhead_runtime::{Kind, Meta, Selector, View};
+use bulkhead_runtime::{Kind, Meta, Name, Selector, View};
 use bulkhead_views::conditions::Conditions;
 use serde::{Deserialize, Serialize};
 
 use crate::common::int_or_percent::IntOrPercent;
 use crate::common::template::Template;
+use crate::common::unknown;
 
 #[derive(Debug, Deserialize)]
 pub struct Deployment {
@@ -37,6 +38,8 @@ pub struct Spec {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Strategy {
+    #[serde(rename = "type")]
+    name: Name,
     /// The apiserver fills this in for the type RollingUpdate, and forbids it for Recreate.
     rolling_update: Option<RollingUpdate>,
 }
@@ -57,6 +60,7 @@ pub struct Status {
     pub ready_replicas: i32,
     pub available_replicas: i32,
     pub unavailable_replicas: i32,
+    pub terminating_replicas: Option<i32>,
     pub collision_count: i32,
     pub conditions: Conditions,
 }
@@ -70,6 +74,12 @@ impl View for Deployment {
 
     fn selector(&self) -> Option<&Selector> {
         Some(&self.spec.selector)
+    }
+}
+
+impl Deployment {
+    pub fn unknown_field(&self) -> Option<&'static str> {
+        unknown::first_of([("spec.strategy.type", &self.spec.strategy.name, &["RollingUpdate", "Recreate"])])
     }
 }
 

@@ -87,8 +87,9 @@ fn make(pod: &Pod, missing: &[(&Name, &Name)], plan: &mut Plan, world: &World<'_
             plan.fail_afterwards(cause);
             continue;
         };
-        let (prefix, entry, owner) =
+        let (prefix, entry, mut owner) =
             (prefix(&pod.meta.name, entry), entry.clone(), OwnerRef::controller(pod));
+        owner.block_owner_deletion.take_if(|_| world.is_at_least(35));
         let name = NewName::Prefixed(prefix.as_str().into());
         let build = move || {
             let mut claim: Draft = template.spec.read();

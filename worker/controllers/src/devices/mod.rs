@@ -2,6 +2,7 @@
 
 mod making;
 mod releasing;
+pub mod taints;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -26,11 +27,17 @@ pub fn controllers() -> Vec<Controller> {
     let by_claim = Controller::new(NAME, Scope::Namespace, releasing::reconcile)
         .reconciles::<ResourceClaim>()
         .watches_if::<Pod>(
-            |change| change.sides().any(|pod| !pod.spec.resource_claims.is_empty()),
+            // A pod that asks for an extended resource may hold a claim that it does not name.
+            |change| {
+                change.sides().any(|pod| !pod.spec.resource_claims.is_empty())
+                    || (change.old.is_some() && change.alters(|pod| (&pod.meta.uid, view::is_done(pod))))
+            },
             wake_claims,
         )
         .may(&["delete", "patch"], ResourceClaim::KIND);
     let finish = |part: Controller| {
+        // From Kubernetes 1.36, changing a claim's allocation or consumers takes this too.
+        let part = part.may_on(&["patch", "update"], ResourceClaim::KIND, "binding");
         part.account("resource-claim-controller").event_source("resource_claim").may_on(
             &["patch"],
             ResourceClaim::KIND,

@@ -13,7 +13,7 @@ pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let mut plan = Plan::new();
     let Some(claim) = world.get::<ResourceClaim>(name) else { return Ok(plan) };
-    let pods = claim.status.reserved_for.iter().filter(|it| it.api_group.is_empty() && it.resource == "pods");
+    let pods = claim.pods();
     // All live reads are asked for before the first one halts the pass.
     let verdicts: Vec<_> = pods.map(|pod| (pod, has_left(&pod.name, &pod.uid, world))).collect();
     let mut leavers = Vec::new();

@@ -133,3 +133,13 @@ fn a_short_pod_name_survives_beside_a_long_entry() {
         .reconcile("a");
     assert!(planned.actions()[0].starts_with("create resourceclaims a-eee"));
 }
+
+#[test]
+fn the_end_of_a_pod_that_names_no_claim_wakes_the_one_that_was_made_for_its_extended_resource() {
+    let (mut fixture, plain) = (Fixture::new(controllers().remove(1)), ready_pod("web", "web"));
+    let ended = plain.clone().with(json!({"status": {"phase": "Succeeded"}}));
+    assert_eq!(
+        fixture.add::<ResourceClaim>(claim()).woken_by(Pod::KIND, Some(plain), Some(ended)),
+        ["web-gpu-x"]
+    );
+}

@@ -2,7 +2,7 @@
 
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View, Write};
 use bulkhead_views::Pod;
-use serde::de::IgnoredAny;
+use bulkhead_views::taints::Toleration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -22,8 +22,30 @@ pub struct ResourceClaim {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    pub allocation: Option<IgnoredAny>,
+    pub allocation: Option<Allocation>,
     pub reserved_for: Vec<Consumer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Allocation {
+    devices: Allocated,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Allocated {
+    results: Vec<Device>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    pub driver: Name,
+    pub pool: Name,
+    #[serde(rename = "device")]
+    pub name: Name,
+    pub tolerations: Vec<Toleration>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -55,6 +77,14 @@ impl ResourceClaim {
     /// The index of the claims that a consumer holds, whether or not it still names them.
     pub fn reserved_for(consumer: &Uid) -> IndexKey {
         IndexKey::new("consumer", consumer.as_str())
+    }
+
+    pub fn devices(&self) -> &[Device] {
+        self.status.allocation.as_ref().map_or(&[], |allocation| &allocation.devices.results)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Consumer> {
+        self.status.reserved_for.iter().filter(|it| it.api_group.is_empty() && it.resource == "pods")
     }
 
     /// Consumers are merged by UID.

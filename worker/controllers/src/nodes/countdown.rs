@@ -110,7 +110,7 @@ fn is_unedited(pod: &Pod) -> bool {
 }
 
 fn toleration_of<'a>(pod: &'a Pod, taint: &Taint) -> Option<&'a Toleration> {
-    pod.spec.tolerations.iter().find(|toleration| toleration.tolerates(taint))
+    pod.spec.tolerations.iter().find(|toleration| toleration.may_tolerate(taint))
 }
 
 fn limit_for(pod: &Pod, taint: &Taint) -> Option<u64> {

@@ -11,7 +11,7 @@ mod finished_pods;
 mod flags;
 mod heartbeat;
 mod lost_pods;
-mod residents;
+pub mod residents;
 mod taint_times;
 #[cfg(test)]
 mod test_nodes;

@@ -17,13 +17,13 @@ pub(super) fn readable_pods_on<'a>(node: &str, world: &World<'a>) -> Vec<&'a Pod
 }
 
 /// A pod's deletion, and the change to its status that must come first.
-pub(super) struct Removal {
-    pub(super) mark: Option<Write>,
-    pub(super) delete: Option<Write>,
+pub struct Removal {
+    pub mark: Option<Write>,
+    pub delete: Option<Write>,
 }
 
 /// A pod that cannot be marked is not deleted. Its neighbours are marked all the same, and so go in the next pass.
-pub(super) fn plan_removals(removals: impl Iterator<Item = Removal>, plan: &mut Plan) {
+pub fn plan_removals(removals: impl Iterator<Item = Removal>, plan: &mut Plan) {
     let (marked, unmarked): (Vec<_>, Vec<_>) = removals.partition(|removal| removal.mark.is_none());
     plan.in_parallel(marked.into_iter().filter_map(|removal| removal.delete));
     plan.regardless();

@@ -4,7 +4,10 @@ use bulkhead_runtime::{Kind, View};
 use bulkhead_views::resources::is_extended;
 use bulkhead_views::{Claim, Pod, Service};
 
-use super::devices;
+use crate::devices::RESOURCE_CLAIMS;
+
+/// With a class's name appended, the resource by which a pod asks for any class.
+pub const OF_CLASS: &str = "deviceclass.resource.kubernetes.io/";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meter<'a> {
@@ -16,6 +19,8 @@ pub enum Meter<'a> {
     LoadBalancers,
     /// Of one device class.
     Devices(&'a str),
+    /// Requests for a resource that a device plugin or a device class may provide.
+    Extended(&'a str),
     Objects {
         group: &'a str,
         plural: &'a str,
@@ -60,9 +65,13 @@ impl<'a> Meter<'a> {
                 } else if let Some(resource) = name.strip_prefix("limits.") {
                     Self::Pods(is_limitable(resource).then_some(PodMeter::Limits(resource))?)
                 } else {
-                    let resource =
-                        name.strip_prefix("requests.").filter(|it| is_built_in(it) || is_extended(it))?;
-                    Self::Pods(PodMeter::Requests(resource))
+                    match name.strip_prefix("requests.")? {
+                        resource if is_built_in(resource) => Self::Pods(PodMeter::Requests(resource)),
+                        resource if is_extended(resource) || resource.starts_with(OF_CLASS) => {
+                            Self::Extended(resource)
+                        }
+                        _ => return None,
+                    }
                 }
             }
         })
@@ -70,13 +79,14 @@ impl<'a> Meter<'a> {
 
     pub fn measures(self, kind: Kind) -> bool {
         let name_of = |kind: Kind| (kind.group, kind.plural);
-        name_of(kind)
-            == match self {
-                Self::Pods(_) => name_of(Pod::KIND),
-                Self::Claims(_) | Self::Storage(_) => name_of(Claim::KIND),
-                Self::NodePorts | Self::LoadBalancers => name_of(Service::KIND),
-                Self::Devices(_) => name_of(devices::RESOURCE_CLAIMS),
-                Self::Objects { group, plural } => (group, plural),
-            }
+        let is = |other| name_of(kind) == name_of(other);
+        match self {
+            Self::Pods(_) => is(Pod::KIND),
+            Self::Claims(_) | Self::Storage(_) => is(Claim::KIND),
+            Self::NodePorts | Self::LoadBalancers => is(Service::KIND),
+            Self::Devices(_) => is(RESOURCE_CLAIMS),
+            Self::Extended(_) => is(Pod::KIND) || is(RESOURCE_CLAIMS),
+            Self::Objects { group, plural } => name_of(kind) == (group, plural),
+        }
     }
 }

@@ -251,3 +251,28 @@ fn counts_of_a_large_namespace_are_spaced_out() {
     let planned = fixture.reconcile("q/released");
     assert_eq!((planned.writes.len(), planned.wake_at), (0, Some(NOW + REST_PER_OBJECT * 100)));
 }
+
+#[test]
+fn from_1_36_on_claims_count_towards_extended_resources_but_not_twice() {
+    let asking =
+        json!({"spec": {"containers": [{"name": "a", "resources": {"requests": {"example.com/gpu": "2"}}}]}});
+    let claim = |count: i64| {
+        let request =
+            json!({"exactly": {"deviceClassName": "gpu", "allocationMode": "ExactCount", "count": count}});
+        json!({"spec": {"devices": {"requests": [request]}}})
+    };
+    let annotations = json!({"resource.kubernetes.io/extended-resource-claim": "true"});
+    let pods_own = claim(2)
+        .with(json!({"metadata": {"annotations": annotations}}))
+        .with(bulkhead_views::testing::controlled_by::<Pod>("o0"));
+    let class = json!({"metadata": {"name": "gpu"}, "spec": {"extendedResourceName": "example.com/gpu"}});
+    let mut fixture = fixture([(Pod::KIND, asking)]);
+    fixture.answer(
+        "/apis/resource.k8s.io/v1/namespaces/shop/resourceclaims",
+        Ok(json!({"items": [claim(3), pods_own]})),
+    );
+    fixture.answer("/apis/resource.k8s.io/v1/deviceclasses", Ok(json!({"items": [class]})));
+    let used = |named: &str, by_class: Value| json!({"requests.example.com/gpu": named, "requests.deviceclass.resource.kubernetes.io/gpu": by_class});
+    assert_counts(&mut fixture, json!({}), used("2", json!(null)));
+    assert_counts(fixture.on_release(36), json!({}), used("5", json!("5")));
+}

@@ -1,12 +1,12 @@
 //! Counts what a namespace uses of a quota.
 
-use bulkhead_runtime::{Halt, Requirement, View, World};
+use bulkhead_runtime::{Feature, Halt, Requirement, View, World};
 use bulkhead_views::quantity::Quantity;
 use bulkhead_views::service::ServiceType;
 use bulkhead_views::{Claim, Pod, Service};
 use jiff::{SignedDuration, Timestamp};
 
-use super::meter::Meter;
+use super::meter::{Meter, OF_CLASS, PodMeter};
 use super::views::{Amounts, Quota};
 use super::{devices, pods};
 use crate::common::count;
@@ -90,6 +90,23 @@ impl Usage {
                     return Ok(None);
                 }
             },
+            Meter::Extended(resource) => {
+                let has_classes = world.has(Feature::ExtendedResources);
+                if resource.starts_with(OF_CLASS) && !has_classes {
+                    return Ok(None);
+                }
+                let by_pods = self.read(Meter::Pods(PodMeter::Requests(resource)), scopes, world)?;
+                match has_classes.then(|| devices::beyond_pods(resource, world)).transpose()?.unwrap_or(Ok(0))
+                {
+                    Ok(0) => return Ok(by_pods),
+                    Ok(devices) => by_pods.unwrap_or_default() + unscoped(devices),
+                    Err(error) => {
+                        self.failure =
+                            Some(format!("cannot list resource claims and their classes: {error}"));
+                        return Ok(None);
+                    }
+                }
+            }
             Meter::Objects { group, plural } => {
                 return Ok(self.count_objects(group, plural, world).map(unscoped));
             }

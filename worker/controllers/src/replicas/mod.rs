@@ -7,7 +7,7 @@ mod views;
 use std::cmp::Ordering;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Outcome, Plan, Reason, Scope, Selector, Target, View, World, Write,
+    Change, Controller, Event, Feature, Outcome, Plan, Reason, Scope, Selector, Target, View, World, Write,
 };
 use bulkhead_views::Pod;
 use bulkhead_views::conditions::Condition;
@@ -71,7 +71,7 @@ fn reconcile<S: Replicator>(name: &str, world: &World<'_>) -> Outcome {
     }
     let (pods, now) = (claim.owned, world.now());
     let mut plan = Plan::new();
-    let found = status_of(set, &pods, now);
+    let found = status_of(set, &pods, world);
     let mut status = found.clone();
     plan.wake_at(next_available(&pods, set.spec().min_ready_seconds, now));
 
@@ -82,7 +82,7 @@ fn reconcile<S: Replicator>(name: &str, world: &World<'_>) -> Outcome {
         Ordering::Greater => {
             let kept = remove_pods(set, pods, wanted, world, &mut plan);
             // It is written only after the deletes, and a Deployment must not count on the pods that they took.
-            status = status_of(set, &kept, now);
+            status = status_of(set, &kept, world);
             Some("FailedDelete")
         }
         Ordering::Equal => None,
@@ -178,8 +178,11 @@ fn report_failure<S: Replicator>(
     });
 }
 
-fn status_of<S: Replicator>(set: &S, pods: &[&Pod], now: Timestamp) -> Status {
-    let template = Selector::from(set.spec().template.labels());
+fn status_of<S: Replicator>(set: &S, pods: &[&Pod], world: &World<'_>) -> Status {
+    let (template, now) = (Selector::from(set.spec().template.labels()), world.now());
+    let is_terminating =
+        |pod: &&Pod| pod.meta.is_deleting() && !pod.is_finished() && pod.meta.is_controlled_by(set.meta());
+    let counts_terminating = S::KIND == ReplicaSet::KIND && world.has(Feature::TerminatingReplicas);
     Status {
         observed_generation: set.meta().generation,
         replicas: count(pods),
@@ -188,6 +191,8 @@ fn status_of<S: Replicator>(set: &S, pods: &[&Pod], now: Timestamp) -> Status {
         available_replicas: count(
             pods.iter().filter(|pod| pod.is_available(set.spec().min_ready_seconds, now)),
         ),
+        terminating_replicas: counts_terminating
+            .then(|| count(world.owned_by::<Pod>(&set.meta().uid).into_iter().filter(is_terminating))),
         conditions: set.status().conditions.clone(),
     }
 }

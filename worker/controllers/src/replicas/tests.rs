@@ -208,3 +208,17 @@ fn a_replication_controller_selects_by_a_plain_map() {
     assert_eq!(planned.actions(), ["patch pods orphan"]);
     assert_eq!(planned.writes[0].body, controlled_by::<ReplicationController>("web"));
 }
+
+#[test]
+fn terminating_pods_are_counted_only_where_the_cluster_has_the_field() {
+    let going = pod("b").with(json!({"metadata": {"deletionTimestamp": NOW}}));
+    let mut fixture = fixture(set(1, 1), [pod("a"), going]);
+    fixture.reconcile("web").assert_does_nothing();
+    let counted = json!({"status": {"terminatingReplicas": 1}});
+    assert_eq!(fixture.on_release(35).reconcile("web").body(STATUS), &counted);
+    fixture.add::<ReplicaSet>(set(1, 1).with(counted)).reconcile("web").assert_does_nothing();
+    assert_eq!(
+        fixture.on_release(34).reconcile("web").body(STATUS),
+        &json!({"status": {"terminatingReplicas": null}})
+    );
+}

@@ -30,6 +30,7 @@ pub struct Status {
     pub fully_labeled_replicas: i32,
     pub ready_replicas: i32,
     pub available_replicas: i32,
+    pub terminating_replicas: Option<i32>,
     pub conditions: Conditions,
 }
 

@@ -23,6 +23,7 @@ pub use self::view::StatefulSet;
 use self::view::{Status, split_ordinal};
 use crate::common::adoption::{self, wake_claimants};
 use crate::common::revisions::{self, History, Revision, as_label, with_history};
+use crate::common::unknown;
 
 pub fn controller() -> Controller {
     with_history::<StatefulSet>(Controller::new("statefulset-controller", Scope::Namespace, reconcile))
@@ -52,6 +53,9 @@ fn wake_for_claim(change: &Change<'_, Claim>, world: &World<'_>, keys: &mut Keys
 
 fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let Some(set) = world.get::<StatefulSet>(name) else { return Ok(Plan::new()) };
+    if let Some(field) = set.unknown_field() {
+        return Ok(unknown::leave_alone(set, field));
+    }
     let is_named_for_it = |pod: &Pod| set.ordinal_of(&pod.meta.name).is_some();
     let claim = adoption::Claim::narrowed(world, set, |_| true, is_named_for_it)?;
     let members = Members::new(set, &claim.owned, world.now());

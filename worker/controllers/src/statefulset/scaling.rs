@@ -1,7 +1,7 @@
 //! The order of work: first the wanted ordinals from the lowest, then the surplus from the highest, and then the
 //! rollout. An ordered set stops at the first pod that is not healthy.
 
-use bulkhead_runtime::{Event, Halt, Plan, World, Write};
+use bulkhead_runtime::{Event, Feature, Halt, Plan, World, Write};
 use bulkhead_views::Pod;
 use bulkhead_views::pod::Phase;
 use jiff::{SignedDuration, Timestamp};
@@ -63,7 +63,7 @@ pub fn advance<'a>(
         Standing::Whole => {
             pass.remove_surplus(None);
             if pass.work.is_empty() && (!set.is_ordered() || members.surplus().is_empty()) {
-                pass.roll();
+                if world.has(Feature::MaxUnavailable) { pass.roll_several() } else { pass.roll() }
             }
         }
     }
@@ -208,6 +208,26 @@ impl<'a> Pass<'_, 'a> {
         }
         doomed.retain(|pod| !pod.meta.is_deleting());
         self.work.deletions.extend(doomed.iter().take(MOST_PER_PASS).map(|pod| pods::delete(self.set, pod)));
+    }
+
+    /// Deletes the highest outdated pods above the partition, as far as `maxUnavailable` allows. Those that are down anyway
+    /// cost nothing. Every ordinal has its pod.
+    fn roll_several(&mut self) {
+        let (ordinals, members) = (self.set.ordinals(), self.members);
+        let wanted = || members.pods.iter().filter(|(ordinal, _)| ordinals.contains(ordinal));
+        let down = wanted().filter(|(_, pod)| !members.is_healthy(pod)).count();
+        let first = ordinals.start + i64::from(self.set.partition().unwrap_or(0));
+        let outdated = wanted().rev().filter(|(ordinal, pod)| {
+            self.set.rolls()
+                && **ordinal >= first
+                && !self.blueprints.is_updated(pod)
+                && !pod.meta.is_deleting()
+        });
+        let (serving, idle): (Vec<&Pod>, Vec<&Pod>) =
+            outdated.map(|(_, pod)| *pod).partition(|pod| members.is_healthy(pod));
+        let allowed = serving.into_iter().take(self.set.most_unavailable().saturating_sub(down));
+        let doomed = idle.into_iter().chain(allowed).take(MOST_PER_PASS);
+        self.work.deletions.extend(doomed.map(|pod| pods::delete(self.set, pod)));
     }
 
     /// Deletes the highest outdated pod above the partition, once all above it are healthy.

@@ -5,9 +5,11 @@ use std::ops::Range;
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, OwnerRef, Selector, Shared, View};
 use serde::{Deserialize, Serialize};
 
+use crate::common::int_or_percent::IntOrPercent;
 use crate::common::names::LONGEST_LABEL;
 use crate::common::revisions::Revised;
 use crate::common::template::Template;
+use crate::common::unknown;
 
 #[derive(Debug, Deserialize)]
 pub struct StatefulSet {
@@ -87,9 +89,10 @@ struct Strategy {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct RollingUpdate {
     partition: i32,
+    max_unavailable: Option<IntOrPercent>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -185,6 +188,20 @@ impl StatefulSet {
         let (stem, ordinal) = split_ordinal(claim)?;
         let template = stem.strip_suffix(self.meta.name.as_str())?.strip_suffix('-')?;
         self.spec.volume_claim_templates.iter().any(|known| known.name == template).then_some(ordinal)
+    }
+
+    pub fn unknown_field(&self) -> Option<&'static str> {
+        unknown::first_of([
+            ("spec.updateStrategy.type", &self.spec.update_strategy.name, &["RollingUpdate", "OnDelete"]),
+            ("spec.podManagementPolicy", &self.spec.pod_management_policy, &["OrderedReady", "Parallel"]),
+        ])
+    }
+
+    /// At least one.
+    pub fn most_unavailable(&self) -> usize {
+        let stated =
+            self.spec.update_strategy.rolling_update.as_ref().and_then(|it| it.max_unavailable.as_ref());
+        stated.and_then(|it| it.rounded_down(self.spec.replicas).ok()?.try_into().ok()).unwrap_or(1).max(1)
     }
 
     pub fn is_ordered(&self) -> bool {

@@ -3,6 +3,7 @@
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Plan, Reason, Scope, View, World};
 use bulkhead_views::{Claim, Pod};
 
+use super::unused;
 use crate::common::finalizers;
 
 const FINALIZER: &str = "kubernetes.io/pvc-protection";
@@ -12,7 +13,9 @@ pub fn controller() -> Controller {
         .account("pvc-protection-controller")
         .reconciles::<Claim>()
         .watches::<Pod>(wake_released)
+        .watches::<Pod>(unused::wake)
         .may(&["patch"], Claim::KIND)
+        .may_on(&["patch"], Claim::KIND, "status")
 }
 
 fn wake_released(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
@@ -33,7 +36,7 @@ fn reconcile(name: &str, world: &World<'_>) -> Outcome {
         world.explain(|| user.map(|pod| Reason::cause(claim, "InUse", text(pod)).awaiting([pod])));
         user.is_some()
     };
-    Ok(finalizers::hold_while(claim, FINALIZER, is_in_use).into())
+    Ok(finalizers::hold_while(claim, FINALIZER, is_in_use).or_else(|| unused::report(claim, world)).into())
 }
 
 /// An unscheduled pod does not count, since no kubelet starts a pod whose claim is being deleted.
@@ -128,5 +131,19 @@ mod tests {
         assert!(planned.events[0].starts_with("Warning KeptInDoubt"), "{:?}", planned.events);
         let unprotected = claim().with(json!({"metadata": {"finalizers": null}}));
         assert_eq!(plan(unprotected, unreadable("odd")).actions(), [PATCH]);
+    }
+
+    #[test]
+    fn from_1_37_on_a_bound_claim_says_whether_it_is_unused() {
+        let (mut fixture, bound) =
+            (Fixture::new(controller()), claim().with(json!({"status": {"phase": "Bound"}})));
+        fixture.add::<Claim>(bound.clone()).reconcile("web-data").assert_does_nothing();
+        let unused = fixture.on_release(37).reconcile("web-data").writes.remove(0).body;
+        assert_eq!(unused["status"]["conditions"][0]["reason"], "NoPodsUsingPVC");
+        fixture.add::<Claim>(bound.with(unused)).reconcile("web-data").assert_does_nothing();
+
+        assert_eq!(fixture.woken_by(Pod::KIND, None, Some(user())), ["web-data"]);
+        let used = fixture.add::<Pod>(user()).reconcile("web-data").writes.remove(0).body;
+        assert_eq!(used["status"]["conditions"][0]["status"], "False");
     }
 }

@@ -12,6 +12,7 @@ mod flags;
 pub mod protection;
 #[cfg(test)]
 mod test_objects;
+mod unused;
 
 use bulkhead_runtime::{Event, Meta, Target, View, Write, qualified};
 use serde_json::{Value, json};

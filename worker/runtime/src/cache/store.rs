@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bulkhead_feeds::{Detail, Encoded, Glance, Header, History, Kind, Name, Version};
+use bulkhead_model::features::Features;
 use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::{HashRange, Space};
 use jiff::Timestamp;
@@ -47,6 +48,7 @@ pub(super) enum News {
 pub struct Cache {
     pub shared: Arc<Partition>,
     pub departures: Departures,
+    pub features: RwLock<Features>,
     partitions: RwLock<BTreeMap<Home, Arc<Partition>>>,
     declared: Vec<Arc<CachedView>>,
     views: RwLock<HashMap<Kind, Vec<Arc<CachedView>>>>,
@@ -65,6 +67,7 @@ impl Cache {
         Self {
             shared: Partition::new(None).into(),
             departures: Departures::default(),
+            features: RwLock::default(),
             partitions: RwLock::default(),
             declared,
             views: views.into(),

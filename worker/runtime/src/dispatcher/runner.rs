@@ -100,7 +100,9 @@ impl Runner {
     ) -> T {
         let local = partition.home.as_ref().map(|_| partition.tables.read());
         let shared = cache.shared.tables.read();
+        let features = *cache.features.read();
         look(World {
+            features,
             home: partition.home.as_ref(),
             local: local.as_deref().unwrap_or(&shared),
             shared: &shared,

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use bulkhead_feeds::{ApiError, Kind, Name, Query, from_json};
+use bulkhead_model::features::{Feature, Features};
 use bytes::Bytes;
 use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
@@ -79,6 +80,7 @@ pub(crate) struct Trail {
 ///
 /// If asked for a view that the controller has not declared.
 pub struct World<'a> {
+    pub(crate) features: Features,
     pub(crate) home: Option<&'a Home>,
     pub(crate) local: &'a Tables,
     pub(crate) shared: &'a Tables,
@@ -92,6 +94,16 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn now(&self) -> Timestamp {
         self.context.now
+    }
+
+    /// Every controller is seeded again when this changes.
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.has(feature)
+    }
+
+    /// Whether the cluster runs Kubernetes 1.`minor` or later.
+    pub fn is_at_least(&self, minor: u16) -> bool {
+        self.features.minor >= minor
     }
 
     /// The namespace being worked on; empty for node and cluster controllers.

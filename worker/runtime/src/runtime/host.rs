@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_feeds::{Api, ApiError, Feeds, History, Query, Relays, Upstream};
+use bulkhead_model::features::Features;
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::{Shard, Space};
@@ -159,6 +160,18 @@ impl Runtime {
                 Some(ended) = tasks.join_next() => if let Err(death) = ended { return death.into() },
                 ended = &mut monitoring => return ended.map_or_else(Death::from, Death::from),
             }
+        }
+    }
+
+    pub fn set_features(&self, features: Features) {
+        if std::mem::replace(&mut *self.cache.features.write(), features) != features {
+            tracing::info!(gates = ?Vec::from_iter(features.gates()), "behaving as Kubernetes 1.{}", features.minor);
+            self.seed_aside(|router, cache| {
+                router
+                    .runners
+                    .iter()
+                    .for_each(|runner| router.seed(cache, runner, &RangeSet::everything(), None))
+            });
         }
     }
 

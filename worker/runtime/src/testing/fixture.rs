@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use bulkhead_feeds::{ApiError, Encoded, Glance, Kind};
+use bulkhead_model::features::{Features, Gates};
 use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::Space;
 use jiff::Timestamp;
@@ -86,6 +87,12 @@ impl Fixture {
             hints: BTreeMap::new(),
             versions: 0,
         }
+    }
+
+    /// Makes the cluster Kubernetes 1.`minor`, with its default gates. Without this it is 1.34.
+    pub fn on_release(&mut self, minor: u16) -> &mut Self {
+        *self.cache.features.write() = Features::of(minor, &Gates::new());
+        self
     }
 
     /// Stores an object in the cache and in the apiserver, replacing one of the same name. Unless given, its

@@ -18,6 +18,7 @@ use view::{Concurrency, CronJob};
 
 use super::view::{Job, SCHEDULED_AT};
 use crate::common::adoption::wake_controller;
+use crate::common::unknown;
 use crate::common::waiting;
 
 /// Schedules that name no zone run in this machine's, as they do in stock.
@@ -41,6 +42,9 @@ fn controller_in(local: TimeZone) -> Controller {
 fn reconcile(name: &str, world: &World<'_>, local: &TimeZone) -> Outcome {
     let mut plan = Plan::new();
     let Some(cron) = world.get::<CronJob>(name) else { return Ok(plan) };
+    if cron.spec.concurrency_policy == Concurrency::Unknown {
+        return Ok(unknown::leave_alone(cron, "spec.concurrencyPolicy"));
+    }
     let mut ledger = Ledger::new(cron, world)?;
     let last = ledger.status.last_schedule_time.unwrap_or(cron.meta.created);
     if !cron.meta.is_deleting()

@@ -252,3 +252,9 @@ fn a_skipped_start_is_explained() {
     let on_time = fixture(cron(json!({})).with(last_run(0)), []);
     assert_eq!(on_time.explain(CronJob::KIND, "tick"), ["note: starts no Job until +3600s"]);
 }
+
+#[test]
+fn a_policy_from_a_newer_kubernetes_starts_nothing() {
+    let planned = plan(cron(json!({"concurrencyPolicy": "Queue"})), []);
+    assert!(planned.writes.is_empty() && planned.events[0].contains("spec.concurrencyPolicy"));
+}

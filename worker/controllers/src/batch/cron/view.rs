@@ -36,8 +36,9 @@ pub enum Concurrency {
     Forbid,
     Replace,
     #[default]
-    #[serde(other)]
     Allow,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -19,6 +19,8 @@ pub struct Census<'a> {
     pub job: &'a Job,
     /// The Job or its namespace is being deleted, so there will be no more pods.
     pub is_going: bool,
+    /// Whether a suspension clears `startTime`.
+    pub forgets_start: bool,
     pub pods: Vec<&'a Pod>,
     pub active: Vec<&'a Pod>,
     /// Deleted, but not yet stopped.
@@ -61,6 +63,7 @@ impl<'a> Census<'a> {
         let mut census = Self {
             job,
             is_going,
+            forgets_start: false,
             active: those(Pod::is_active).collect(),
             terminating: those(|pod| pod.meta.is_deleting() && !pod.is_finished()).collect(),
             pods,

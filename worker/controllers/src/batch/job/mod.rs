@@ -11,12 +11,15 @@ mod tests;
 mod tracking;
 mod verdict;
 
-use bulkhead_runtime::{Change, Controller, Event, Keys, Memory, Outcome, Plan, Reason, Scope, View, World};
+use bulkhead_runtime::{
+    Change, Controller, Event, Feature, Keys, Memory, Outcome, Plan, Reason, Scope, View, World,
+};
 use bulkhead_views::{Namespace, Pod};
 use jiff::Timestamp;
 
 use super::view::{CompletionMode, Job};
 use crate::common::adoption::{Claim, wake_claimants};
+use crate::common::unknown;
 use backoff::Streak;
 use census::Census;
 use report::Report;
@@ -93,12 +96,16 @@ fn run(job: &Job, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
         plan.event(Event::warning(job, "UnknownCompletionMode", message).once());
         return Ok(plan);
     }
+    if let Some(field) = job.unknown_field() {
+        return Ok(unknown::leave_alone(job, field));
+    }
     let claim = Claim::new(world, job, |_: &Pod| true)?;
     tracking::settle(&claim, job, &mut plan);
     // A namespace's pods must be gone before its Jobs are deleted, so none may wait for a replacement.
     let is_going = job.meta.is_deleting()
         || world.get::<Namespace>(world.namespace()).is_some_and(|namespace| namespace.meta.is_deleting());
-    let census = Census::new(job, claim.owned, is_going);
+    let forgets_start = world.has(Feature::JobsForgetTheirStart);
+    let census = Census { forgets_start, ..Census::new(job, claim.owned, is_going) };
     let streak = Streak::new(&census, memory.last().as_deref());
     world.explain(|| staffing::back_off(&census, &streak, now));
     if !plan.has_writes() {

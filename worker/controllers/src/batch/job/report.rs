@@ -110,7 +110,10 @@ fn follow_suspension(census: &Census<'_>, status: &mut Status, now: Timestamp) -
     let job = census.job;
     let (event, reason, message) = match (status.conditions.is_true(SUSPENDED), job.spec.suspend) {
         _ if census.is_going => return None,
-        (false, true) if census.active.is_empty() => ("Suspended", "JobSuspended", "Job suspended"),
+        (false, true) if census.active.is_empty() => {
+            status.start_time.take_if(|_| census.forgets_start);
+            ("Suspended", "JobSuspended", "Job suspended")
+        }
         (true, false) => {
             status.start_time = Some(now);
             ("Resumed", "JobResumed", "Job resumed")

@@ -316,3 +316,26 @@ fn a_pending_pod_gets_its_lost_claim_back_and_a_pod_without_the_volume_holds_the
     assert_eq!(planned.actions(), [STATUS]);
     assert!(planned.events[0].starts_with("Warning FailedUpdate update Pod web-0 in StatefulSet web failed"));
 }
+
+#[test]
+fn max_unavailable_replaces_several_and_counts_those_that_are_down() {
+    let strategy = json!({"updateStrategy": {"rollingUpdate": {"maxUnavailable": "59%"}}});
+    let deleted = |minor, policy, first| {
+        let set = spec(rolling(4), strategy.clone().with(json!({"podManagementPolicy": policy})));
+        let planned = fixture(set, [first, old(1), old(2), old(3)]).on_release(minor).reconcile("web");
+        steps(&planned).join(", ").replace("delete pods ", "")
+    };
+    assert_eq!(deleted(36, "OrderedReady", old(0)), "web-3");
+    assert_eq!(deleted(37, "OrderedReady", old(0)), "web-3, web-2");
+    assert_eq!(deleted(37, "OrderedReady", unready(old(0))), "");
+    assert_eq!(deleted(37, "Parallel", unready(old(0))), "web-0, web-3");
+    assert_eq!(deleted(37, "Parallel", terminating(old(0))), "web-3");
+}
+
+#[test]
+fn a_strategy_from_a_newer_kubernetes_is_not_taken_for_a_rolling_update() {
+    let planned =
+        fixture(spec(rolling(1), json!({"updateStrategy": {"type": "Recreate"}})), [old(0)]).reconcile("web");
+    let warning = "Warning UnknownValue Left alone: spec.updateStrategy.type has a value that this controller manager does not know";
+    assert_eq!((planned.writes, planned.events), (vec![], vec![warning.to_owned()]));
+}

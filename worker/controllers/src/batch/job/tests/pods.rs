@@ -118,3 +118,11 @@ fn a_back_off_is_explained_with_its_end() {
     let cause = "cause: is in back-off after 1 failed pods, and starts no other until +8s";
     assert!(reasons.contains(&cause.to_owned()), "{reasons:?}");
 }
+
+#[test]
+fn a_suspension_clears_the_start_from_1_36_on() {
+    for (minor, change) in [(35, None), (36, Some(&json!(null)))] {
+        let planned = fixture(job(json!({"suspend": true})), []).on_release(minor).reconcile("work");
+        assert_eq!(changes(&planned).get("startTime"), change);
+    }
+}
