@@ -21,7 +21,7 @@
 
 - reason: A StatefulSet that is held after an orphan deletion reports no pods. Stock keeps its last counts.
   when: ['statefulsets/*example.com/hold', 'statefulsets/*Orphan']
-  facts: ["statefulsets/* /status/*eplicas: * Bulkhead none"]
+  facts: ["statefulsets/* /status/*eplicas: * Bulkhead none", "a takeover would patch statefulsets (statefulset-controller) status.*eplicas"]
 
 - reason: The volume of a pod that is gone is detached at once, also if its ephemeral claim was orphaned. Stock overlooks that for a while.
   when: ['"ephemeral"', '"pods/*Orphan']
