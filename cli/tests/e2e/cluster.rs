@@ -101,7 +101,7 @@ async fn a_policy_is_type_checked(cx: &Cx) -> Result<()> {
         ("object.spec.replicas == 1.0", Some("applied to '(int, double)'")),
     ];
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments"]});
-    let spec = json!({
+    let mut spec = json!({
         "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
         "matchConstraints": {"resourceRules": [rule]},
         "variables": [{"name": "containers", "expression": "object.spec.template.spec.containers"}],
@@ -125,13 +125,11 @@ async fn a_policy_is_type_checked(cx: &Cx) -> Result<()> {
         ensure!(found == expected || found.zip(expected).is_some_and(says), "{expression}: {found:?}");
     }
 
-    cx.merge::<ValidatingAdmissionPolicy>(
-        name,
-        json!({"spec": {"validations": [{"expression": cases[0].0}]}}),
-    )
-    .await?;
+    let clean = cx.unique("clean");
+    spec["validations"] = json!([{"expression": cases[0].0}]);
+    cx.create(object::<ValidatingAdmissionPolicy>(&clean, json!({"spec": spec}))).await?;
     let policy =
-        cx.wait_for_status::<ValidatingAdmissionPolicy>(name, json!({"observedGeneration": 2})).await?;
+        cx.wait_for_status::<ValidatingAdmissionPolicy>(&clean, json!({"observedGeneration": 1})).await?;
     ensure!(field(&policy, "/status/typeChecking") == json!({}));
     Ok(())
 }
