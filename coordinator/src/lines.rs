@@ -37,6 +37,8 @@ pub enum NoAnswer {
     Silent(String),
     #[error("worker {0} cannot say: {1}")]
     Failed(String, String),
+    #[error("a shard moved while it was being looked at")]
+    Moved,
     /// The kind or the object.
     #[error("{0}")]
     Missing(String),

@@ -12,8 +12,10 @@ use tokio::time::{Instant, sleep};
 
 use super::asking::{Insight, LookError};
 use crate::lease_status::{LeaseStatus, Stance};
+use crate::lines::NoAnswer;
 
 const WARM_UP_PATIENCE: Duration = Duration::from_secs(5);
+const ASKS_AGAIN_FOR: Duration = Duration::from_secs(10);
 /// A worker gives up sooner by itself.
 const PATIENCE: Duration = Duration::from_secs(28);
 
@@ -30,9 +32,16 @@ fn is_onlooker(status: &LeaseStatus) -> bool {
 
 impl Insight {
     pub async fn diff(&self, question: DiffQuestion) -> Result<Diff, LookError> {
-        let speakers = self.speakers(WARM_UP_PATIENCE, |_| true).await?;
+        let began = Instant::now();
+        let (speakers, answers) = loop {
+            let speakers = self.speakers(WARM_UP_PATIENCE, |_| true).await?;
+            let answers = self.ask_all(&speakers, PATIENCE, |_| About::Diff(question.clone())).await;
+            if !matches!(answers.last(), Some(Err(NoAnswer::Moved))) || began.elapsed() > ASKS_AGAIN_FOR {
+                break (speakers, answers);
+            }
+        };
         let mut diff = Diff { problems: Vec::from_iter(speakers.problem()), ..Diff::default() };
-        for answer in self.ask_all(&speakers, PATIENCE, |_| About::Diff(question.clone())).await {
+        for answer in answers {
             match answer {
                 Ok(Finding::Diff(Diff { writes, omitted, unjudged, problems })) => {
                     diff.writes.extend(writes);

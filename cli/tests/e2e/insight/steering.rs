@@ -7,7 +7,8 @@ use super::*;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario(a_paused_namespace_gets_no_write_until_it_is_resumed).ours(),
+        // It moves its shard itself. A diff is not whole while shards never rest.
+        scenario(a_paused_namespace_gets_no_write_until_it_is_resumed).only_in(Mode::Bulkhead),
         scenario(a_pause_ends_by_itself_and_spares_other_controllers).only_in(Mode::Bulkhead),
         scenario(a_limit_paces_the_namespace_that_top_names).only_in(Mode::Bulkhead),
         scenario(mistakes_are_refused_or_warned_of).only_in(Mode::Bulkhead),
