@@ -1,4 +1,4 @@
-# One binary and its C libraries, for a user that is not root.
+# The two programs and their C libraries, for a user that is not root.
 #
 #   buildah bud -t bulkhead .       compiles in a container
 #   tools/build-image               compiles here and needs no registry
@@ -6,7 +6,8 @@ FROM rust:1.95-bookworm AS compile
 WORKDIR /src
 COPY . .
 # Without `bulkhead dev`, which downloads and runs programs.
-RUN cargo build --release --locked --no-default-features && tools/rootfs /rootfs target/release/bulkhead
+RUN cargo build --release --locked --no-default-features -p bulkhead -p bulkhead-node-agent \
+    && tools/rootfs /rootfs target/release/bulkhead && tools/rootfs /rootfs target/release/bulkhead-node-agent
 
 # tools/build-image puts a directory in the place of this stage.
 FROM scratch AS rootfs

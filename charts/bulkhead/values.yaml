@@ -1,6 +1,7 @@
 # false: Bulkhead warms up and writes nothing. true: it takes over from kube-controller-manager, which must
-# keep running as the spare that brings Bulkhead's own pods back.
-takeover: false
+# keep running as the spare that brings Bulkhead's own pods back. Unset: false at install, and an upgrade keeps the
+# mode that it finds. A tool that renders without the cluster, such as Argo CD, finds none, so set it there.
+takeover: null
 
 image:
   # No image is published: build one with tools/build-image.
@@ -45,7 +46,7 @@ coordinators:
 etcd:
   # The https:// URLs of an etcd that you run. Its client certificate goes in tls.secrets.etcdClient.
   externalEndpoints: []
-  # 1, or with persistence 3 or 5. It cannot be changed by an upgrade.
+  # 1, or with persistence 3 or 5. An upgrade that changes this or the persistence is refused, with the steps to take.
   replicas: 1
   persistence:
     enabled: false
@@ -53,14 +54,18 @@ etcd:
     size: 4Gi
   image:
     repository: registry.k8s.io/etcd
-    tag: 3.5.21-0
+    tag: 3.5.32-0
     pullPolicy: IfNotPresent
   resources:
     requests: {cpu: 50m, memory: 128Mi}
 
+# By default a small Deployment, the certifier, issues the fleet's certificates and renews them.
 tls:
-  # Of the certificates that the chart generates. Their authorities last ten years.
-  validityDays: 1825
+  # How long each lasts, also with cert-manager. It is renewed after two thirds of that.
+  validityDays: 90
+  # Has cert-manager issue them instead, as in {name: my-ca, kind: ClusterIssuer}. The issuer must fill in ca.crt.
+  certManager:
+    issuerRef: {}
   # Your own Secrets, each with tls.crt, tls.key and ca.crt. Give the first three or none of them.
   secrets:
     coordinator: ""
@@ -69,7 +74,19 @@ tls:
     etcd: ""
     etcdClient: ""
 
-# These apply to workers, relays, coordinators and etcd.
+certifier:
+  resources:
+    requests: {cpu: 5m, memory: 32Mi}
+
+# Lets only the fleet's own pods reach etcd and the relays, and nothing reach any other port than those below.
+networkPolicy:
+  enabled: true
+  # Who may reach the HTTPS ports, as in a NetworkPolicy's `from`. If empty, anybody.
+  metricsFrom: []
+  # Who may reach the coordinators' gRPC port beside the fleet. If empty, anybody. Commands with a kubeconfig need neither.
+  adminFrom: []
+
+# These apply to every pod but the node agent's.
 nodeSelector:
   kubernetes.io/os: linux
 tolerations:
@@ -85,8 +102,9 @@ priorityClassName: ""
 # Listen on :: instead of 0.0.0.0.
 ipv6: false
 
-# Users, groups or service accounts, as in a RoleBinding, who may run the admin commands with `kubectl exec`.
+# Users, groups or service accounts, as in a RoleBinding. Admins may run every command, and viewers those that change nothing.
 adminSubjects: []
+viewerSubjects: []
 
 tracing:
   # An OTLP collector, such as http://jaeger.tracing:4317. Empty for no traces.
@@ -117,4 +135,4 @@ nodeAgent:
   nodeSelector:
     kubernetes.io/os: linux
   resources:
-    requests: {cpu: 10m, memory: 24Mi}
+    requests: {cpu: 10m, memory: 16Mi}

@@ -43,6 +43,8 @@ enum Command {
     Worker(Box<worker::Args>),
     /// Run a relay, which watches each collection once and sends each worker only its part
     Relay(Box<bulkhead_relay::Args>),
+    /// Run the certifier, which issues and renews the fleet's own certificates in Secrets
+    Certifier(bulkhead_certifier::Args),
     /// Run the agent that sets up this machine's Node from Azure's instance metadata
     NodeAgent(Box<bulkhead_cloud::agent::Args>),
     /// Test a cloud provider against the contract. It creates and deletes a load balancer and a route
@@ -54,6 +56,8 @@ enum Command {
     },
     #[command(flatten)]
     Admin(admin::Command),
+    /// Serve the status page of a cluster's fleet on loopback, for a browser
+    Page(admin::page::Args),
     /// Show the configuration, its schema or the flag reference
     #[command(subcommand)]
     Config(config::Action),
@@ -105,6 +109,11 @@ async fn run(command: Command, parsed: Parsed) -> anyhow::Result<ExitCode> {
             let _telemetry = telemetry::init("bulkhead-relay", &args.logs)?;
             Ok(bulkhead_relay::run(*args, shutdown::on_signal()?).await?)
         }
+        Command::Certifier(args) => {
+            let _telemetry = telemetry::init("bulkhead-certifier", &args.logs)?;
+            Ok(bulkhead_certifier::run(args, shutdown::on_signal()?).await?)
+        }
+        Command::Page(args) => admin::page::run(args).await,
         Command::NodeAgent(mut args) => {
             args.serving.configz = configz(parsed);
             let _telemetry = telemetry::init("bulkhead-node-agent", &args.logs)?;
@@ -151,6 +160,13 @@ mod tests {
         };
         assert_eq!([is_on(&["--insecure"]), is_on(&["--insecure=1"])], [Some(true); 2]);
         assert_eq!([is_on(&[]), is_on(&["--insecure=false"])], [Some(false); 2]);
+    }
+
+    #[test]
+    fn a_cluster_and_an_address_cannot_both_be_named() {
+        let error =
+            Cli::try_parse_from(["bulkhead", "pause", "--context=prod", "--coordinator=staging:7070"]);
+        assert!(error.err().unwrap().to_string().contains("give either --coordinator or --context"));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use bulkhead_model::fleet::FleetName;
 use bulkhead_serve::address;
 use bulkhead_serve::http::ServingFlags;
 use bulkhead_serve::telemetry::LogFlags;
-use bulkhead_serve::tls::{Dialer, GrpcFlags, Identity, TlsError};
+use bulkhead_serve::tls::{Dialer, Expiry, GrpcFlags, Identity, TlsError};
 use bulkhead_support::flags;
 use tonic::transport::Uri;
 
@@ -49,6 +49,10 @@ pub struct Args {
 
     #[command(flatten)]
     pub grpc: GrpcFlags,
+
+    /// Keep this CA bundle in the ConfigMap kube-system/bulkhead-access, by which admin commands know the HTTPS listener
+    #[arg(long, value_name = "FILE")]
+    pub publish_ca_file: Option<PathBuf>,
 
     /// Warm up but never claim kube-controller-manager's Lease, and so never write
     #[arg(long)]
@@ -94,6 +98,10 @@ pub enum BadFlags {
 }
 
 impl Args {
+    pub(crate) fn expiry(&self) -> Expiry {
+        self.grpc.expiry().certificate("etcd", &self.etcd_certfile).bundle("etcd-ca", &self.etcd_cafile)
+    }
+
     /// Checks the flags against each other.
     pub(crate) fn mode(&self) -> Result<Mode, BadFlags> {
         let LeaderElection { enabled, lease_duration, renew_deadline, retry_period, .. } = self.election;

@@ -27,6 +27,7 @@ mod namespaces;
 mod page;
 mod planner;
 mod planning;
+mod published_ca;
 mod replica;
 mod service;
 #[cfg(test)]
@@ -104,6 +105,7 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     };
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
+    registry.register_collector(Box::new(args.expiry()));
     let (mirror, seat, replicas) =
         (watch::Sender::new(None), watch::Sender::new(None), watch::Sender::new(0));
     let lease_status = watch::Sender::new(LeaseStatus::new(!args.election.enabled));
@@ -141,6 +143,9 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
     let steering = Steering { client: client.clone(), brakes: brakes.clone(), insight: insight.clone() };
     let admin = AdminService::new(outlook.clone(), steering);
     let page = Page::new(outlook.clone(), insight.clone(), client.clone());
+    // Without authentication, any page in a local browser could post to these.
+    let calls = (!args.grpc.insecure).then(|| service::admin_routes(admin.clone()));
+    let routes = page.routes().merge(calls.unwrap_or_default());
     let fence = Fence::new(client.clone(), args.fleet.role("fence"), args.shard_lease_duration);
     let (etcd_check, fence_check) = (readiness.check("etcd"), readiness.check("fence"));
     let lease_check = args.election.enabled.then(|| readiness.check("lease"));
@@ -172,7 +177,8 @@ pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Erro
         () = duties => Ok(()),
         error = store::keep_mirror(&replica.store, mirror, etcd_check) => Err(error.into()),
         outcome = service::serve(grpc_listener, grpc_tls, &replica, fleet.clone(), admin) => Ok(outcome?),
-        () = http_server.serve(readiness, registry, page.routes()) => Ok(()),
+        () = http_server.serve(readiness, registry, routes) => Ok(()),
+        () = published_ca::keep_published(&client, args.publish_ca_file) => Ok(()),
         () = fleet.run() => Ok(()),
         () = replica.count_replicas(replicas) => Ok(()),
         () = kubernetes::survey(&client, &server), if outlook.kubernetes.is_some() => Ok(()),

@@ -33,11 +33,13 @@ pub(crate) struct Setup<'a> {
     pub logs: &'a Path,
     pub audit_log: Option<&'a PathBuf>,
     pub flags: &'a [String],
+    pub variables: &'a [(String, String)],
 }
 
 impl ApiServer {
     pub(crate) async fn start(setup: Setup<'_>) -> Result<Self> {
-        let Setup { name, program, etcd_urls, tokens, pki, scratch, logs, audit_log, flags } = setup;
+        let Setup { name, program, etcd_urls, tokens, pki, scratch, logs, audit_log, flags, variables } =
+            setup;
         let port = Port::reserve()?;
         let token_file = scratch.join("tokens.csv");
         fs::write(&token_file, tokens.csv())?;
@@ -86,7 +88,7 @@ impl ApiServer {
         }
         args.extend_from_slice(flags);
 
-        let process = Process::spawn(name, program, args, logs)?;
+        let process = Process::spawn_with(name, program, args, variables.to_vec(), logs)?;
         let url = format!("https://{}", port.address());
         let admin = connect(tokens.kubeconfig(User::Admin, &url, pki.ca_pem())).await?;
         let server = Self { process, port, tokens, ca_pem: pki.ca_pem().into(), admin };

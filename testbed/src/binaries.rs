@@ -9,11 +9,13 @@ use crate::download::Package;
 
 const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
 
-const SERVER: Package = Package {
-    file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
-    sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-    programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
-};
+/// The releases that `TESTBED_KUBERNETES` can name, with their packages. The first is the default.
+#[rustfmt::skip]
+const SERVERS: [(&str, &str, &str); 3] = [
+    ("1.34", "kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907"),
+    ("1.33", "kubernetes-server-1.33.4-hc050d84_0.conda", "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9"),
+    ("1.32", "kubernetes-server-1.32.3-h6d84b8b_0.conda", "2eef4c59ad4505b7b42c3e5aff72bb62fffa1d1c58f8ed8c90a339ff5f58cf6d"),
+];
 const CLIENT: Package = Package {
     file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
     sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
@@ -46,17 +48,26 @@ impl Binaries {
     /// Takes each program from `KUBEBUILDER_ASSETS`, else from `PATH`, else from the user's cache,
     /// downloading it there first if need be.
     pub async fn find() -> Result<Self> {
-        let dirs = search_path()?;
+        let (dirs, server) = (search_path()?, server_package()?);
         // Many machines have some kubectl. One that came without an apiserver may be of any version.
         let kubectl_dirs = if installed(&dirs, "kube-apiserver").is_some() { &dirs[..] } else { &[] };
         Ok(Self {
             etcd: obtain(&dirs, "etcd", &ETCD).await?,
-            apiserver: obtain(&dirs, "kube-apiserver", &SERVER).await?,
-            controller_manager: obtain(&dirs, "kube-controller-manager", &SERVER).await?,
-            scheduler: obtain(&dirs, "kube-scheduler", &SERVER).await?,
+            apiserver: obtain(&dirs, "kube-apiserver", &server).await?,
+            controller_manager: obtain(&dirs, "kube-controller-manager", &server).await?,
+            scheduler: obtain(&dirs, "kube-scheduler", &server).await?,
             kubectl: obtain(kubectl_dirs, "kubectl", &CLIENT).await?,
         })
     }
+}
+
+fn server_package() -> Result<Package> {
+    let wanted = env::var("TESTBED_KUBERNETES").unwrap_or_default();
+    let found = SERVERS.into_iter().find(|(release, ..)| wanted.is_empty() || wanted == *release);
+    let known = || SERVERS.map(|(release, ..)| release).join(", ");
+    let (_, file, sha256) =
+        found.with_context(|| format!("TESTBED_KUBERNETES must be one of {}", known()))?;
+    Ok(Package { file, sha256, programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"] })
 }
 
 /// Finds one more program as [`Binaries::find`] does.

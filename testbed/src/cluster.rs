@@ -35,6 +35,7 @@ pub struct ClusterOptions {
     /// Runs stock's scheduler.
     pub scheduler: bool,
     pub apiserver_flags: Vec<String>,
+    pub apiserver_variables: Vec<(String, String)>,
     /// Added to the flags that either engine gets, in stock's syntax.
     pub engine_flags: Vec<String>,
 }
@@ -50,10 +51,13 @@ impl Default for ClusterOptions {
             audit: false,
             scheduler: true,
             apiserver_flags: Vec::new(),
+            apiserver_variables: Vec::new(),
             engine_flags: Vec::new(),
         }
     }
 }
+
+const FLEX_DRIVERS: &str = "flex-volumes";
 
 /// Dropping it stops everything and removes everything but the logs.
 pub struct Cluster {
@@ -97,6 +101,7 @@ impl Cluster {
             logs: &logs,
             audit_log: audit_log.as_ref(),
             flags: &options.apiserver_flags,
+            variables: &options.apiserver_variables,
         };
         let apiserver = ApiServer::start(setup.clone()).await?;
         let (mut second_apiserver, mut audit_logs) = (None, Vec::from_iter(audit_log.clone()));
@@ -123,6 +128,7 @@ impl Cluster {
             format!("--root-ca-file={}", pki.file("ca.crt")),
             format!("--cluster-signing-cert-file={}", pki.file("ca.crt")),
             format!("--cluster-signing-key-file={}", pki.file("ca.key")),
+            format!("--flex-volume-plugin-dir={}", scratch.path().join(FLEX_DRIVERS).display()),
             "--allocate-node-cidrs=true".into(),
             format!("--cluster-cidr={POD_RANGES}"),
             format!("--service-cluster-ip-range={SERVICE_RANGES}"),
@@ -177,6 +183,11 @@ impl Cluster {
     /// A private directory that goes with the cluster.
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
+    }
+
+    /// Where either engine looks for FlexVolume drivers.
+    pub fn flex_drivers(&self) -> PathBuf {
+        self.scratch().join(FLEX_DRIVERS)
     }
 
     /// The line of stock's flags that either engine is given.

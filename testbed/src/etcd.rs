@@ -27,13 +27,7 @@ impl Member {
 }
 
 impl Etcd {
-    pub(crate) async fn start(
-        program: &Path,
-        name: &str,
-        size: usize,
-        data: &Path,
-        logs: &Path,
-    ) -> Result<Self> {
+    pub async fn start(program: &Path, name: &str, size: usize, data: &Path, logs: &Path) -> Result<Self> {
         ensure!(size > 0, "etcd needs at least one member");
         let seats = (0..size)
             .map(|index| Ok((format!("{name}-{index}"), Port::reserve()?, Port::reserve()?)))

@@ -23,12 +23,14 @@ pub async fn until_within<T, F: Future<Output = Result<T>>>(
     let mut pause = Duration::from_millis(25);
     let mut last = anyhow!("the check never returned");
     while Instant::now() < deadline {
+        let began = Instant::now();
         match timeout_at(deadline, check()).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) => last = error,
             Err(_) => break,
         }
-        sleep(pause).await;
+        // On a busy machine, checks must not crowd out the work that they wait for.
+        sleep(pause.max(began.elapsed().min(Duration::from_secs(1)))).await;
         pause = (pause * 3 / 2).min(Duration::from_millis(250));
     }
     Err(last.context(format!("waited {limit:?} in vain until {what}")))

@@ -88,7 +88,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
     let dialer = args.grpc.dialer(&args.coordinator)?;
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;
     let server = http::Server::bind(&args.serving, HTTP_PORT, args.grpc.insecure, client.clone()).await?;
-    let Selection { controllers, missing, limits, feature_gates } = job.selection;
+    let Selection { controllers, missing, feature_gates } = job.selection;
     let duties = controllers.iter().filter_map(|controller| match controller.scope() {
         Scope::Duty(duty) => Some(duty.to_owned()),
         _ => None,
@@ -103,7 +103,6 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
         controllers: names.into_iter().collect(),
         controllers_flag: job.choices,
         missing_controllers: missing,
-        limits,
         feature_gates: feature_gates.clone(),
         digests: job.digests,
         side_leases: controllers
@@ -114,6 +113,7 @@ pub(crate) async fn work(args: ProcessFlags, job: Job, shutdown: CancellationTok
     };
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
+    registry.register_collector(Box::new(args.grpc.expiry()));
     let options = args.runtime_options(&job.fleet);
     let relays =
         Directory::new(args.name.clone(), args.grpc.relay_dialer()?, options.protobuf, &mut registry);

@@ -24,25 +24,21 @@ const NO_FRONT_PROXY: &str =
 const FOLLOWS_SERVER: &str = "the controllers follow the apiserver's version, or the one that it emulates";
 const UNBUFFERED: &str = "every log line goes to standard error at once";
 const FEW_METRICS: &str = "all metrics are always served, with few labels";
-const ATTACHMENTS: &str = "VolumeAttachments are watched, so nothing is polled";
 
 #[rustfmt::skip]
 const INERT: &[(&str, Shape, &str)] = &[
     ("allow-metric-labels", Value, FEW_METRICS),
     ("allow-metric-labels-manifest", Value, FEW_METRICS),
     ("allow-untagged-cloud", Switch, DEPRECATED),
-    ("attach-detach-reconcile-sync-period", Value, ATTACHMENTS),
     ("authentication-tolerate-lookup-failure", Switch, "the client CA is looked up when it is needed, so a failure never stops the start"),
     ("cidr-allocator-type", Value, "only RangeAllocator exists; another is an error"),
     ("contention-profiling", Switch, "only CPU profiles exist"),
     ("controller-start-interval", Value, "each controller starts when its inputs are listed"),
-    ("disable-attach-detach-reconcile-sync", Switch, ATTACHMENTS),
     ("disabled-metrics", Value, FEW_METRICS),
     ("emulated-version", Value, FOLLOWS_SERVER),
     ("enable-hostpath-provisioner", Switch, "the hostPath provisioner, which is for one-node tests, is not built"),
     ("enable-leader-migration", Switch, "there is no leader migration; turning it on is an error"),
     ("external-cloud-volume-plugin", Value, "in-tree cloud volumes are served by their CSI drivers"),
-    ("flex-volume-plugin-dir", Value, "FlexVolume drivers are not run, so those that need attaching do not work"),
     ("http2-max-streams-per-connection", Value, "the limit is 200"),
     ("leader-elect", Switch, COORDINATORS),
     ("leader-elect-lease-duration", Value, COORDINATORS),

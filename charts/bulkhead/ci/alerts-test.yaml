@@ -77,6 +77,18 @@ tests:
           - {labels: '{alertname="BulkheadReconcilesFailing"}', value: 1}
           - {labels: '{alertname="BulkheadQueueSlow"}', value: 1}
           - {labels: '{alertname="BulkheadApiserverErrors"}', value: 1}
+  # A certificate of two hours is not renewed.
+  - interval: 1m
+    input_series:
+      - {series: 'bulkhead_certificate_start_timestamp_seconds{pod="c", certificate="grpc"}', values: 0x120}
+      - {series: 'bulkhead_certificate_expiration_timestamp_seconds{pod="c", certificate="grpc"}', values: 7200x120}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="BulkheadCertificateExpiring"})
+        eval_time: 85m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="BulkheadCertificateExpiring", alertstate="firing"})
+        eval_time: 118m
+        exp_samples: [{labels: '{}', value: 1}]
   # A pause is forgotten.
   - interval: 1m
     input_series:

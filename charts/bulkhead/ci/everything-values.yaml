@@ -11,11 +11,19 @@ coordinators:
   args: [--shard-lease-duration=10s]
 etcd:
   replicas: 3
+  image: {tag: 3.7.0-0}
   persistence: {enabled: true, storageClassName: fast}
 podAnnotations: {example.com/note: "a: {b} # 'c'"}
 podLabels: {example.com/tier: "1"}
 ipv6: true
 adminSubjects: [{kind: Group, name: platform}]
+viewerSubjects: [{kind: Group, name: on-call}]
+tls:
+  certManager:
+    issuerRef: {name: company, kind: ClusterIssuer}
+networkPolicy:
+  metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+  adminFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]
 tracing:
   endpoint: http://jaeger.tracing:4317
   sampleRatio: 0.1

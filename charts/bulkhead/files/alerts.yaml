@@ -8,6 +8,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No coordinator is planning, so no shard can change hands.
+      - alert: BulkheadCertificateExpiring
+        # Renewal is due when a third of a certificate's life is left.
+        expr: >-
+          bulkhead_certificate_expiration_timestamp_seconds - time()
+            < (bulkhead_certificate_expiration_timestamp_seconds - bulkhead_certificate_start_timestamp_seconds) / 6
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of {{ $labels.pod }} is near its end, and has not been renewed.
       - alert: BulkheadWorkerDown
         expr: up{job="bulkhead-worker"} == 0
         for: 10m

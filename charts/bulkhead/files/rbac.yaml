@@ -144,7 +144,12 @@ spec:
   priorityLevelConfiguration:
     name: leader-election
   rules:
-  - resourceRules:
+  - nonResourceRules:
+    - nonResourceURLs:
+      - "*"
+      verbs:
+      - get
+    resourceRules:
     - apiGroups:
       - "*"
       clusterScope: true
@@ -172,7 +177,12 @@ spec:
   priorityLevelConfiguration:
     name: workload-high
   rules:
-  - resourceRules:
+  - nonResourceRules:
+    - nonResourceURLs:
+      - "*"
+      verbs:
+      - get
+    resourceRules:
     - apiGroups:
       - "*"
       clusterScope: true
@@ -1858,6 +1868,25 @@ rules:
   - ""
   resources:
   - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  verbs:
+  - patch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims/binding
+  verbs:
+  - patch
+  - update
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims/status
   verbs:
   - patch
 ---

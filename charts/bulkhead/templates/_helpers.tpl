@@ -43,6 +43,13 @@ labels:
 {{ if (.Values.relays).replicas }}true{{ end }}
 {{- end }}
 
+{{/* Only a fleet that is in charge has a Deployment of this name. */}}
+{{- define "bulkhead.takesOver" -}}
+{{- if kindIs "bool" .Values.takeover }}
+{{- if .Values.takeover }}true{{ end }}
+{{- else if lookup "apps/v1" "Deployment" .Release.Namespace (include "bulkhead.name" (list . "coordinator")) }}true{{ end }}
+{{- end }}
+
 {{- define "bulkhead.priorityClass" -}}
 {{ .Values.priorityClassName | default (include "bulkhead.prefix" .) | quote }}
 {{- end }}
@@ -122,16 +129,6 @@ livenessProbe:
 - --grpc-ca-file=/etc/bulkhead/tls/ca.crt
 - --tls-cert-file=/etc/bulkhead/tls/tls.crt
 - --tls-private-key-file=/etc/bulkhead/tls/tls.key
-{{- end }}
-
-{{/* Takes (list $ KEY), where KEY is one of tls.secrets. */}}
-{{- define "bulkhead.secretName" -}}
-{{- $generated := include "bulkhead.name" (list (first .) (print (kebabcase (last .)) "-tls")) -}}
-{{ get (first .).Values.tls.secrets (last .) | default $generated }}
-{{- end }}
-
-{{- define "bulkhead.secretSource" -}}
-secret: {secretName: {{ include "bulkhead.secretName" . | quote }}, defaultMode: 0440}
 {{- end }}
 
 {{- define "bulkhead.tracingEnv" -}}

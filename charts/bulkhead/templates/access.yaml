@@ -1,41 +1,61 @@
-{{- $admin := list . "admin" }}
-{{- $viewer := list . "viewer" -}}
-# What `kubectl exec svc/...` and `kubectl port-forward svc/...` need, and a token for the status page.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "bulkhead.metadata" $admin | nindent 2 }}
-rules:
-  - apiGroups: [""]
-    resources: [services]
-    resourceNames: [{{ include "bulkhead.name" (list . "coordinator") }}]
-    verbs: [get]
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}
-  - apiGroups: [""]
-    resources: [serviceaccounts/token]
-    resourceNames: [{{ include "bulkhead.name" $viewer }}]
-    verbs: [create]
-{{- with .Values.adminSubjects }}
+{{- /* Takes (list $ KIND NAMESPACE NAME RULES SUBJECTS). A ClusterRole has no namespace. */}}
+{{- define "bulkhead.role" -}}
+{{- $component := list (first .) (index . 3) }}
+{{- $metadata := include "bulkhead.metadata" $component | fromYaml }}
+{{- $metadata = merge (omit $metadata "namespace") (empty (index . 2) | ternary dict (dict "namespace" (index . 2))) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "bulkhead.metadata" $admin | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "bulkhead.name" $admin }}}
-subjects: {{ toJson . }}
+kind: {{ index . 1 }}
+metadata: {{ toJson $metadata }}
+rules: {{ toJson (index . 4) }}
+{{- if last . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 1 }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ $metadata.name }}}
+subjects: {{ toJson (last .) }}
 {{- end }}
----
-{{ include "bulkhead.serviceAccount" $viewer }}
-automountServiceAccountToken: false
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+{{- end }}
+
+{{- $coordinator := list . "coordinator" }}
+{{- $selector := list }}
+{{- range $label, $value := include "bulkhead.selector" $coordinator | fromYaml }}
+{{- $selector = append $selector (printf "%s=%s" $label $value) }}
+{{- end }}
+# How admin commands find the coordinators. Those add their CA bundle.
+apiVersion: v1
+kind: ConfigMap
 metadata:
-  name: {{ include "bulkhead.name" $viewer }}
+  name: bulkhead-access
+  namespace: kube-system
   labels:
-    {{- include "bulkhead.labels" $viewer | nindent 4 }}
-rules:
-  - {nonResourceURLs: [/, /metrics], verbs: [get]}
----
-{{ include "bulkhead.clusterRoleBinding" $viewer }}
+    {{- include "bulkhead.labels" $coordinator | nindent 4 }}
+data:
+  namespace: {{ quote .Release.Namespace }}
+  selector: {{ join "," $selector | quote }}
+  port: "7071"
+  serverName: {{ include "bulkhead.host" $coordinator }}
+
+{{- $map := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list "bulkhead-access") }}
+{{- $account := dict "kind" "ServiceAccount" "name" (include "bulkhead.name" $coordinator) "namespace" .Release.Namespace }}
+{{- include "bulkhead.role" (list . "Role" "kube-system" "publisher" (list (merge (dict "verbs" (list "get" "patch")) $map)) (list $account)) }}
+
+{{- /* The way to a coordinator, which by itself allows nothing there. */}}
+{{- $admins := .Values.adminSubjects | default list }}
+{{- $viewers := .Values.viewerSubjects | default list }}
+{{- $tunnel := list
+      (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list" "watch"))
+      (dict "apiGroups" (list "") "resources" (list "pods/portforward") "verbs" (list "get" "create")) }}
+{{- include "bulkhead.role" (list . "Role" "kube-system" "finder" (list (merge (dict "verbs" (list "get")) $map)) (concat $admins $viewers)) }}
+{{- include "bulkhead.role" (list . "Role" .Release.Namespace "admin" $tunnel $admins) }}
+{{- include "bulkhead.role" (list . "Role" .Release.Namespace "viewer" $tunnel $viewers) }}
+
+{{- /* What a coordinator lets them do. */}}
+{{- $pages := dict "nonResourceURLs" (list "/" "/metrics") "verbs" (list "get") }}
+{{- $questions := list }}
+{{- range list "GetStatus" "WatchStatus" "Locate" "PreviewDrain" "Diff" "Explain" "Top" }}
+{{- $questions = append $questions (print "/bulkhead.admin.v1.Admin/" .) }}
+{{- end }}
+{{- include "bulkhead.role" (list . "ClusterRole" "" "viewer" (list $pages (dict "nonResourceURLs" $questions "verbs" (list "post"))) $viewers) }}
+{{- include "bulkhead.role" (list . "ClusterRole" "" "admin" (list $pages (dict "nonResourceURLs" (list "/bulkhead.admin.v1.Admin/*") "verbs" (list "post"))) $admins) }}

@@ -1,6 +1,7 @@
 {{- $coordinator := list . "coordinator" }}
 {{- $values := .Values.coordinators }}
-{{- $mode := .Values.takeover | ternary "takeover" "observe" }}
+{{- $takesOver := include "bulkhead.takesOver" . | empty | not }}
+{{- $mode := $takesOver | ternary "takeover" "observe" }}
 {{ include "bulkhead.serviceAccount" $coordinator }}
 ---
 {{ include "bulkhead.disruptionBudget" $coordinator }}
@@ -23,7 +24,7 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ include "bulkhead.name" (list . (.Values.takeover | ternary "coordinator" "observer")) }}
+  name: {{ include "bulkhead.name" (list . ($takesOver | ternary "coordinator" "observer")) }}
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "bulkhead.labels" $coordinator | nindent 4 }}
@@ -52,6 +53,7 @@ spec:
             - --listen={{ include "bulkhead.anyAddress" . }}:7070
             - --http-listen={{ include "bulkhead.anyAddress" . }}:7071
             {{- include "bulkhead.tlsFlags" . | nindent 12 }}
+            - --publish-ca-file=/etc/bulkhead/tls/ca.crt
             - --etcd-endpoints={{ include "bulkhead.etcdEndpoints" . }}
             - --etcd-certfile=/etc/bulkhead/etcd/tls.crt
             - --etcd-keyfile=/etc/bulkhead/etcd/tls.key

@@ -27,6 +27,9 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   {{- include "bulkhead.metadata" $etcd | nindent 2 }}
+  {{- if $values.persistence.enabled }}
+  annotations: {bulkhead.internal/volume-size: {{ quote $values.persistence.size }}}
+  {{- end }}
 spec:
   replicas: {{ $values.replicas }}
   serviceName: {{ include "bulkhead.name" $etcd }}
@@ -70,7 +73,7 @@ spec:
             - --initial-advertise-peer-urls=https://$(POD_NAME).{{ $host }}:2380
             - --initial-cluster={{ include "bulkhead.etcdPeers" . }}
             # A peer is known by its certificate. Reverse DNS lags behind a pod's new address.
-            - --experimental-peer-skip-client-san-verification
+            - --{{ regexMatch "^v?3\\.([6-9]|[1-9][0-9])\\." (toString $values.image.tag) | ternary "" "experimental-" }}peer-skip-client-san-verification
             {{- else }}
             - --listen-peer-urls=https://127.0.0.1:2380
             - --initial-advertise-peer-urls=https://127.0.0.1:2380
@@ -82,18 +85,20 @@ spec:
           ports:
             - {name: client, containerPort: 2379}
           # etcd's plain health port would also open its metrics.
+          {{- $etcdctl := "etcdctl, '--endpoints=https://localhost:2379', --cert=/etc/etcd/tls.crt, --key=/etc/etcd/tls.key, --cacert=/etc/etcd/ca.crt" }}
           readinessProbe:
             exec:
-              command:
-                - etcdctl
-                - --endpoints=https://localhost:2379
-                - --cert=/etc/etcd/tls.crt
-                - --key=/etc/etcd/tls.key
-                - --cacert=/etc/etcd/ca.crt
-                - endpoint
-                - health
+              command: [{{ $etcdctl }}, endpoint, health]
             periodSeconds: 5
             timeoutSeconds: 10
+          # etcd reads its CA bundle only at its start. This restarts one that has run for so many years that it does not know the
+          # authority of its own certificate. It needs no quorum.
+          livenessProbe:
+            exec:
+              command: [{{ $etcdctl }}, endpoint, status]
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 6
           resources: {{ toJson $values.resources }}
           volumeMounts:
             - {name: tls, mountPath: /etc/etcd, readOnly: true}

@@ -38,7 +38,7 @@ metadata:
 spec:
   groups:
     {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-    {{- if get (dict "bulkhead" true "bulkhead-in-charge" $.Values.takeover "bulkhead-relays" (include "bulkhead.hasRelays" $)) .name }}
+    {{- if get (dict "bulkhead" true "bulkhead-in-charge" (include "bulkhead.takesOver" $) "bulkhead-relays" (include "bulkhead.hasRelays" $)) .name }}
     {{- list . | toYaml | nindent 4 }}
     {{- end }}
     {{- end }}

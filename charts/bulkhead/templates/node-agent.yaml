@@ -38,8 +38,8 @@ spec:
       containers:
         - name: node-agent
           {{- include "bulkhead.image" (list . .Values.image) | nindent 10 }}
+          command: [bulkhead-node-agent]
           args:
-            - node-agent
             - --node-name=$(NODE_NAME)
             - {{ required "nodeAgent.enabled needs nodeAgent.metadataUrl" $values.metadataUrl | print "--metadata-url=" | quote }}
             - --http-listen={{ include "bulkhead.anyAddress" . }}:{{ $values.port }}

@@ -3,8 +3,10 @@
 mod command;
 mod coordinators;
 mod findings;
+pub mod page;
 mod render;
 mod text;
+mod tunnel;
 
 use std::process::ExitCode;
 use std::time::Duration;

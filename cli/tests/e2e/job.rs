@@ -129,11 +129,14 @@ async fn each_index_has_its_own_retries(cx: &Cx) -> Result<()> {
 }
 
 async fn failure_rules_end_the_job_or_an_index_early(cx: &Cx) -> Result<()> {
-    let first_fails = |name| indexed(name, 2).steer(Steer::ExitAtIndex(0, Some(42)));
-    cx.create(first_fails("fatal").spec(on_exit(42, "FailJob"))).await?;
-    cx.create(first_fails("most").spec(json!({"backoffLimitPerIndex": 0, "maxFailedIndexes": 0}))).await?;
-    let index = first_fails("index").spec(json!({"backoffLimitPerIndex": 5})).spec(on_exit(42, "FailIndex"));
-    cx.create(index.steer(Steer::Exit(0))).await?;
+    cx.create(indexed("fatal", 2).spec(on_exit(42, "FailJob"))).await?;
+    cx.create(indexed("most", 2).spec(json!({"backoffLimitPerIndex": 0, "maxFailedIndexes": 0}))).await?;
+    let index = indexed("index", 2).spec(json!({"backoffLimitPerIndex": 5})).spec(on_exit(42, "FailIndex"));
+    cx.create(index.steer(Steer::ExitAtIndex(0, Some(42))).steer(Steer::Exit(0))).await?;
+    // A pod that failed at once could end the Job before its second pod is made.
+    for name in ["fatal", "most"] {
+        cx.kubelets().finish(&cx.ready_pods(name, 2).await?[0], 42).await?;
+    }
 
     let fatal = ends(cx, "fatal", "Failed", "PodFailurePolicy", json!({"failed": 2})).await?;
     let pod = format!("{}/{}", cx.namespace(), cx.pods("fatal").await?[0].name_any());

@@ -23,6 +23,7 @@ mod isolation;
 mod job;
 mod library;
 mod life_cycle;
+mod metrics;
 mod networks;
 mod newer;
 mod nodes;
@@ -62,6 +63,7 @@ fn main() -> anyhow::Result<std::process::ExitCode> {
         job::scenarios(),
         library::scenarios(),
         life_cycle::scenarios(),
+        metrics::scenarios(),
         networks::scenarios(),
         newer::scenarios(),
         nodes::scenarios(),

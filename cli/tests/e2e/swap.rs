@@ -1,7 +1,7 @@
 //! A namespace with every kind of workload, at rest and while the engines take turns.
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
-use k8s_openapi::api::batch::v1::{CronJob, Job};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
@@ -43,11 +43,7 @@ async fn settle_workloads(cx: &Cx) -> Result<()> {
     let budget = json!({"spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}});
     cx.create(object::<PodDisruptionBudget>("web", budget)).await?;
 
-    // It has missed exactly one start, and is not due again during any run of this test.
-    let month = (jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).month() + 5) % 12 + 1;
-    cx.create(cron_job("yearly", &format!("0 0 1 {month} *"))).await?;
-    let a_year_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(365 * 24);
-    cx.patch_status::<CronJob>("yearly", json!({"lastScheduleTime": a_year_ago})).await?;
+    cx.start_cron_job_once("yearly").await?;
 
     for app in ["web", "web-rolling", "db", "db-rolling", "agent", "agent-rolling"] {
         cx.ready_pods(app, 2).await?;

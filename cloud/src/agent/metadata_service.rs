@@ -1,8 +1,10 @@
 //! Requests to the instance metadata service.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use bulkhead_support::error::one_line;
+use parking_lot::Mutex;
 use reqwest::header::RETRY_AFTER;
 use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode, Url};
@@ -14,10 +16,14 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LARGEST_REPLY: usize = 1 << 20;
 const LONGEST_PAUSE_SECONDS: u64 = 60;
+/// Azure also answers 404 for a while to what does exist, so it takes this many in a row to be believed.
+const CONVINCING_MISSES: u32 = 3;
 
 pub struct MetadataService {
     client: Client,
     base: Url,
+    /// By path, the 404s in a row.
+    misses: Mutex<HashMap<&'static str, u32>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +31,7 @@ pub struct MetadataService {
 pub struct Refusal {
     path: &'static str,
     cause: Cause,
+    misses: u32,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +54,11 @@ impl Refusal {
     pub fn is_definite(&self) -> bool {
         let Cause::Status { status, .. } = self.cause else { return false };
         // Azure answers 410 while the service is being updated.
-        status.is_client_error() && ![StatusCode::TOO_MANY_REQUESTS, StatusCode::GONE].contains(&status)
+        match status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::GONE => false,
+            StatusCode::NOT_FOUND => self.misses >= CONVINCING_MISSES,
+            _ => status.is_client_error(),
+        }
     }
 
     /// As long as the service has asked to be left alone.
@@ -69,7 +80,7 @@ impl MetadataService {
             .timeout(TIMEOUT);
         let builder = if base.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
         let client = builder.build().map_err(SetupError::MetadataClient)?;
-        Ok(Self { client, base })
+        Ok(Self { client, base, misses: Mutex::default() })
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -77,7 +88,12 @@ impl MetadataService {
         path: &'static str,
         api_version: &str,
     ) -> Result<T, Refusal> {
-        self.request(path, api_version).await.map_err(|cause| Refusal { path, cause })
+        let answer = self.request(path, api_version).await;
+        let is_miss = matches!(answer, Err(Cause::Status { status: StatusCode::NOT_FOUND, .. }));
+        let mut all = self.misses.lock();
+        let misses = all.entry(path).or_default();
+        *misses = if is_miss { misses.saturating_add(1) } else { 0 };
+        answer.map_err(|cause| Refusal { path, cause, misses: *misses })
     }
 
     async fn request<T: DeserializeOwned>(&self, path: &str, api_version: &str) -> Result<T, Cause> {
@@ -106,5 +122,33 @@ impl MetadataService {
                 Cause::Json { flaw, line: error.line(), column: error.column() }
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_several_404s_in_a_row_are_believed() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let statuses = [404, 404, 503, 404, 404, 404];
+        std::thread::spawn(move || {
+            for (status, stream) in statuses.into_iter().zip(listener.incoming()) {
+                let mut stream = stream.unwrap();
+                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+                write!(stream, "HTTP/1.1 {status} No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+                    .unwrap();
+            }
+        });
+        let (service, mut verdicts) = (MetadataService::new(url.parse().unwrap()).unwrap(), Vec::new());
+        for _ in statuses {
+            verdicts.push(service.get::<()>("/thing", "1").await.unwrap_err().is_definite());
+        }
+        assert_eq!(verdicts, [false, false, false, false, false, true]);
     }
 }

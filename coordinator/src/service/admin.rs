@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::{Request, Response, Status};
 use tracing::info;
 
+use super::audit::logged;
 use super::steering::Steering;
 use crate::command::{Command, Refusal, Scene, check_namespace};
 use crate::insight::LookError;
@@ -304,11 +305,11 @@ impl pb::admin_server::Admin for AdminService {
     }
 
     async fn rebalance(&self, request: Request<pb::RebalanceRequest>) -> Reply<Self::RebalanceStream> {
-        Ok(stream(|outbox| self.clone().even_out(request.get_ref().dry_run, outbox)))
+        Ok(stream(|outbox| self.clone().even_out(logged(request).dry_run, outbox)))
     }
 
     async fn r#move(&self, request: Request<pb::MoveRequest>) -> Reply<Self::MoveStream> {
-        let pb::MoveRequest { shard, to } = request.into_inner();
+        let pb::MoveRequest { shard, to } = logged(request);
         let shard: String = shard.chars().take(100).collect();
         let shard =
             shard.parse::<Shard>().map_err(|error| Status::not_found(format!("unknown shard: {error}")))?;
@@ -316,16 +317,16 @@ impl pb::admin_server::Admin for AdminService {
     }
 
     async fn pin(&self, request: Request<pb::PinRequest>) -> Reply<Self::PinStream> {
-        let pb::PinRequest { namespace, to } = request.into_inner();
+        let pb::PinRequest { namespace, to } = logged(request);
         Ok(self.carry_out(Command::Pin { namespace, to }))
     }
 
     async fn unpin(&self, request: Request<pb::UnpinRequest>) -> Reply<Self::UnpinStream> {
-        Ok(self.carry_out(Command::Unpin { namespace: request.into_inner().namespace }))
+        Ok(self.carry_out(Command::Unpin { namespace: logged(request).namespace }))
     }
 
     async fn drain(&self, request: Request<pb::DrainRequest>) -> Reply<Self::DrainStream> {
-        Ok(self.carry_out(Command::Drain { worker: request.into_inner().worker }))
+        Ok(self.carry_out(Command::Drain { worker: logged(request).worker }))
     }
 
     async fn preview_drain(&self, request: Request<pb::DrainRequest>) -> Reply<Self::PreviewDrainStream> {
@@ -356,18 +357,18 @@ impl pb::admin_server::Admin for AdminService {
     }
 
     async fn pause(&self, request: Request<pb::PauseRequest>) -> Reply<Self::PauseStream> {
-        Ok(stream(|outbox| self.steering.clone().pause(request.into_inner(), outbox)))
+        Ok(stream(|outbox| self.steering.clone().pause(logged(request), outbox)))
     }
 
     async fn resume(&self, request: Request<pb::ResumeRequest>) -> Reply<Self::ResumeStream> {
-        Ok(stream(|outbox| self.steering.clone().resume(request.into_inner(), outbox)))
+        Ok(stream(|outbox| self.steering.clone().resume(logged(request), outbox)))
     }
 
     async fn limit(&self, request: Request<pb::LimitRequest>) -> Reply<Self::LimitStream> {
-        Ok(stream(|outbox| self.steering.clone().limit(request.into_inner(), outbox)))
+        Ok(stream(|outbox| self.steering.clone().limit(logged(request), outbox)))
     }
 
     async fn uncordon(&self, request: Request<pb::UncordonRequest>) -> Reply<Self::UncordonStream> {
-        Ok(self.carry_out(Command::Uncordon { worker: request.into_inner().worker }))
+        Ok(self.carry_out(Command::Uncordon { worker: logged(request).worker }))
     }
 }

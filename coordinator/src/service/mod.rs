@@ -1,6 +1,7 @@
 //! The gRPC server.
 
 mod admin;
+mod audit;
 mod fleet;
 mod relays;
 mod steering;
@@ -8,16 +9,22 @@ mod steering;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::post;
 use bulkhead_proto::admin::admin_server::{self, AdminServer};
 use bulkhead_proto::worker::fleet_server::{self, FleetServer};
-use bulkhead_serve::grpc;
 use bulkhead_serve::tls::{Reloading, Role, ServerConfig};
+use bulkhead_serve::{grpc, http};
 use tokio::net::TcpListener;
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+use tower::ServiceExt;
 
 pub use self::admin::AdminService;
 pub use self::fleet::FleetService;
@@ -71,6 +78,17 @@ pub async fn serve(
         () = report_health(replica, reporter) => Ok(()),
         outcome = grpc::serve(router, listener, tls) => Ok(outcome?),
     }
+}
+
+/// The admin calls for the HTTPS listener, where the cluster's RBAC decides who may post to each one's path.
+pub fn admin_routes(admin: AdminService) -> Router {
+    let server = AdminServer::new(admin);
+    let call = async move |request: Request| match http::is_grpc(request.headers()) {
+        true => server.oneshot(request).await.into_response(),
+        // A browser sends its client certificate with any site's form, but cannot give that this type.
+        false => StatusCode::UNSUPPORTED_MEDIA_TYPE.into_response(),
+    };
+    Router::new().route(&format!("/{}/{{call}}", admin_server::SERVICE_NAME), post(call))
 }
 
 /// A replica can serve for as long as it reaches etcd.

@@ -60,6 +60,7 @@ pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     let address = args.advertise.map_or_else(|| listening.to_string(), |given| given.uri().to_string());
 
     let (readiness, mut registry) = (Readiness::default(), Registry::default());
+    registry.register_collector(Box::new(args.grpc.expiry()));
     let (api, metrics) = (Api::new(client, true, &mut registry), Metrics::new(&mut registry));
     let topics = Arc::new(Topics::new(Upstream { api, history: Arc::default(), relays: None }, metrics));
     let (name, coordinators, check) = (args.name, args.coordinator, readiness.check("coordinator"));

@@ -106,6 +106,8 @@ fn flow_schema(name: &str, user: &str, level: &str, precedence: u32, flows: &str
                 "subjects": [{"kind": "User", "user": {"name": user}}],
                 "resourceRules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs,
                                    "namespaces": ["*"], "clusterScope": true}],
+                // Discovery and the apiserver's version.
+                "nonResourceRules": [{"nonResourceURLs": ["*"], "verbs": ["get"]}],
             }],
         },
     })

@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 
 use bulkhead_support::trace;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{ExporterBuildError, Protocol, SpanExporter, WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{Config, SdkTracerProvider};
-use tonic::transport::ClientTlsConfig;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
 use tracing_subscriber::{EnvFilter, Layer, Registry, reload};
+
+use crate::otlp::{self, variable};
 
 /// kube logs every failed request as an error, and undecodable replies whole, Secrets included.
 const SILENCE_KUBE: &str = "kube_client=off";
@@ -40,9 +40,7 @@ pub enum TelemetryError {
     #[error("RUST_LOG is not a log filter")]
     Filter(#[from] tracing_subscriber::filter::ParseError),
     #[error("cannot export traces as the OTEL_* variables ask")]
-    Exporter(#[from] ExporterBuildError),
-    #[error("OTEL_EXPORTER_OTLP_PROTOCOL is {0:?}; use grpc or http/protobuf")]
-    Protocol(String),
+    Exporter(#[from] otlp::BadSettings),
     #[error("logging was started twice")]
     Started(#[from] TryInitError),
     #[error("this program keeps its own log")]
@@ -53,15 +51,6 @@ pub enum TelemetryError {
 
 /// Sends the last spans when dropped.
 pub struct Telemetry(Option<SdkTracerProvider>);
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn exporter_setting(name: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
-        .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
-}
 
 /// Logs to standard error. Exports spans if the standard variables name a collector. Call it once, inside the Tokio
 /// runtime.
@@ -113,18 +102,7 @@ pub fn set_level(level: u8) -> Result<(), TelemetryError> {
 fn provider(service: &'static str) -> Result<Option<SdkTracerProvider>, TelemetryError> {
     let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
         || variable("OTEL_TRACES_EXPORTER").is_some_and(|value| value == "none");
-    let Some(endpoint) = exporter_setting("ENDPOINT").filter(|_| !is_off) else { return Ok(None) };
-    let usual =
-        if endpoint.contains(":4318") || endpoint.ends_with("/v1/traces") { "http/protobuf" } else { "grpc" };
-    let exporter = match exporter_setting("PROTOCOL").as_deref().unwrap_or(usual) {
-        "grpc" if endpoint.starts_with("https://") => SpanExporter::builder()
-            .with_tonic()
-            .with_tls_config(ClientTlsConfig::new().with_enabled_roots())
-            .build()?,
-        "grpc" => SpanExporter::builder().with_tonic().build()?,
-        "http/protobuf" => SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary).build()?,
-        other => return Err(TelemetryError::Protocol(other.to_owned())),
-    };
+    let Some(exporter) = (!is_off).then(otlp::exporter).transpose()?.flatten() else { return Ok(None) };
     let mut resource = Resource::builder();
     let has_name = variable("OTEL_RESOURCE_ATTRIBUTES")
         .is_some_and(|pairs| pairs.split(',').any(|pair| pair.trim().starts_with("service.name=")));

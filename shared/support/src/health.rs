@@ -10,6 +10,8 @@ pub struct Report {
     pub is_ready: bool,
     /// One for each check, in the layout of Kubernetes' own `/readyz?verbose`.
     pub lines: String,
+    /// Each check, and whether it passes.
+    pub checks: Vec<(&'static str, bool)>,
 }
 
 /// The checks behind `/readyz`. Clones share them.
@@ -35,7 +37,8 @@ impl Readiness {
                 Some(problem) => writeln!(lines, "[-]{name} failed: {problem}"),
             };
         }
-        Report { is_ready: problems.values().all(Option::is_none), lines }
+        let checks = problems.iter().map(|(name, problem)| (*name, problem.is_none())).collect();
+        Report { is_ready: problems.values().all(Option::is_none), lines, checks }
     }
 }
 

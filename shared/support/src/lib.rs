@@ -9,6 +9,7 @@ pub mod health;
 pub mod host;
 pub mod ip;
 pub mod patience;
+pub mod stack;
 pub mod subject;
 pub mod trace;
 pub mod vitals;

@@ -78,7 +78,6 @@ impl Stock {
         let mut args = vec![
             format!("--kubeconfig={}", cluster.kubeconfig_for(&options.name, User::Stock)?.display()),
             format!("--leader-elect={}", options.leader_elect),
-            format!("--flex-volume-plugin-dir={}", cluster.scratch().join("flex-volumes").display()),
             "--use-service-account-credentials=true".into(),
             "--secure-port=0".into(),
         ];

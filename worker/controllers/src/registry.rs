@@ -14,8 +14,8 @@ pub(crate) struct Entry {
     pub build: Option<Build>,
     /// The flag that it cannot run without, if that was not given.
     pub lacks: fn(&FamilyFlags) -> Option<&'static str>,
-    /// What it leaves undone, for `status` to show.
-    pub limit: Option<&'static str>,
+    /// Stock's names for the queues of its parts, in their order, where those differ from its own. The last serves the rest.
+    queues: &'static [&'static str],
     /// Whether it has any business in this cluster. If not, it is off, and is not missed.
     pub applies: fn(&FamilyFlags) -> bool,
     pub is_gated: bool,
@@ -28,15 +28,6 @@ pub(crate) enum Build {
     InParts(fn(&FamilyFlags) -> Vec<Controller>),
 }
 
-impl Build {
-    pub fn parts(self, flags: &FamilyFlags) -> Vec<Controller> {
-        match self {
-            Self::Whole(build) => vec![build(flags)],
-            Self::InParts(build) => build(flags),
-        }
-    }
-}
-
 const fn on(name: &'static str) -> Entry {
     Entry {
         name,
@@ -45,7 +36,7 @@ const fn on(name: &'static str) -> Entry {
         concurrency_flag: None,
         build: None,
         lacks: |_| None,
-        limit: None,
+        queues: &[],
         applies: |_| true,
         is_gated: false,
     }
@@ -60,8 +51,20 @@ const fn gated(name: &'static str) -> Entry {
 }
 
 impl Entry {
-    const fn limited(self, limit: &'static str) -> Self {
-        Self { limit: Some(limit), ..self }
+    /// Nothing, if Bulkhead has no counterpart.
+    pub fn parts(&self, flags: &FamilyFlags) -> Vec<Controller> {
+        let parts = match self.build {
+            Some(Build::Whole(build)) => vec![build(flags)],
+            Some(Build::InParts(build)) => build(flags),
+            None => Vec::new(),
+        };
+        let queue = |at: usize| self.queues.get(at).or(self.queues.last()).copied();
+        let named = |(at, part)| queue(at).into_iter().fold(part, Controller::queue_name);
+        parts.into_iter().enumerate().map(named).collect()
+    }
+
+    const fn queues(self, queues: &'static [&'static str]) -> Self {
+        Self { queues, ..self }
     }
 
     const fn only_if(self, applies: fn(&FamilyFlags) -> bool) -> Self {
@@ -98,82 +101,81 @@ pub fn full_name(name: &str) -> Option<&'static str> {
 pub(crate) static REGISTRY: &[Entry] = &[
     // Workloads
     on("replicaset-controller").alias("replicaset").syncs("concurrent-replicaset-syncs").built(|_| crate::replicas::replica_sets()),
-    on("replicationcontroller-controller").alias("replicationcontroller").syncs("concurrent-rc-syncs").built(|_| crate::replicas::replication_controllers()),
+    on("replicationcontroller-controller").queues(&["replicationmanager"]).alias("replicationcontroller").syncs("concurrent-rc-syncs").built(|_| crate::replicas::replication_controllers()),
     on("deployment-controller").alias("deployment").syncs("concurrent-deployment-syncs").built(|_| crate::deployment::controller()),
     on("statefulset-controller").alias("statefulset").syncs("concurrent-statefulset-syncs").built(|_| crate::statefulset::controller()),
     on("daemonset-controller").alias("daemonset").syncs("concurrent-daemonset-syncs").built(|_| crate::daemonset::controller()),
     on("job-controller").alias("job").syncs("concurrent-job-syncs").built(|_| crate::batch::job::controller()),
     on("cronjob-controller").alias("cronjob").syncs("concurrent-cron-job-syncs").built(|_| crate::batch::cron::controller()),
-    on("ttl-after-finished-controller").alias("ttl-after-finished").syncs("concurrent-ttl-after-finished-syncs").built(|_| crate::batch::ttl::controller()),
+    on("ttl-after-finished-controller").queues(&["ttl_jobs_to_delete"]).alias("ttl-after-finished").syncs("concurrent-ttl-after-finished-syncs").built(|_| crate::batch::ttl::controller()),
     on("disruption-controller").alias("disruption").syncs("concurrent-disruption-syncs").built(|_| crate::disruption::disruption_budgets()),
-    on("horizontal-pod-autoscaler-controller").alias("horizontalpodautoscaling").syncs("concurrent-horizontal-pod-autoscaler-syncs").built(|flags| crate::autoscaling::autoscalers(&flags.autoscaler)),
+    on("horizontal-pod-autoscaler-controller").queues(&["horizontalpodautoscaler"]).alias("horizontalpodautoscaling").syncs("concurrent-horizontal-pod-autoscaler-syncs").built(|flags| crate::autoscaling::autoscalers(&flags.autoscaler)),
 
     // Services
-    on("endpoints-controller").alias("endpoint").syncs("concurrent-endpoint-syncs").built(|flags| crate::endpoints::endpoints(flags.endpoints)),
-    on("endpointslice-controller").alias("endpointslice").syncs("concurrent-service-endpoint-syncs").built(|flags| crate::endpoints::endpoint_slices(flags.endpoints)),
-    on("endpointslice-mirroring-controller").alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs").built(|flags| crate::endpoints::mirroring(flags.endpoints)),
-    on("service-cidr-controller")
+    on("endpoints-controller").queues(&["endpoint"]).alias("endpoint").syncs("concurrent-endpoint-syncs").built(|flags| crate::endpoints::endpoints(flags.endpoints)),
+    on("endpointslice-controller").queues(&["endpoint_slice"]).alias("endpointslice").syncs("concurrent-service-endpoint-syncs").built(|flags| crate::endpoints::endpoint_slices(flags.endpoints)),
+    on("endpointslice-mirroring-controller").queues(&["endpoint_slice_mirroring"]).alias("endpointslicemirroring").syncs("mirroring-concurrent-service-endpoint-syncs").built(|flags| crate::endpoints::mirroring(flags.endpoints)),
+    on("service-cidr-controller").queues(&["ipaddresses"])
         .built(|_| crate::cluster::service_cidrs::controller()),
 
     // Accounts
     on("serviceaccount-controller").alias("serviceaccount").built(|_| crate::accounts::default_accounts()),
-    on("serviceaccount-token-controller").alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs").built(|flags| crate::accounts::tokens(&flags.accounts)).lacks(|flags| flags.accounts.missing_key()),
-    on("root-ca-certificate-publisher-controller").alias("root-ca-cert-publisher").built(|flags| crate::accounts::root_ca_publisher(&flags.accounts))
+    on("serviceaccount-token-controller").queues(&["serviceaccount_tokens_service"]).alias("serviceaccount-token").syncs("concurrent-serviceaccount-token-syncs").built(|flags| crate::accounts::tokens(&flags.accounts)).lacks(|flags| flags.accounts.missing_key()),
+    on("root-ca-certificate-publisher-controller").queues(&["root_ca_cert_publisher"]).alias("root-ca-cert-publisher").built(|flags| crate::accounts::root_ca_publisher(&flags.accounts))
         .lacks(|flags| flags.accounts.missing_root_ca()),
     on("legacy-serviceaccount-token-cleaner-controller").alias("legacy-service-account-token-cleaner")
         .built(|flags| crate::accounts::legacy_token_cleaner(&flags.accounts)),
 
     // Life cycle
-    on("garbage-collector-controller").alias("garbagecollector").syncs("concurrent-gc-syncs").built_in_parts(|flags| crate::garbage::collectors(&flags.garbage)),
+    on("garbage-collector-controller").queues(&["garbage_collector_attempt_to_delete"]).alias("garbagecollector").syncs("concurrent-gc-syncs").built_in_parts(|flags| crate::garbage::collectors(&flags.garbage)),
     on("namespace-controller").alias("namespace").syncs("concurrent-namespace-syncs").built(|flags| crate::namespaces::deletion(&flags.namespaces)),
-    on("resourcequota-controller").alias("resourcequota").syncs("concurrent-resource-quota-syncs").built(|flags| crate::quota::quotas(&flags.quota)),
+    on("resourcequota-controller").queues(&["resourcequota_primary"]).alias("resourcequota").syncs("concurrent-resource-quota-syncs").built(|flags| crate::quota::quotas(&flags.quota)),
 
     // Nodes
-    on("node-lifecycle-controller").alias("nodelifecycle").built_in_parts(|flags| crate::nodes::life_cycle(flags.nodes)),
-    on("taint-eviction-controller").built_in_parts(|_| crate::nodes::taint_eviction()),
-    on("pod-garbage-collector-controller").alias("podgc").built_in_parts(|flags| crate::nodes::pod_collector(flags.nodes)),
-    on("node-ipam-controller").alias("nodeipam").built(|flags| crate::nodes::cidrs::controller(&flags.cidrs))
+    on("node-lifecycle-controller").queues(&["node_lifecycle_controller", "node_lifecycle_controller", "node_lifecycle_controller_pods"]).alias("nodelifecycle").built_in_parts(|flags| crate::nodes::life_cycle(flags.nodes)),
+    on("taint-eviction-controller").queues(&["noexec_taint_node", "noexec_taint_pod"]).built_in_parts(|_| crate::nodes::taint_eviction()),
+    on("pod-garbage-collector-controller").queues(&["orphaned_pods_nodes"]).alias("podgc").built_in_parts(|flags| crate::nodes::pod_collector(flags.nodes)),
+    on("node-ipam-controller").queues(&["cidrallocator_node"]).alias("nodeipam").built(|flags| crate::nodes::cidrs::controller(&flags.cidrs))
         .lacks(|flags| (!flags.cidrs.allocate_node_cidrs).then_some("--allocate-node-cidrs")),
-    on("ttl-controller").alias("ttl").built(|_| crate::nodes::ttl::controller()),
+    on("ttl-controller").queues(&["ttlcontroller"]).alias("ttl").built(|_| crate::nodes::ttl::controller()),
 
     // Storage and devices
-    on("persistentvolume-binder-controller").alias("persistentvolume-binder")
+    on("persistentvolume-binder-controller").queues(&["claims"]).alias("persistentvolume-binder")
         .built(|flags| crate::storage::binder::controller(&flags.storage)),
-    on("persistentvolume-attach-detach-controller").alias("attachdetach")
-        .built_in_parts(|flags| crate::storage::attach::controllers(&flags.storage))
-        .limited("FlexVolume drivers are not run, so their volumes are not attached"),
-    on("persistentvolume-expander-controller").alias("persistentvolume-expander")
+    on("persistentvolume-attach-detach-controller").queues(&["pvcs"]).alias("attachdetach")
+        .built_in_parts(|flags| crate::storage::attach::controllers(&flags.storage)),
+    on("persistentvolume-expander-controller").queues(&["volume_expand"]).alias("persistentvolume-expander")
         .built(|_| crate::storage::expansion::controller()),
-    on("persistentvolume-protection-controller").alias("pv-protection")
+    on("persistentvolume-protection-controller").queues(&["pvprotection"]).alias("pv-protection")
         .built(|_| crate::storage::protection::volumes()),
-    on("persistentvolumeclaim-protection-controller").alias("pvc-protection").built(|_| crate::storage::claim_protection::controller()),
-    on("volumeattributesclass-protection-controller")
+    on("persistentvolumeclaim-protection-controller").queues(&["pvcprotection"]).alias("pvc-protection").built(|_| crate::storage::claim_protection::controller()),
+    on("volumeattributesclass-protection-controller").queues(&["vacprotection"])
         .built(|_| crate::storage::protection::attributes_classes()),
-    on("ephemeral-volume-controller").alias("ephemeral-volume").syncs("concurrent-ephemeralvolume-syncs")
+    on("ephemeral-volume-controller").queues(&["ephemeral_volume"]).alias("ephemeral-volume").syncs("concurrent-ephemeralvolume-syncs")
         .built(|_| crate::storage::ephemeral::controller()),
-    on("resourceclaim-controller").alias("resource-claim-controller").syncs("concurrent-resourceclaim-syncs")
+    on("resourceclaim-controller").queues(&["resource_claim"]).alias("resource-claim-controller").syncs("concurrent-resourceclaim-syncs")
         .built_in_parts(|_| crate::devices::controllers()),
     off("selinux-warning-controller"),
 
     // Certificates, roles and policies
-    on("certificatesigningrequest-approving-controller").alias("csrapproving")
+    on("certificatesigningrequest-approving-controller").queues(&["certificate"]).alias("csrapproving")
         .built(|_| crate::certificates::approver()),
-    on("certificatesigningrequest-signing-controller").alias("csrsigning")
+    on("certificatesigningrequest-signing-controller").queues(&["certificate"]).alias("csrsigning")
         .built(|flags| crate::certificates::signer(&flags.signing))
         .lacks(|flags| flags.signing.missing_authority()),
     on("certificatesigningrequest-cleaner-controller").alias("csrcleaner")
         .built(|_| crate::certificates::cleaner()),
-    on("clusterrole-aggregation-controller").alias("clusterrole-aggregation")
+    on("clusterrole-aggregation-controller").queues(&["ClusterRoleAggregator"]).alias("clusterrole-aggregation")
         .built(|_| crate::cluster::role_aggregation::controller()),
     on("validatingadmissionpolicy-status-controller").syncs("concurrent-validating-admission-policy-status-syncs")
         .built(|_| crate::policies::controller()),
-    off("bootstrap-signer-controller").alias("bootstrapsigner")
+    off("bootstrap-signer-controller").queues(&["bootstrap_signer_queue"]).alias("bootstrapsigner")
         .built(|_| crate::bootstrap::signer()),
-    off("token-cleaner-controller").alias("tokencleaner")
+    off("token-cleaner-controller").queues(&["token_cleaner"]).alias("tokencleaner")
         .built(|_| crate::bootstrap::cleaner()),
 
     // Stock skips these: they belong to a cloud provider, or to kube-scheduler.
-    on("service-lb-controller").alias("service").syncs("concurrent-service-syncs")
+    on("service-lb-controller").queues(&["service"]).alias("service").syncs("concurrent-service-syncs")
         .built_in_parts(|flags| crate::cloud::load_balancers(&flags.cloud)).only_if(|flags| flags.cloud.is_on()),
     on("node-route-controller").alias("route")
         .built(|flags| crate::cloud::routes(&flags.cloud, &flags.cidrs.cluster_cidr))

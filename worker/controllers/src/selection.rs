@@ -12,8 +12,6 @@ pub struct Selection {
     pub controllers: Vec<Controller>,
     /// What stock would run and this worker does not, unless it was turned off by name. Each has its reason.
     pub missing: Vec<(String, String)>,
-    /// What the chosen controllers leave undone.
-    pub limits: Vec<String>,
     /// They override the apiserver's.
     pub feature_gates: Gates,
 }
@@ -22,8 +20,7 @@ impl Settings {
     pub fn select(&self) -> Selection {
         let mut selection =
             Selection { feature_gates: self.families.gates.split().0, ..Selection::default() };
-        for entry in REGISTRY {
-            let Some(build) = entry.build else { continue };
+        for entry in REGISTRY.iter().filter(|entry| entry.build.is_some()) {
             let concurrency = self.concurrency.0.get(entry.name);
             let by_name = self.choice_of(entry);
             if !by_name.unwrap_or(entry.is_on_by_default) || !(entry.applies)(&self.families) {
@@ -35,9 +32,8 @@ impl Settings {
                 }
                 Some(flag) => format!("needs {flag}"),
                 None => {
-                    selection.limits.extend(entry.limit.map(str::to_owned));
                     let tuned = |part| concurrency.into_iter().copied().fold(part, Controller::concurrency);
-                    selection.controllers.extend(build.parts(&self.families).into_iter().map(tuned));
+                    selection.controllers.extend(entry.parts(&self.families).into_iter().map(tuned));
                     continue;
                 }
             };
@@ -59,11 +55,7 @@ impl Settings {
 
     /// Every controller that exists, whether it is on or not.
     pub fn all_controllers(&self) -> Vec<Controller> {
-        REGISTRY
-            .iter()
-            .filter_map(|entry| entry.build)
-            .flat_map(|build| build.parts(&self.families))
-            .collect()
+        REGISTRY.iter().flat_map(|entry| entry.parts(&self.families)).collect()
     }
 
     /// The items of `--controllers`.
@@ -156,7 +148,7 @@ mod tests {
     fn every_controller_is_built_under_its_registered_name() {
         let settings = Settings::parse([]).unwrap();
         for entry in REGISTRY {
-            for part in entry.build.into_iter().flat_map(|build| build.parts(&settings.families)) {
+            for part in entry.parts(&settings.families) {
                 assert_eq!(part.name(), entry.name);
             }
         }

@@ -44,7 +44,7 @@ pub use object::{
     any_time, null_as_default, qualified,
 };
 pub use plan::{Event, Fate, Halt, NewName, Outcome, Plan, Reason, Receipt, Target, Write, merge_patch};
-pub use readings::{Metric, Reading};
+pub use readings::{Ending, Label, Metric, Reading};
 pub use reconciler::{Change, Controller, Gate, Grant, Keys, Memory, Metadata, Right, World};
 pub use runtime::{Death, Options, Runtime};
 pub use writer::go_json;

@@ -9,6 +9,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::reconciler::Controller;
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Durations = Family<Labels<1>, Histogram>;
 
@@ -66,22 +68,31 @@ impl Metrics {
 
     pub fn count_reconcile(
         &self,
-        controller: &'static str,
+        controller: &Controller,
         outcome: &'static str,
         waited: Duration,
         took: Duration,
     ) {
-        self.reconciles.get_or_create(&[("controller", controller), ("outcome", outcome)]).inc();
-        self.queue_time.get_or_create(&queue_label(controller)).observe(waited.as_secs_f64());
-        self.work_time.get_or_create(&queue_label(controller)).observe(took.as_secs_f64());
+        let queue = [("name", controller.queue)];
+        self.reconciles.get_or_create(&[("controller", controller.name), ("outcome", outcome)]).inc();
+        self.queue_time.get_or_create(&queue).observe(waited.as_secs_f64());
+        self.work_time.get_or_create(&queue).observe(took.as_secs_f64());
     }
 
     pub fn count_write(&self, controller: &'static str, verb: &'static str, outcome: &'static str) {
         self.writes.get_or_create(&[("controller", controller), ("verb", verb), ("outcome", outcome)]).inc();
     }
 
-    pub fn queue(&self, controller: &'static str) -> QueueMetrics {
-        let label = queue_label(controller);
+    /// Starts the controller's series at zero.
+    pub fn admit(&self, controller: &Controller) -> QueueMetrics {
+        let label = [("name", controller.queue)];
+        controller.metrics.iter().for_each(|metric| self.readings.declare(metric));
+        for outcome in ["done", "rejected", "failed"] {
+            self.reconciles.get_or_create_owned(&[("controller", controller.name), ("outcome", outcome)]);
+        }
+        for durations in [&self.queue_time, &self.work_time] {
+            durations.get_or_create_owned(&label);
+        }
         QueueMetrics {
             depth: self.depth.get_or_create_owned(&label),
             adds: self.adds.get_or_create_owned(&label),
@@ -95,8 +106,4 @@ pub struct QueueMetrics {
     pub depth: Gauge,
     pub adds: Counter,
     pub retries: Counter,
-}
-
-fn queue_label(controller: &'static str) -> Labels<1> {
-    [("name", controller.strip_suffix("-controller").unwrap_or(controller))]
 }

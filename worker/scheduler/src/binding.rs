@@ -8,40 +8,84 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::errands::Purpose;
 use crate::flights::{Doubt, Flight, Promise, Stage};
+use crate::placement::Placement;
 use crate::plugin::Plugins;
 use crate::state::State;
 use crate::views::{Claim, NodeFacts, PodFacts, Volume};
 use crate::writes;
 
 const TOUCH_PERIOD: SignedDuration = SignedDuration::from_secs(1);
+/// Claims take two rounds of writes. Far more mean that something undoes them.
+const MOST_ROUNDS: u32 = 16;
 
 impl State {
     pub fn launch(
         &mut self,
         pod: &Arc<PodFacts>,
-        node: Name,
-        promises: Vec<Promise>,
+        Placement { node, promises, devices }: Placement,
         until: Timestamp,
         world: &World<'_>,
         plan: &mut Plan,
     ) {
-        let (stage, writes) = match promises.is_empty() {
-            true => (Stage::Binding, vec![writes::bind(pod, &node)]),
-            false => (
-                Stage::AwaitingVolumes { until },
-                promises.iter().filter_map(|it| writes::promise(it, &node, world)).collect(),
-            ),
-        };
+        if devices.iter().any(|promise| promise.allocation.is_some()) {
+            self.ledger.confirm(world);
+        }
+        let writes = promises.iter().filter_map(|it| writes::promise(it, &node, world));
         self.errands.send(plan, pod, Purpose::Flight, writes);
         self.cluster.place(pod, &node);
         self.nominate(pod, None);
         self.queue.unpark(Plugins::NEIGHBOURS);
-        self.flights.insert(pod.key.clone(), Flight { uid: pod.meta.uid.clone(), node, promises, stage });
+        let (uid, stage, has_volumes) =
+            (pod.meta.uid.clone(), Stage::AwaitingVolumes { until }, !promises.is_empty());
+        self.flights.insert(pod.key.clone(), Flight { uid, node, promises, devices, stage });
+        if !has_volumes {
+            self.reserve_and_bind(&pod.key, 0, world, plan);
+        }
     }
 
-    /// Frees the volumes that were set aside for a pod.
+    /// Takes the next step on the pod's ResourceClaims, or binds it if they need none.
+    fn reserve_and_bind(&mut self, key: &str, rounds: u32, world: &World<'_>, plan: &mut Plan) {
+        let (Some(pod), Some(flight)) = (self.queue.get(key).cloned(), self.flights.get(key)) else {
+            return self.abort_flight(key);
+        };
+        let node = self.cluster.position(&flight.node).map(|at| &self.cluster.sites[at].node.meta);
+        let next =
+            flight.devices.iter().map(|it| it.next_write(&pod.meta, node.ok_or("the node is gone")?, world));
+        let (stage, writes) = match next.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>() {
+            Ok(writes) if writes.is_empty() => (Stage::Binding, vec![writes::bind(&pod, &flight.node)]),
+            // Their writes would only conflict.
+            Ok(_) if self.shares_a_busy_claim(flight) => (Stage::Reserving { rounds }, Vec::new()),
+            Ok(writes) if rounds < MOST_ROUNDS => (Stage::Reserving { rounds: rounds + 1 }, writes),
+            failure => {
+                let problem = failure.err().unwrap_or("a claim keeps changing");
+                self.abort_flight(key);
+                let message = format!("running PreBind plugin \"DynamicResources\": {problem}");
+                return self.report_error(&pod, &message, world, plan);
+            }
+        };
+        self.flights.entry(key.into()).and_modify(|flight| flight.stage = stage);
+        self.errands.send(plan, &pod, Purpose::Flight, writes);
+    }
+
+    fn shares_a_busy_claim(&self, flight: &Flight) -> bool {
+        let writers = self
+            .flights
+            .iter()
+            .filter(|(key, other)| matches!(other.stage, Stage::Reserving { .. }) && self.errands.has(key));
+        let mut busy = writers.flat_map(|(_, other)| &other.devices);
+        busy.any(|theirs| flight.devices.iter().any(|ours| ours.claim == theirs.claim))
+    }
+
+    pub fn report_error(&mut self, pod: &PodFacts, message: &str, world: &World<'_>, plan: &mut Plan) {
+        self.queue.retry_later(&pod.key, world.now());
+        self.errands.send(plan, pod, Purpose::Report, writes::error(pod, message, world.now()));
+    }
+
+    /// Frees the volumes and devices that were set aside for a pod.
     pub fn end_flight(&mut self, key: &str) {
-        if self.flights.remove(key).is_some_and(|flight| !flight.promises.is_empty()) {
+        let Some(flight) = self.flights.remove(key) else { return };
+        self.ledger.take_over(key, flight.devices);
+        if !flight.promises.is_empty() {
             self.queue.unpark(Plugins::STORAGE);
         }
     }
@@ -69,7 +113,9 @@ impl State {
             return false;
         };
         let is_bind = matches!(flight.stage, Stage::Binding);
+        let is_reservation = matches!(flight.stage, Stage::Reserving { .. });
         let error = match fate {
+            Fate::Done | Fate::Stale if is_reservation => return false,
             Fate::Done => {
                 self.has_storage_news |= !is_bind;
                 return false;
@@ -77,7 +123,8 @@ impl State {
             Fate::Unsent | Fate::Stale => None,
             Fate::Refused(error) => Some(error),
         };
-        let (now, what) = (world.now(), if is_bind { "Binding" } else { "Volume binding" });
+        let what = if is_reservation { "Claim reservation" } else { "Volume binding" };
+        let (now, what) = (world.now(), if is_bind { "Binding" } else { what });
         let message = error.map(|error| format!("{what} rejected: {error}"));
         if is_bind && error.is_some_and(|error| error.outcome_is_unknown()) {
             let message = message.unwrap_or_default();
@@ -105,6 +152,7 @@ impl State {
                     self.check_volumes(&key, until, world, plan)
                 }
                 Stage::AwaitingVolumes { until } => plan.wake_at(until),
+                Stage::Reserving { rounds } => self.reserve_and_bind(&key, rounds, world, plan),
                 Stage::Doubtful(doubt) => self.check_doubt(&key, doubt, world, plan),
                 Stage::Binding => {}
             }
@@ -112,7 +160,7 @@ impl State {
     }
 
     fn check_volumes(&mut self, key: &str, until: Timestamp, world: &World<'_>, plan: &mut Plan) {
-        let (Some(pod), Some(flight)) = (self.queue.get(key).cloned(), self.flights.get_mut(key)) else {
+        let (Some(pod), Some(flight)) = (self.queue.get(key).cloned(), self.flights.get(key)) else {
             return self.abort_flight(key);
         };
         let node = self.cluster.position(&flight.node).map(|at| &self.cluster.sites[at].node);
@@ -120,18 +168,14 @@ impl State {
             flight.promises.iter().try_fold(true, |all, promise| Ok(is_kept(promise, node, world)? && all))
         });
         let problem = match are_kept {
-            Ok(true) => {
-                flight.stage = Stage::Binding;
-                return self.errands.send(plan, &pod, Purpose::Flight, [writes::bind(&pod, &flight.node)]);
-            }
+            Ok(true) => return self.reserve_and_bind(key, 0, world, plan),
             Ok(false) if world.now() < until => return plan.wake_at(until),
             Ok(false) => "context deadline exceeded",
             Err(problem) => problem,
         };
         self.abort_flight(key);
-        self.queue.retry_later(key, world.now());
         let message = format!("running PreBind plugin \"VolumeBinding\": binding volumes: {problem}");
-        self.errands.send(plan, &pod, Purpose::Report, writes::error(&pod, &message, world.now()));
+        self.report_error(&pod, &message, world, plan);
     }
 
     fn check_doubt(&mut self, key: &str, doubt: Doubt, world: &World<'_>, plan: &mut Plan) {

@@ -17,12 +17,17 @@ use crate::writes;
 
 /// The cache cannot take in changes while a pass runs.
 const MOST_ATTEMPTS: usize = 32;
+/// A search for devices counts as this many.
+const COST_OF_DEVICES: usize = 8;
 
 impl State {
     pub fn work(&mut self, config: &Config, world: &World<'_>, plan: &mut Plan) {
         self.errands.now = world.now();
         self.settle_errands(config, world, plan);
         self.advance_flights(world, plan);
+        if self.ledger.review(&self.errands, world, plan) {
+            self.queue.unpark(Plugins::DEVICES);
+        }
         if !self.may_place(world, plan) {
             return;
         }
@@ -31,7 +36,7 @@ impl State {
         let (mut room, mut attempts) = (self.errands.room(), 0);
         while attempts < MOST_ATTEMPTS && !room.is_full() {
             let Some(pod) = self.queue.pop(|key| room.admits(namespace_of(key))) else { break };
-            attempts += 1;
+            attempts += if pod.wishes().device_claims.is_empty() { 1 } else { COST_OF_DEVICES };
             if let Some(profile) =
                 config.profile(&pod.wishes().scheduler).filter(|_| !self.errands.defers(&pod.key))
             {
@@ -40,7 +45,7 @@ impl State {
             }
         }
         // Without room, the end of an errand wakes us, unless they all hang.
-        let next = if attempts == MOST_ATTEMPTS { now } else { now + PATIENCE };
+        let next = if attempts >= MOST_ATTEMPTS { now } else { now + PATIENCE };
         plan.wake_at(self.queue.has_ready().then_some(next));
         plan.wake_at(self.queue.next_tick());
     }
@@ -56,13 +61,16 @@ impl State {
             return late_binds.put_off(&pod.key);
         }
         self.attempts = self.attempts.wrapping_add(1);
-        let suspects = &self.suspects();
-        let attempt =
-            Attempt { pod, profile, cluster: &self.cluster, flights: &self.flights, suspects, world };
-        match decide(attempt, self.attempts, self.errands.interrupted.remove(&pod.key)) {
-            Decision::Place { node, promises } => {
-                self.launch(pod, node, promises, world.now() + profile.volume_timeout, world, plan);
+        let (suspects, turn) = (&self.suspects(), self.attempts);
+        let Self { cluster, flights, ledger, errands, .. } = &mut *self;
+        let resumes = errands.interrupted.remove(&pod.key);
+        let attempt = Attempt { pod, profile, cluster, flights, ledger, suspects, world };
+        match decide(attempt, turn, resumes) {
+            Decision::Place(placement) => {
+                self.launch(pod, placement, world.now() + profile.volume_timeout, world, plan)
             }
+            Decision::Hold => self.queue.park(&pod.key, Plugins::DEVICES, world.now()),
+            Decision::Error(message) => self.report_error(pod, &message, world, plan),
             // The suspects may never come, so they are no reason to preempt or to report anything.
             Decision::Wait(failure) => match &mut self.late_binds {
                 Some(late_binds) => late_binds.put_off(&pod.key),
@@ -74,7 +82,7 @@ impl State {
     fn keep_waiting(
         &mut self,
         pod: &Arc<PodFacts>,
-        Failure { message, causes, remedy }: Failure,
+        Failure { message, causes, remedy, releases }: Failure,
         world: &World<'_>,
         plan: &mut Plan,
     ) {
@@ -86,7 +94,7 @@ impl State {
         };
         // The nomination is stored first, so that a new owner keeps the room that the victims leave.
         let mut series: Vec<_> =
-            writes::unschedulable(pod, &message, node.as_ref(), now).into_iter().collect();
+            writes::unschedulable(pod, &message, node.as_ref(), now).into_iter().chain(releases).collect();
         if let Some(node) = node.as_ref().filter(|_| !victims.is_empty()) {
             let alive = victims.iter().filter(|victim| !victim.meta.is_deleting());
             series.extend(alive.flat_map(|victim| writes::preempt(victim, pod, node, now)));

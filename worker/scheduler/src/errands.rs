@@ -10,7 +10,7 @@ use crate::views::PodFacts;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// A pod's volumes, or its binding.
+    /// A pod's volumes and devices, or its binding.
     Flight,
     /// Why it waits.
     Report,

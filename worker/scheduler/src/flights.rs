@@ -4,16 +4,25 @@
 use bulkhead_runtime::{Name, Uid, Version};
 use jiff::Timestamp;
 
+use crate::devices::DevicePromise;
+
 pub struct Flight {
     pub uid: Uid,
     pub node: Name,
     pub promises: Vec<Promise>,
+    pub devices: Vec<DevicePromise>,
     pub stage: Stage,
 }
 
 #[derive(Clone)]
 pub enum Stage {
-    AwaitingVolumes { until: Timestamp },
+    AwaitingVolumes {
+        until: Timestamp,
+    },
+    /// Its ResourceClaims are being written, and have been this often.
+    Reserving {
+        rounds: u32,
+    },
     Binding,
     Doubtful(Doubt),
 }

@@ -6,6 +6,7 @@ mod binding;
 mod cluster;
 mod config;
 mod cycle;
+mod devices;
 mod duty;
 mod errands;
 mod filter;
@@ -31,11 +32,11 @@ use bulkhead_runtime::{Change, Controller, Keys, Metric, Outcome, Plan, Scope, V
 use self::config::Config;
 use self::duty::DUTY;
 pub use self::flags::{NoSuchProfile, SchedulerFlags};
-use self::state::{NAMESPACES_HINT, NODE_HINT, POD_HINT, STORAGE_HINT, State};
+use self::state::{DEVICES_HINT, NAMESPACES_HINT, NODE_HINT, POD_HINT, STORAGE_HINT, State};
 use self::views::*;
 
-const PENDING_PODS: Metric =
-    Metric { name: "scheduler_pending_pods", help: "Pods that wait for a node", label: "queue" };
+static PENDING_PODS: Metric =
+    Metric::gauge("scheduler_pending_pods", "Pods that wait for a node", &[("queue", &[])]);
 
 pub fn controller(flags: &SchedulerFlags) -> Controller {
     let config = flags.config();
@@ -47,6 +48,7 @@ pub fn controller(flags: &SchedulerFlags) -> Controller {
     })
     .event_source(source)
     .without_rehearsals()
+    .measures(&[&PENDING_PODS])
     .seeded_by::<Pod>(|change, _, keys| {
         change.sides().take(1).for_each(|pod| hint(keys, &format!("{POD_HINT}{}", pod.key)));
     })
@@ -64,6 +66,10 @@ pub fn controller(flags: &SchedulerFlags) -> Controller {
     .watches::<NodeDrivers>(storage_changed)
     .watches::<Capacity>(storage_changed)
     .watches_if::<Attachment>(|change| change.new.is_none(), storage_changed)
+    .watches::<DeviceClaim>(devices_changed)
+    .watches::<DeviceClass>(devices_changed)
+    .watches::<Slice>(devices_changed)
+    .watches::<TaintRule>(devices_changed)
     .reads::<Budget>()
     .reads::<Service>()
     .reads::<ReplicaSet>()
@@ -72,6 +78,10 @@ pub fn controller(flags: &SchedulerFlags) -> Controller {
     .may_on(&["create"], Pod::KIND, "binding")
     .may_on(&["patch"], Pod::KIND, "status")
     .may(&["delete"], Pod::KIND)
+    .may(&["patch"], DeviceClaim::KIND)
+    .may_on(&["patch"], DeviceClaim::KIND, "status")
+    // From Kubernetes 1.36, changing a claim's allocation or consumers takes this too.
+    .may_on(&["patch", "update"], DeviceClaim::KIND, "binding")
     .may(&["patch"], Claim::KIND)
     .may(&["patch"], Volume::KIND);
     lease.into_iter().fold(controller, Controller::behind_lease)
@@ -85,6 +95,10 @@ fn storage_changed<T: View>(_: &Change<'_, T>, _: &World<'_>, keys: &mut Keys) {
     hint(keys, STORAGE_HINT);
 }
 
+fn devices_changed<T: View>(_: &Change<'_, T>, _: &World<'_>, keys: &mut Keys) {
+    hint(keys, DEVICES_HINT);
+}
+
 /// One key serves every pod, so no look-up may fail it, and none uses `World::get`. An unreadable node gets no pods,
 /// and a pod that needs an unreadable claim or volume waits. Unreadable pods are salvaged by their view.
 fn answer_for_unreadable(world: &World<'_>) {
@@ -95,6 +109,9 @@ fn answer_for_unreadable(world: &World<'_>) {
     world.unreadable::<Capacity>();
     world.unreadable::<Budget>();
     world.unreadable::<Service>();
+    world.unreadable::<DeviceClaim>();
+    world.unreadable::<Slice>();
+    world.unreadable::<TaintRule>();
 }
 
 /// The state is changed in place, since a copy per pass would cost as much as the cluster is large. That is sound
@@ -106,7 +123,7 @@ fn reconcile(config: &Config, world: &World<'_>, state: &mut Option<State>) -> O
     state.catch_up(config, world, hints);
     state.work(config, world, &mut plan);
     for (queue, pods) in state.queue.lengths() {
-        plan.show(PENDING_PODS.of(queue, pods as f64));
+        plan.show(PENDING_PODS.of(&[queue], pods as f64));
     }
     Ok(plan)
 }

@@ -1,8 +1,11 @@
 //! The decision about one pod: its best node, or why it has none.
 
-use bulkhead_runtime::Name;
+use std::fmt::Display;
 
-use crate::filter::{Attempt, Filters, summary};
+use bulkhead_runtime::{Name, Write};
+
+use crate::devices::DevicePromise;
+use crate::filter::{Attempt, Devices, Filters, Obstacle, summary};
 use crate::flights::Promise;
 use crate::plugin::{Plugin, Plugins};
 use crate::preemption::{Preemption, Remedy};
@@ -15,40 +18,52 @@ const FEWEST_CANDIDATES: usize = 100;
 const STRIDE: usize = 2_654_435_761;
 
 pub enum Decision {
-    Place { node: Name, promises: Vec<Promise> },
+    Place(Placement),
     Wait(Failure),
+    /// Its ResourceClaims are not there yet, which is no news.
+    Hold,
+    Error(String),
+}
+
+pub struct Placement {
+    pub node: Name,
+    pub promises: Vec<Promise>,
+    pub devices: Vec<DevicePromise>,
 }
 
 pub struct Failure {
     pub message: String,
     pub causes: Plugins,
     pub remedy: Remedy,
+    /// Of claims whose devices are on the wrong nodes.
+    pub releases: Vec<Write>,
 }
 
 /// `turn` varies the order in which nodes are tried, and with it who wins a tie.
 pub fn decide(attempt: Attempt<'_>, turn: usize, resumes_preemption: bool) -> Decision {
     let Attempt { pod, profile, cluster, .. } = attempt;
     let total = cluster.sites.len();
-    let wait = |message, causes, remedy| Decision::Wait(Failure { message, causes, remedy });
-    if pod.wishes().claims_devices {
-        let message = "the pod has resource claims, which Bulkhead's scheduler does not support";
-        return wait(message.into(), Plugins::default(), Remedy::None);
-    } else if total == 0 {
-        return wait(
-            "no nodes available to schedule pods".into(),
-            Plugins::of(&[Plugin::NodeName]),
-            Remedy::None,
-        );
-    }
-    let mut filters = match Filters::new(attempt) {
-        Ok(filters) => filters,
-        Err(problem) => {
-            let mut message = format!("0/{total} nodes are available: {problem}.");
-            if profile.preempts {
-                message += &format!(" preemption: {}", Preemption::futility(pod, total));
-            }
-            return wait(message, Plugins::STORAGE, Remedy::None);
+    let wait = |message, causes, remedy| Failure { message, causes, remedy, releases: Vec::new() };
+    let hopeless = |problem: &dyn Display, causes| {
+        let mut message = format!("0/{total} nodes are available: {problem}.");
+        if profile.preempts {
+            message += &format!(" preemption: {}", Preemption::futility(pod, total));
         }
+        Decision::Wait(wait(message, causes, Remedy::None))
+    };
+    let has_claims = !pod.wishes().device_claims.is_empty() && profile.filters.has(Plugin::DynamicResources);
+    let devices = match has_claims.then(|| Devices::new(attempt)).transpose() {
+        Ok(devices) => devices,
+        Err(Obstacle::NoClaim) => return Decision::Hold,
+        Err(obstacle) => return hopeless(&obstacle, Plugins::DEVICES),
+    };
+    if total == 0 {
+        let message = "no nodes available to schedule pods".into();
+        return Decision::Wait(wait(message, Plugins::of(&[Plugin::NodeName]), Remedy::None));
+    }
+    let mut filters = match Filters::new(attempt, devices.as_ref()) {
+        Ok(filters) => filters,
+        Err(problem) => return hopeless(&problem, Plugins::STORAGE),
     };
     let nominated = cluster.nominations.node_of(&pod.key).and_then(|node| cluster.position(node));
     let mut candidates: Vec<_> = nominated.into_iter().filter(|at| filters.check_site(*at).is_ok()).collect();
@@ -65,18 +80,26 @@ pub fn decide(attempt: Attempt<'_>, turn: usize, resumes_preemption: bool) -> De
             Err(rejection) => rejections.push((at, rejection)),
         }
     }
-    if let Some(at) = best_of(attempt, &candidates) {
-        let node = &cluster.sites[at].node;
-        return Decision::Place { node: node.meta.name.clone(), promises: filters.promises(node) };
+    let best = best_of(attempt, &candidates).map(|at| &cluster.sites[at].node);
+    let chosen = best.zip(devices.as_ref()).and_then(|(node, devices)| devices.promises(&node.meta).ok());
+    if let Some(error) = devices.as_ref().and_then(Devices::error) {
+        return Decision::Error(format!("running \"DynamicResources\" filter plugin: {error}"));
+    }
+    if let Some(node) = best {
+        let (promises, devices) = (filters.promises(node), chosen.unwrap_or_default());
+        return Decision::Place(Placement { node: node.meta.name.clone(), promises, devices });
     }
     let mut message = summary(total, rejections.iter().map(|(_, rejection)| rejection));
     let causes = rejections.iter().map(|(_, rejection)| rejection.plugin).collect();
-    if !profile.preempts {
-        return wait(message, causes, Remedy::Patience);
-    }
-    let (remedy, excuse) = Preemption { attempt, filters }.find(&rejections, resumes_preemption);
+    let (remedy, excuse) = match profile.preempts {
+        true => Preemption { attempt, filters }.find(&rejections, resumes_preemption),
+        false => (Remedy::Patience, None),
+    };
     message.extend(excuse.map(|excuse| format!(" preemption: {excuse}")));
-    wait(message, causes, remedy)
+    // Preemption counts on the devices that the pod has.
+    let may_release = |_: &&Devices<'_>| !matches!(remedy, Remedy::Preempt { .. });
+    let releases = devices.as_ref().filter(may_release).map(Devices::releases).unwrap_or_default();
+    Decision::Wait(Failure { releases, ..wait(message, causes, remedy) })
 }
 
 /// A percentage of zero falls from 50 to 5 as the cluster grows.

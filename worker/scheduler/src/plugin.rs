@@ -39,6 +39,7 @@ impl Plugins {
         Plugin::VolumeBinding,
         Plugin::VolumeZone,
     ]);
+    pub const DEVICES: Self = Self::of(&[Plugin::DynamicResources]);
     /// The filters that may relent when a pod leaves.
     pub const ROOM: Self = Self(
         Self::NEIGHBOURS.0

@@ -7,6 +7,7 @@ use bulkhead_runtime::{Name, World};
 
 use crate::cluster::Cluster;
 use crate::config::Config;
+use crate::devices::Ledger;
 use crate::errands::Errands;
 use crate::flights::Flight;
 use crate::late_binds::LateBinds;
@@ -19,6 +20,7 @@ pub const POD_HINT: &str = "pod ";
 /// Followed by the node's name.
 pub const NODE_HINT: &str = "node ";
 pub const STORAGE_HINT: &str = "storage";
+pub const DEVICES_HINT: &str = "devices";
 pub const NAMESPACES_HINT: &str = "namespaces";
 
 pub struct State {
@@ -28,6 +30,7 @@ pub struct State {
     /// By the pod's key.
     pub flights: BTreeMap<Name, Flight>,
     pub errands: Errands,
+    pub ledger: Ledger,
     pub late_binds: Option<LateBinds>,
     /// Counts attempts, so that each looks at the nodes in another order.
     pub attempts: usize,
@@ -42,6 +45,7 @@ impl State {
             queue: Queue::new(config.backoff),
             flights: BTreeMap::new(),
             errands: Errands::default(),
+            ledger: Ledger::default(),
             late_binds: world.late_writes_until().map(LateBinds::new),
             attempts: 0,
             has_storage_news: false,
@@ -59,6 +63,8 @@ impl State {
             } else if hint == STORAGE_HINT {
                 self.has_storage_news = true;
                 self.queue.unpark(Plugins::STORAGE);
+            } else if hint == DEVICES_HINT {
+                self.queue.unpark(Plugins::DEVICES);
             } else {
                 self.queue.unpark(Plugins::NEIGHBOURS);
             }
@@ -155,6 +161,7 @@ impl State {
         let is_edited = |old: Arc<PodFacts>| {
             (&old.meta.labels, &old.requests, &old.wishes().tolerations, old.is_unreadable)
                 != (&pod.meta.labels, &pod.requests, &pod.wishes().tolerations, pod.is_unreadable)
+                || old.wishes().device_claims != pod.wishes().device_claims
         };
         if old.is_some_and(is_edited) {
             self.queue.retry_now(key);

@@ -47,8 +47,6 @@ pub struct LinkConfig {
     /// Stock's default controllers that this worker neither runs nor was told by name to turn off, each
     /// with the reason, such as "needs --allocate-node-cidrs".
     pub missing_controllers: Vec<(String, String)>,
-    /// What its controllers leave undone.
-    pub limits: Vec<String>,
     pub side_leases: Vec<String>,
     pub feature_gates: bulkhead_model::features::Gates,
     pub digests: Digests,
@@ -104,7 +102,6 @@ impl<H: ShardHost> Link<H> {
             controllers: config.controllers,
             controllers_flag: config.controllers_flag,
             missing_controllers: config.missing_controllers.into_iter().collect(),
-            limits: config.limits,
             feature_gates: config.feature_gates,
             side_leases: config.side_leases.into_iter().collect(),
             ..Profile::default()

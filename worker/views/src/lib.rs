@@ -5,6 +5,7 @@
 
 pub mod claim;
 pub mod conditions;
+pub mod devices;
 pub mod ip;
 pub mod namespace;
 pub mod node;

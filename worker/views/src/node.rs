@@ -1,5 +1,7 @@
 //! Nodes. Every worker caches all of them.
 
+use std::collections::BTreeMap;
+
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, View, any_time};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
@@ -14,8 +16,11 @@ pub const TAINTS_FIRST_SEEN: &str = "bulkhead.internal/taints-first-seen";
 /// Without it, the kubelet attaches its volumes itself.
 pub const MANAGED_ATTACHMENTS: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 
+/// The FlexVolumes that are being attached or detached, each with the time at which that began.
+pub const VOLUMES_IN_TRANSIT: &str = "bulkhead.internal/volumes-in-transit";
+
 /// The annotations that controllers read.
-const KEPT_ANNOTATIONS: &[&str] = &[CACHE_TTL, MANAGED_ATTACHMENTS, TAINTS_FIRST_SEEN];
+const KEPT_ANNOTATIONS: &[&str] = &[CACHE_TTL, MANAGED_ATTACHMENTS, TAINTS_FIRST_SEEN, VOLUMES_IN_TRANSIT];
 
 #[derive(Debug, Deserialize)]
 pub struct Node {
@@ -101,14 +106,25 @@ impl View for Node {
     }
 
     fn index_keys(&self) -> Vec<IndexKey> {
-        self.status.volumes_attached.iter().map(|volume| Self::with_attached(&volume.name)).collect()
+        self.held_volumes().map(|volume| Self::with_attached(&volume)).collect()
     }
 }
 
 impl Node {
-    /// The index of the nodes whose status lists a volume as attached.
+    /// The index of the nodes that hold a volume.
     pub fn with_attached(volume: &str) -> IndexKey {
         IndexKey::new("attached", volume)
+    }
+
+    pub fn volumes_in_transit(&self) -> BTreeMap<Name, Timestamp> {
+        let text = self.meta.annotations.get(VOLUMES_IN_TRANSIT);
+        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    /// Those that are listed as attached, or in transit.
+    pub fn held_volumes(&self) -> impl Iterator<Item = Name> {
+        let listed = self.status.volumes_attached.iter().map(|volume| volume.name.clone());
+        listed.chain(self.volumes_in_transit().into_keys())
     }
 
     pub fn zone(&self) -> Option<&str> {

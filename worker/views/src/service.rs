@@ -65,7 +65,8 @@ pub enum TargetPort {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum TrafficDistribution {
-    #[serde(alias = "PreferClose")]
+    /// The older name of the next.
+    PreferClose,
     PreferSameZone,
     PreferSameNode,
     #[serde(other)]

@@ -42,7 +42,7 @@ async fn workers_that_disagree_are_named_and_a_tenants_mistake_is_no_failure(cx:
                 ),
             )
         };
-        ensure!(count("rejected")? > 1.0 && count("failed").is_err());
+        ensure!(count("rejected")? > 1.0 && count("failed")? == 0.0);
         Ok(())
     })
     .await

@@ -47,7 +47,14 @@ impl Lab {
 
     /// A cluster without an engine: start `Stock` or a `Fleet` on it.
     pub async fn cluster(&self, options: ClusterOptions) -> Result<Arc<Cluster>> {
-        Cluster::start(&self.dir, options).await
+        // Scenarios are short of CPU, and not of memory.
+        let apiserver_variables = vec![("GOGC".into(), "400".into())];
+        Cluster::start(&self.dir, ClusterOptions { apiserver_variables, ..options }).await
+    }
+
+    /// A context in a namespace that the caller must make, for a cluster on which no engine works yet.
+    pub fn unserved_cx(&self, cluster: &Arc<Cluster>, namespace: &str) -> Cx {
+        Cx::new(cluster.clone(), None, Mode::Own, true, namespace.into())
     }
 
     /// A context in a new namespace. Some engine must be at work; pass it if the context is to control it.

@@ -143,6 +143,15 @@ impl Cx {
         self.patch(name, json!({"spec": {"replicas": replicas}})).await
     }
 
+    /// Makes a CronJob that has missed exactly one start, and is not due again for months.
+    pub async fn start_cron_job_once(&self, name: &str) -> Result<()> {
+        let now = jiff::Timestamp::now();
+        let month = (now.to_zoned(jiff::tz::TimeZone::UTC).month() + 5) % 12 + 1;
+        self.create(super::cron_job(name, &format!("0 0 1 {month} *"))).await?;
+        let status = json!({"lastScheduleTime": now - jiff::SignedDuration::from_hours(365 * 24)});
+        self.patch_status::<k8s_openapi::api::batch::v1::CronJob>(name, status).await.map(drop)
+    }
+
     /// Sets the image of the container that the builders make.
     pub async fn set_image<K: Kind>(&self, name: &str, image: &str) -> Result<K> {
         let containers = json!([{"name": super::CONTAINER, "image": image}]);

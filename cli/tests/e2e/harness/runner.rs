@@ -23,8 +23,9 @@ use super::{Cx, Lab, Mode, Scenario};
 
 /// Scenarios mostly wait, so more of them run at once than there are cores.
 const CONCURRENCY: usize = 12;
-const MOST_OWN_CLUSTERS: usize = 4;
-const SCENARIO_LIMIT: Duration = Duration::from_secs(240);
+const MOST_OWN_CLUSTERS: usize = 3;
+/// It catches a hang. Each wait within a scenario has a limit of its own.
+const SCENARIO_LIMIT: Duration = Duration::from_secs(480);
 const FAILED_RUNS_KEPT: usize = 20;
 
 static KUBERNETES_MINOR: OnceLock<u32> = OnceLock::new();

@@ -1,6 +1,7 @@
 //! The scheduler. kube-scheduler runs beside it under another name and with the same policy, and must pass the same
 //! checks.
 
+mod devices;
 mod differential;
 mod filters;
 mod preemption;
@@ -85,8 +86,8 @@ async fn behaves_like_kube_scheduler(lab: &Lab) -> Result<()> {
     }
     differential::run(&worlds).await?;
 
-    let checks: Vec<Check> =
-        [filters::checks(), scores::checks(), volumes::checks(), preemption::checks()].concat();
+    let mut checks = [filters::checks(), scores::checks(), volumes::checks(), preemption::checks()].concat();
+    checks.extend(devices::checks().into_iter().filter(|_| kubernetes_minor() >= 34));
     let run = async |check: &Check, scheduler| {
         let outcome = async { (check.run)(&trial(scheduler, check.name).await?).await }.await;
         outcome.err().map(|error| format!("{} on {scheduler}: {error:#}", check.name))

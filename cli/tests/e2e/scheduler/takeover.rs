@@ -67,8 +67,6 @@ async fn scheduler_shard(fleet: &Fleet) -> Result<(String, String)> {
 /// The new owner has not seen the old one's bind on its watch.
 async fn a_move_changes_nothing(trial: &Trial) -> Result<()> {
     let fleet = trial.cx.fleet()?;
-    let claiming = json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]});
-    trial.refuses("device", claiming, "resource claims, which Bulkhead's scheduler does not support").await?;
     let slow = trial.cx.inject(Calls::writes(BINDS), Effect::Delay(Duration::from_secs(1)))?;
     trial.pod("first", cpus(2)).await?;
     slow.until_hit().await?;

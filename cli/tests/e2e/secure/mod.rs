@@ -1,7 +1,9 @@
 //! A fleet as it runs in production: TLS everywhere, delegated authorization, and traces.
 
 mod authority;
+mod kubelet;
 mod refusals;
+mod renewal;
 mod traces;
 
 use std::path::PathBuf;
@@ -17,7 +19,10 @@ const VALID: i32 = 2200;
 const EXPIRED: i32 = 2001;
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![own_cluster(strangers_are_refused_and_work_is_traced_without_secrets).patient()]
+    vec![
+        own_cluster(strangers_are_refused_and_work_is_traced_without_secrets).patient(),
+        own_cluster(renewal::certificates_are_renewed_while_a_kubeconfig_alone_gets_in).patient(),
+    ]
 }
 
 struct Stage {

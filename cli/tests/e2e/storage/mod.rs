@@ -2,6 +2,7 @@
 
 mod attaching;
 mod binding;
+mod flex;
 mod reclaiming;
 
 use bulkhead_testbed::CsiDriver;
@@ -12,7 +13,7 @@ use crate::harness::*;
 pub use attaching::attached_pod;
 
 pub fn scenarios() -> Vec<Scenario> {
-    [attaching::scenarios(), binding::scenarios(), reclaiming::scenarios()].concat()
+    [attaching::scenarios(), binding::scenarios(), flex::scenarios(), reclaiming::scenarios()].concat()
 }
 
 pub fn start_driver(cx: &Cx) -> CsiDriver {

@@ -122,7 +122,7 @@ impl Volumes {
             .collect();
         wanted.sort();
         found.sort();
-        ensure!(found == wanted);
+        ensure!(found == wanted, "attached are {found:?}, and needed {wanted:?}");
         Ok(())
     }
 }

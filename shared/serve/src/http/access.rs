@@ -36,6 +36,10 @@ pub struct Gate {
 pub struct Viewer(pub(super) Option<(Arc<Gate>, UserInfo)>);
 
 impl Viewer {
+    pub fn name(&self) -> Option<&str> {
+        self.0.as_ref()?.1.username.as_deref()
+    }
+
     /// An empty `namespace` stands for all, and an empty `name` for a list. What cannot be asked is refused.
     pub async fn may_read(&self, group: &str, resource: &str, namespace: &str, name: &str) -> bool {
         let Some((gate, user)) = &self.0 else { return true };
@@ -77,8 +81,20 @@ pub async fn check(
             "the apiserver could not be asked about this request".to_owned(),
         ),
     };
+    if is_grpc(&head.headers) {
+        let code = match code {
+            StatusCode::UNAUTHORIZED => tonic::Code::Unauthenticated,
+            StatusCode::FORBIDDEN => tonic::Code::PermissionDenied,
+            _ => tonic::Code::Unavailable,
+        };
+        return tonic::Status::new(code, message).into_http();
+    }
     let status = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "reason": code.canonical_reason(), "code": code.as_u16()});
     (code, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], Json(status)).into_response()
+}
+
+pub fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
 }
 
 fn user(name: &str, groups: impl IntoIterator<Item = String>) -> UserInfo {
@@ -145,7 +161,8 @@ impl Gate {
         };
         let what = NonResourceAttributes { verb: Some(verb.to_owned()), path: Some(path.to_owned()) };
         let act = SubjectAccessReviewSpec { non_resource_attributes: Some(what), ..Default::default() };
-        Ok(self.flags.authorization_always_allow_paths.iter().any(covers)
+        // A pattern that was meant to open the metrics must not open the admin calls.
+        Ok((verb != "post" && self.flags.authorization_always_allow_paths.iter().any(covers))
             || self.reviews.allows(user, act).await?)
     }
 }

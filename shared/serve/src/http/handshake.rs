@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -66,12 +65,10 @@ fn kept_in(dir: &Path) -> std::io::Result<Identity> {
     if !identity.files().iter().any(|file| file.exists()) {
         std::fs::create_dir_all(dir)?;
         for (path, text) in identity.files().into_iter().zip(self_signed()?) {
-            File::options()
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(path)?
-                .write_all(text.as_bytes())?;
+            let mut options = File::options();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            options.write(true).create_new(true).open(path)?.write_all(text.as_bytes())?;
         }
     }
     Ok(identity)

@@ -5,8 +5,11 @@ mod error;
 mod flags;
 mod handshake;
 mod process;
+#[cfg(unix)]
+mod profile;
 mod reviews;
 mod routes;
+mod slis;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,8 +25,8 @@ use prometheus_client::registry::Registry;
 use rustls::ServerConfig;
 use tokio::net::TcpListener;
 
-pub use self::access::Viewer;
 use self::access::{Gate, PeerChain};
+pub use self::access::{Viewer, is_grpc};
 pub use self::error::ListenError;
 pub use self::flags::ServingFlags;
 use crate::tls::{self, Accepted, Reloading};

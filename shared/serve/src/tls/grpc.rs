@@ -7,7 +7,7 @@ use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
 use tonic::transport::Endpoint;
 
-use super::{Dialer, Identity, Reloading, Role, TlsError, provider, roots};
+use super::{Dialer, Expiry, Identity, Reloading, Role, TlsError, provider, roots};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct GrpcFlags {
@@ -41,6 +41,16 @@ impl GrpcFlags {
             (true, ..) => Err(TlsError::InsecureWithFiles),
             (false, ..) => Err(TlsError::NoGrpcFiles),
         }
+    }
+
+    /// Whether any of them was given.
+    pub fn are_set(&self) -> bool {
+        self.insecure
+            || [&self.grpc_cert_file, &self.grpc_key_file, &self.grpc_ca_file].iter().any(|it| it.is_some())
+    }
+
+    pub fn expiry(&self) -> Expiry {
+        Expiry::default().certificate("grpc", &self.grpc_cert_file).bundle("grpc-ca", &self.grpc_ca_file)
     }
 
     pub fn dialer(&self, coordinators: &[Endpoint]) -> Result<Dialer, TlsError> {

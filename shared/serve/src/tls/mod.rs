@@ -3,6 +3,7 @@
 mod accept;
 mod dial;
 mod error;
+mod expiry;
 mod grpc;
 mod material;
 mod role;
@@ -13,6 +14,7 @@ pub use rustls::ServerConfig;
 pub use accept::{Accepted, accept};
 pub use dial::Dialer;
 pub use error::{BadPair, TlsError};
+pub use expiry::Expiry;
 pub use grpc::GrpcFlags;
 pub use material::{Identity, Reloading, provider, roots, roots_from_pem};
 pub use role::Role;

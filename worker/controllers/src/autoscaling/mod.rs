@@ -13,6 +13,7 @@ mod recall;
 mod recommendation;
 mod report;
 mod rivals;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod views;
@@ -49,6 +50,7 @@ pub fn autoscalers(flags: &AutoscalerFlags) -> Controller {
     )
     .account("horizontal-pod-autoscaler")
     .event_source("horizontal-pod-autoscaler")
+    .measures(&telemetry::ALL)
     .uses_discovery()
     .seeded_by::<Autoscaler>(|change, _, keys| {
         if change.alters(|autoscaler| (&autoscaler.meta.uid, &autoscaler.spec)) {
@@ -127,6 +129,7 @@ fn reconcile(
         (desired, why, history)
     };
 
+    report.step = desired.cmp(&current);
     if desired != current {
         history.intend(desired, now);
         history.forget(recall.horizon, now);

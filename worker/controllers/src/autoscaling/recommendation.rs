@@ -7,6 +7,7 @@ use super::conditions::SCALING_ACTIVE;
 use super::evaluation::Evaluation;
 use super::proposal::{Proposal, Unreadable};
 use super::report::Report;
+use super::telemetry::{self, Fault};
 use super::views::Metric;
 use super::{AutoscalerFlags, rivals};
 use crate::common::scale::Scale;
@@ -28,7 +29,11 @@ pub fn recommend(
     let answers: Vec<_> = metrics.iter().map(|metric| evaluation.propose(metric)).collect();
     let (mut largest, mut failures) = (None::<Proposal>, Vec::new());
     for (metric, answer) in metrics.iter().zip(answers) {
-        match answer? {
+        let answer = answer?;
+        let verdict = answer.as_ref().map(|proposal| proposal.replicas.cmp(&scale.spec.replicas));
+        let verdict = verdict.map_err(|failure| Fault::of(failure.reason));
+        telemetry::count_proposal(&metric.source_type, verdict, &mut report.plan);
+        match answer {
             Ok(proposal) => {
                 report.status.current_metrics.push(metric.reading(proposal.current));
                 largest = largest.filter(|largest| largest.replicas >= proposal.replicas).or(Some(proposal));

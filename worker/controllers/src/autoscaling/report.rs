@@ -1,11 +1,14 @@
 //! An autoscaler's status as one pass builds it up, and the writes that follow from it.
 
+use std::cmp::Ordering;
+
 use bulkhead_runtime::{Event, Plan, Target, Write, merge_patch};
 use bulkhead_views::conditions::Condition;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::history::{ANNOTATION, History};
+use super::telemetry::{self, Fault};
 use super::views::{Autoscaler, Status};
 
 pub struct Report<'a> {
@@ -13,11 +16,15 @@ pub struct Report<'a> {
     pub status: Status,
     pub plan: Plan,
     pub now: Timestamp,
+    /// How the new size compares with the old.
+    pub step: Ordering,
+    fault: Option<Fault>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(autoscaler: &'a Autoscaler, now: Timestamp) -> Self {
-        Self { autoscaler, status: autoscaler.status.clone(), plan: Plan::new(), now }
+        let status = autoscaler.status.clone();
+        Self { autoscaler, status, plan: Plan::new(), now, step: Ordering::Equal, fault: None }
     }
 
     pub fn set(&mut self, condition: &str, holds: bool, reason: &str, message: impl Into<String>) {
@@ -30,6 +37,7 @@ impl<'a> Report<'a> {
 
     /// The same trouble is met in every period, and is told once.
     pub fn warn(&mut self, reason: &'static str, message: impl Into<String>) {
+        self.fault.get_or_insert(Fault::of(reason));
         self.plan.event(Event::warning(self.autoscaler, reason, message).once());
     }
 
@@ -58,6 +66,7 @@ impl<'a> Report<'a> {
             }
             self.plan.write(status_patch(self.autoscaler, patch));
         }
+        telemetry::count_pass(self.step, self.fault, &mut self.plan);
         self.plan
     }
 }

@@ -59,7 +59,11 @@ enum Evidence<'a> {
 
 impl FailurePolicy {
     pub fn action(&self, pod: &Pod) -> Action {
-        self.first_match(pod).map_or(Action::Count, |(_, action, _)| action)
+        self.matched_action(pod).unwrap_or_default()
+    }
+
+    pub fn matched_action(&self, pod: &Pod) -> Option<Action> {
+        self.first_match(pod).map(|(_, action, _)| action)
     }
 
     /// The reason, if this pod's failure fails the whole Job.

@@ -11,7 +11,6 @@ use bulkhead_runtime::{Change, Controller, Keys, Scope, View, World};
 use bulkhead_views::Pod;
 
 use self::view::ResourceClaim;
-pub use view::RESOURCE_CLAIMS;
 
 const NAME: &str = "resourceclaim-controller";
 

@@ -2,13 +2,11 @@
 
 use bulkhead_runtime::{Event, Halt, Outcome, Plan, Reason, Uid, View, World, Write};
 use bulkhead_views::Pod;
+use bulkhead_views::devices::FINALIZER;
 use serde_json::{Value, json};
 
 use super::view::{ResourceClaim, is_done};
 use crate::common::{finalizers, waiting};
-
-/// The scheduler sets it when it allocates the claim.
-pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 
 pub fn reconcile(name: &str, world: &World<'_>) -> Outcome {
     let mut plan = Plan::new();

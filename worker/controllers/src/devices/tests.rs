@@ -1,9 +1,9 @@
 use bulkhead_runtime::testing::Fixture;
+use bulkhead_views::devices::FINALIZER;
 use bulkhead_views::testing::{Edit, controlled_by, controller_ref, ready_pod};
 use serde_json::{Value, json};
 
 use super::making::ClaimTemplate;
-use super::releasing::FINALIZER;
 use super::view::ENTRY;
 use super::*;
 

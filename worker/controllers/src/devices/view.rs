@@ -2,12 +2,11 @@
 
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Uid, View, Write};
 use bulkhead_views::Pod;
+use bulkhead_views::devices::{Consumer, RESOURCE_CLAIMS};
 use bulkhead_views::taints::Toleration;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub const RESOURCE_CLAIMS: Kind =
-    Kind::namespaced("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims");
 /// On a claim that was made from a template: the entry of its pod that it is for.
 pub const ENTRY: &str = "resource.kubernetes.io/pod-claim-name";
 
@@ -46,15 +45,6 @@ pub struct Device {
     #[serde(rename = "device")]
     pub name: Name,
     pub tolerations: Vec<Toleration>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Consumer {
-    pub api_group: Name,
-    pub resource: Name,
-    pub name: Name,
-    pub uid: Uid,
 }
 
 impl View for ResourceClaim {

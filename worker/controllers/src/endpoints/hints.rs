@@ -60,7 +60,9 @@ fn prefer_near(distribution: Option<TrafficDistribution>, drafts: &mut [Draft<'_
     for endpoint in drafts.iter_mut().flat_map(|draft| &mut draft.endpoints) {
         let Endpoint { zone, node_name, .. } = &*endpoint;
         endpoint.hints = match distribution.filter(|_| endpoint.is_ready()) {
-            Some(TrafficDistribution::PreferSameZone) => Hints::new(zone.as_deref(), None),
+            Some(TrafficDistribution::PreferClose | TrafficDistribution::PreferSameZone) => {
+                Hints::new(zone.as_deref(), None)
+            }
             Some(TrafficDistribution::PreferSameNode) => Hints::new(zone.as_deref(), node_name.as_deref()),
             Some(TrafficDistribution::Other) | None => None,
         };

@@ -11,6 +11,7 @@ mod order;
 mod pacing;
 mod packing;
 mod reasons;
+mod slice_metrics;
 mod slice_writes;
 mod slices;
 mod subsets;

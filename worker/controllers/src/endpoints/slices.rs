@@ -12,6 +12,7 @@ use super::flags::EndpointFlags;
 use super::metadata::{inherited_labels, stamped};
 use super::pacing::{Batch, Entry, Revision};
 use super::packing::{self, Draft, Groups};
+use super::slice_metrics::{self, Figures};
 use super::slice_writes::{self, SliceWrites};
 use super::views::{Conditions, Endpoint, EndpointSlice, Port};
 use super::{backends, hints, reasons, zones};
@@ -23,6 +24,7 @@ pub fn endpoint_slices(flags: EndpointFlags) -> Controller {
         reconcile(name, world, flags, memory)
     })
     .event_source("endpoint-slice-controller")
+    .measures(&slice_metrics::ALL)
     .reconciles::<Service>()
     .explains(reasons::of_service)
     .explains(reasons::of_pod)
@@ -59,10 +61,13 @@ fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags, memory: &mut M
 
     let mut writes = SliceWrites::new(MANAGER, service, inherited_labels(service), complaint, world)?;
     let (mut events, mut is_switched_off) = (Vec::new(), false);
+    let (mut figures, capacity) = (Figures::default(), flags.max_endpoints_per_slice.into());
     for &family in service.spec.ip_families.iter().filter(|family| **family != Family::Other) {
         let stored = writes.take(family);
         let wanted = endpoints_of(service, &pods, family, &zones);
-        let mut layout = packing::arrange(&stored, wanted, flags.max_endpoints_per_slice.into());
+        figures.note_wanted(&stored, &wanted, capacity);
+        let mut layout = packing::arrange(&stored, wanted, capacity);
+        figures.note_layout(&layout);
         let news = hints::assign(service, &mut layout.drafts, had_auto_topology, world);
         events.extend(news.as_ref().map(|news| news.event(service, family)));
         is_switched_off |= news == Some(hints::News::SwitchedOff);
@@ -88,6 +93,7 @@ fn reconcile(name: &str, world: &World<'_>, flags: EndpointFlags, memory: &mut M
     events.into_iter().filter(|_| !service.meta.is_deleting()).for_each(|event| plan.event(event));
     let period = flags.endpointslice_updates_batch_period;
     let batch = Batch::gather(last.map(|last| last.batch), period, &service.meta, world.now(), &mut plan);
+    figures.add_to(service, &mut plan);
     memory.keep(LastPass { batch, had_auto_topology });
     Ok(plan)
 }

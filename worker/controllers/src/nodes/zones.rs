@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bulkhead_runtime::{
-    Change, Controller, Keys, Labels, Memory, Metric, Name, Outcome, Plan, Reason, Scope, Uid, View, World,
-    Write,
+    Change, Controller, Keys, Label, Labels, Memory, Metric, Name, Outcome, Plan, Reason, Scope, Uid, View,
+    World, Write,
 };
 use bulkhead_views::Node;
 use bulkhead_views::conditions::Truth;
@@ -19,15 +19,14 @@ use super::taint_times::{self, NOT_READY, Record, UNREACHABLE};
 
 const EXCLUDE_DISRUPTION: &str = "node.kubernetes.io/exclude-disruption";
 
-const fn by_zone(name: &'static str, help: &'static str) -> Metric {
-    Metric { name, help, label: "zone" }
-}
-const SIZE: Metric = by_zone("node_collector_zone_size", "Nodes in the zone");
-const HEALTH: Metric =
-    by_zone("node_collector_zone_health", "The percentage of the zone's nodes that are ready");
-const UNHEALTHY: Metric =
-    by_zone("node_collector_unhealthy_nodes_in_zone", "Nodes in the zone that are not ready");
-const EVICTIONS: Metric = by_zone("node_collector_evictions", "Nodes that were tainted for eviction");
+const BY_ZONE: &[Label] = &[("zone", &[])];
+static SIZE: Metric = Metric::gauge("node_collector_zone_size", "Nodes in the zone", BY_ZONE);
+static HEALTH: Metric =
+    Metric::gauge("node_collector_zone_health", "The percentage of the zone's nodes that are ready", BY_ZONE);
+static UNHEALTHY: Metric =
+    Metric::gauge("node_collector_unhealthy_nodes_in_zone", "Nodes in the zone that are not ready", BY_ZONE);
+static EVICTIONS: Metric =
+    Metric::counter("node_collector_evictions", "Nodes that were tainted for eviction", BY_ZONE);
 
 /// Region and zone.
 type ZoneName = [Name; 2];
@@ -56,6 +55,7 @@ pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
     Controller::with_memory(name, Scope::Duty("node-eviction"), move |_, world, memory| {
         reconcile(world, flags, memory)
     })
+    .measures(&[&SIZE, &HEALTH, &UNHEALTHY, &EVICTIONS])
     .seeded_by::<Node>(wake)
     .may(&["patch"], Node::KIND)
 }
@@ -77,9 +77,11 @@ fn reconcile(world: &World<'_>, flags: NodeFlags, memory: &mut Memory<Turns>) ->
         // Stock's label has a NUL between the two colons.
         let label = if name.iter().all(Name::is_empty) { String::new() } else { name.join("::") };
         let size = (zone.ready + zone.unready) as f64;
-        plan.show(SIZE.of(&label, size));
-        plan.show(UNHEALTHY.of(&label, zone.unready as f64));
-        plan.show(HEALTH.of(&label, 100.0 - 100.0 * zone.unready as f64 / size.max(1.0)));
+        plan.show(SIZE.of(&[&label], size));
+        plan.show(UNHEALTHY.of(&[&label], zone.unready as f64));
+        plan.show(HEALTH.of(&[&label], 100.0 - 100.0 * zone.unready as f64 / size.max(1.0)));
+        let none_yet = EVICTIONS.of(&[&label], 0.0);
+        plan.tally(move |_| vec![none_yet.clone()]);
         let mut waiting = Vec::new();
         for &node in &zone.nodes {
             let wanted = wanted_taint(node).filter(|_| !all_are_down);
@@ -111,7 +113,7 @@ fn reconcile(world: &World<'_>, flags: NodeFlags, memory: &mut Memory<Turns>) ->
             match last.map_or(Some(due), |last| after(last, interval)).map(|turn| turn.max(due)) {
                 Some(turn) if turn <= now => {
                     writes.push(
-                        retaint(node, Some(key), now, now).disruptive().count(EVICTIONS.of(&label, 1.0)),
+                        retaint(node, Some(key), now, now).disruptive().count([EVICTIONS.of(&[&label], 1.0)]),
                     );
                     last = Some(now);
                     turns.of_nodes.insert(node.meta.uid.clone(), now);

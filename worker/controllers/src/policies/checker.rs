@@ -1,5 +1,6 @@
 //! Works out the type of an expression, and notes what does not fit. In doubt it says nothing, and notes a gap.
 
+use bulkhead_support::stack::on_large_stack;
 use cel::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SourceInfo, operators,
 };
@@ -14,7 +15,6 @@ const DEEPEST_SYNTAX: u16 = 32;
 const DEEPEST_TREE: usize = 100;
 /// Nodes are numbered in turn. Even dropping a tree recurses.
 const MOST_NODES: u64 = 4000;
-const PARSER_STACK: usize = 256 << 20;
 
 /// For one expression and kind, and the characters of its line that are quoted on either side. A status must fit in etcd.
 const MOST_ERRORS: usize = 5;
@@ -62,18 +62,8 @@ impl<'a> Checker<'a> {
                 .ok()
                 .filter(|(_, source)| source.offset_for(MOST_NODES).is_none())
         };
-        // The generated parser needs far more stack than a worker thread has. Only what is touched costs memory.
-        let on_large_stack = || {
-            std::thread::scope(|scope| {
-                std::thread::Builder::new()
-                    .stack_size(PARSER_STACK)
-                    .spawn_scoped(scope, parse)
-                    .ok()?
-                    .join()
-                    .ok()?
-            })
-        };
-        let parsed = (expression.len() <= LONGEST).then(on_large_stack).flatten();
+        // The generated parser needs far more stack than a worker thread has.
+        let parsed = (expression.len() <= LONGEST).then(|| on_large_stack(parse)?).flatten();
         if parsed.is_none() {
             self.gap = Some(
                 "an expression is too long or too deep, or has syntax that is not known here".to_owned(),

@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 
 use bulkhead_runtime::{ApiError, Halt, Meta, Name, Query, World, null_as_default};
 use bulkhead_views::Pod;
+use bulkhead_views::devices::RESOURCE_CLAIMS;
 use serde::Deserialize;
 
 use super::meter::{OF_CLASS, PodMeter};
 use super::pods;
-use crate::devices::RESOURCE_CLAIMS;
 
 /// On the claim that the scheduler makes for a pod's extended resources.
 const FOR_EXTENDED_RESOURCES: &str = "resource.kubernetes.io/extended-resource-claim";

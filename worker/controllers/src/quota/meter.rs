@@ -1,10 +1,9 @@
 //! What each name in a quota's limits measures.
 
 use bulkhead_runtime::{Kind, View};
+use bulkhead_views::devices::RESOURCE_CLAIMS;
 use bulkhead_views::resources::is_extended;
 use bulkhead_views::{Claim, Pod, Service};
-
-use crate::devices::RESOURCE_CLAIMS;
 
 /// With a class's name appended, the resource by which a pod asks for any class.
 pub const OF_CLASS: &str = "deviceclass.resource.kubernetes.io/";

@@ -1,5 +1,6 @@
 //! The flags of the binder and of attaching.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bulkhead_support::{files, flags};
@@ -21,6 +22,18 @@ pub struct StorageFlags {
     /// Never detach a volume that an unready node still reports in use, unless the node is out of service
     #[arg(long)]
     pub(super) disable_force_detach_on_timeout: bool,
+
+    /// Where FlexVolume drivers are, each as vendor~driver/driver
+    #[arg(long, value_name = "DIR", default_value = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/")]
+    pub(super) flex_volume_plugin_dir: PathBuf,
+
+    /// How often FlexVolume drivers are asked whether their volumes are still attached
+    #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration, default_value = "1m")]
+    pub(super) attach_detach_reconcile_sync_period: Duration,
+
+    /// Never ask them
+    #[arg(long)]
+    pub(super) disable_attach_detach_reconcile_sync: bool,
 
     /// The pod (YAML or JSON) that scrubs NFS volumes. Its first volume is replaced by the one to scrub
     #[arg(long, value_name = "FILE", value_parser = pod_template)]

@@ -9,6 +9,7 @@ pub mod claim_protection;
 pub mod ephemeral;
 pub mod expansion;
 mod flags;
+mod metrics;
 pub mod protection;
 #[cfg(test)]
 mod test_objects;

@@ -114,6 +114,9 @@ impl Intake {
         let mut had_trouble = false;
         for view in &self.views {
             had_trouble = std::mem::replace(&mut *view.trouble.lock(), trouble.clone()).is_some();
+            if view.source.may_be_unserved && trouble.as_ref().is_some_and(|error| error.code == Some(404)) {
+                self.cache.mark_unserved(view);
+            }
         }
         let kind = self.views.first().map(|view| tracing::field::display(view.kind()));
         match trouble {

@@ -16,6 +16,7 @@ pub struct Source {
     pub collection: Collection,
     pub reach: Reach,
     pub only_notable: bool,
+    pub may_be_unserved: bool,
     pub unread: &'static [&'static str],
     /// `None` for an object that does not belong in the view.
     decode: fn(Encoded<'_>, Option<Seen>) -> Result<Option<Stored>, Unreadable>,
@@ -35,6 +36,7 @@ impl Source {
             collection: Collection { kind: T::kind(), field_selector: T::FIELD_SELECTOR, detail },
             reach: T::reach(),
             only_notable: T::ONLY_NOTABLE,
+            may_be_unserved: T::MAY_BE_UNSERVED,
             unread: T::UNREAD,
             decode: |encoded, seen| match const { T::METADATA_ONLY || T::PROTOBUF } {
                 _ if T::ONLY_NOTABLE && !encoded.is_notable() => Ok(None),
@@ -54,6 +56,7 @@ impl Source {
             collection: Collection::metadata_of(kind),
             reach: Reach::usual_for(kind),
             only_notable: false,
+            may_be_unserved: false,
             unread: &[],
             decode: |encoded, _| Ok(Some(Arc::new(MetaOnly { meta: bare_metadata(encoded)? }))),
             salvage: |meta, _| Some(Arc::new(Undecoded(meta))),

@@ -259,8 +259,15 @@ impl Cache {
     pub(super) fn mark_synced(&self, view: &CachedView, ranges: &RangeSet) {
         let gained = ranges.without(&view.synced());
         view.change_synced(|synced| synced.union(ranges));
+        view.set_unserved(false);
         self.listener.filled(self, view, &gained);
         self.announce_warmth();
+    }
+
+    pub(super) fn mark_unserved(&self, view: &CachedView) {
+        if !view.set_unserved(true) {
+            self.listener.filled(self, view, &RangeSet::everything());
+        }
     }
 
     /// Takes in a list of one partition, while the feed runs.

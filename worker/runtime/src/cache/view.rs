@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use bulkhead_feeds::{ApiError, Era, History, Kind, Subset, Version};
 use bulkhead_model::ranges::RangeSet;
@@ -31,6 +31,8 @@ pub struct CachedView {
     history: Arc<History>,
     /// Why its feed brings nothing at present.
     pub trouble: Mutex<Option<ApiError>>,
+    /// From a 404 until a list. Other errors leave it, so that a restart of the apiserver holds nobody up.
+    is_unserved: AtomicBool,
     /// Held while one home is listed again.
     pub listing: Turns<Option<Home>>,
 }
@@ -64,6 +66,7 @@ impl CachedView {
             synced: RwLock::default(),
             history,
             trouble: Mutex::default(),
+            is_unserved: AtomicBool::new(false),
             listing: Turns::default(),
         })
     }
@@ -109,6 +112,16 @@ impl CachedView {
     pub fn is_synced(&self, home: Option<&Home>) -> bool {
         let (era, ranges) = &*self.synced.read();
         ranges.contains(home.map_or(0, |home| home.hash)) && *era == self.history.era()
+    }
+
+    /// Whether it counts as empty without having been listed.
+    pub fn is_unserved(&self) -> bool {
+        self.is_unserved.load(Ordering::Acquire)
+    }
+
+    /// Returns what it was.
+    pub(super) fn set_unserved(&self, is_unserved: bool) -> bool {
+        self.is_unserved.swap(is_unserved, Ordering::AcqRel)
     }
 
     pub fn change_synced(&self, change: impl FnOnce(&RangeSet) -> RangeSet) {

@@ -1,5 +1,6 @@
 //! One pass over one key: plan (`planning.rs`), wait for a turn if the plan is large, and write (`execute.rs`).
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use super::runner::{Notes, Runner};
 use super::setting::{Dispatcher, End, Pass, to_instant};
 use crate::home::Scope;
 use crate::plan::{Plan, Step};
+use crate::readings::Ending;
 use crate::reconciler::Hints;
 
 /// A key whose reconcile takes this long is not run back to back.
@@ -120,7 +122,7 @@ async fn run(dispatcher: Arc<Dispatcher>, runner: Arc<Runner>, mut job: Job<Note
     drop(span);
     dispatcher.activity.count_pass(job.key.home.namespace(), job.waited, trouble.is_some());
     runner.journal.note(&job.key, LastPass { at: started, outcome, trouble, trace });
-    dispatcher.metrics.count_reconcile(controller, outcome, job.waited, started.elapsed());
+    dispatcher.metrics.count_reconcile(&runner.controller, outcome, job.waited, started.elapsed());
     // The changes that keep waking it are then taken in batches, and do not each cost a pass over all its objects.
     if cost >= COSTLY && namespace.is_some() {
         let next = started + (cost * SPACING_PER_COST).min(LONGEST_SPACING);
@@ -157,11 +159,25 @@ impl Pass<'_> {
 
     async fn carry_out(&mut self, mut plan: Plan) -> End {
         self.notes.memory = plan.memory.take();
-        let readings = std::mem::take(&mut plan.readings);
-        self.dispatcher.metrics.readings.replace(&self.ticket.home, self.runner.controller.name, readings);
+        let (controller, readings) = (&self.runner.controller, &self.dispatcher.metrics.readings);
+        if !controller.metrics.is_empty() {
+            readings.replace(
+                &self.ticket.home,
+                controller.name,
+                self.key,
+                std::mem::take(&mut plan.readings),
+            );
+        }
         self.notes.has_lost_hints = false;
         self.wake = plan.wake_at.map(to_instant);
-        self.execute(plan).await
+        let tallies = std::mem::take(&mut plan.tallies);
+        let end = self.execute(plan).await;
+        let has_failed = matches!(end, End::Failed(_) | End::Refused(_) | End::Stale);
+        let ending = Ending { seconds: self.started.elapsed().as_secs_f64(), has_failed };
+        // They are the reconciler's code, whose panics must not be the runtime's.
+        let counted = AssertUnwindSafe(|| tallies.iter().flat_map(|tally| tally(ending)).collect::<Vec<_>>());
+        readings.add(catch_unwind(counted).unwrap_or_default());
+        end
     }
 
     fn is_bulk(&self, plan: &Plan) -> bool {

@@ -101,6 +101,7 @@ impl Pass<'_> {
             });
             let unconfirmed = |view: Arc<CachedView>| {
                 let (tables, partition) = match view.space() {
+                    _ if view.is_unserved() => return None,
                     None if guarded == Some(view.kind()) => return None,
                     // No controller writes what reaches by node.
                     Some(Space::Node) => return None,

@@ -51,7 +51,7 @@ pub enum Then {
 enum Phase {
     Idle,
     Queued(Instant),
-    Running { again: bool },
+    Running { since: Instant, again: bool },
 }
 
 struct Entry<N> {
@@ -132,7 +132,7 @@ impl<N: Default> WorkQueue<N> {
         state.fair.done(&key.home);
         self.changed.notify_one();
         let Some(entry) = state.entries.get_mut(&key) else { return };
-        let again = then == Then::Continue || matches!(entry.phase, Phase::Running { again: true });
+        let again = then == Then::Continue || matches!(entry.phase, Phase::Running { again: true, .. });
         let backs_off = matches!(then, Then::BackOff | Then::Refused(_));
         let retry = backs_off.then(|| Instant::now() + entry.retry.next_pause());
         match then {
@@ -180,6 +180,14 @@ impl<N: Default> WorkQueue<N> {
             state.add(key, Hints::default());
         }
         self.changed.notify_one();
+    }
+
+    pub fn running(&self) -> Vec<Duration> {
+        let age = |entry: &Entry<N>| match entry.phase {
+            Phase::Running { since, .. } => Some(since.elapsed()),
+            _ => None,
+        };
+        self.state.lock().entries.values().filter_map(age).collect()
     }
 
     pub fn held(&self) -> usize {
@@ -279,7 +287,7 @@ impl<N: Default> State<N> {
                 return true;
             }
             Phase::Queued(_) => {}
-            Phase::Running { again } => *again = true,
+            Phase::Running { again, .. } => *again = true,
         }
         false
     }
@@ -295,7 +303,7 @@ impl<N: Default> State<N> {
         self.metrics.depth.dec();
         let key = Key { home, name };
         let entry = self.entries.get_mut(&key)?;
-        let waited = match std::mem::replace(&mut entry.phase, Phase::Running { again: false }) {
+        let waited = match std::mem::replace(&mut entry.phase, Phase::Running { since: now, again: false }) {
             Phase::Queued(since) => now - since,
             _ => Duration::ZERO,
         };

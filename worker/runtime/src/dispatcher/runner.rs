@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bulkhead_feeds::Name;
 use tokio::time::Instant;
@@ -62,7 +63,7 @@ impl Runner {
             journal: Journal::default(),
             queue: WorkQueue::new(
                 FairQueue::new(controller.concurrency, keep_room),
-                metrics.queue(controller.name),
+                metrics.admit(&controller),
             ),
             bulk_turns: Slots::new(writes_in_flight.get().div_ceil(8), keep_room),
             controller,
@@ -72,6 +73,11 @@ impl Runner {
     /// See [`WorkQueue::knock`].
     pub fn knock(&self) -> u32 {
         self.queue.knock()
+    }
+
+    /// For how long each running pass has run.
+    pub fn running(&self) -> Vec<Duration> {
+        self.queue.running()
     }
 
     /// What the key's last plan kept. `None` also while a pass has it.
@@ -85,7 +91,7 @@ impl Runner {
 
     /// Whether all that the controller reads has been listed for this home.
     pub fn is_ready(&self, home: &Home, discovered: &Discovered) -> bool {
-        self.views.iter().all(|view| view.is_synced(view.space().and(Some(home))))
+        self.views.iter().all(|view| view.is_unserved() || view.is_synced(view.space().and(Some(home))))
             && (!self.controller.uses_discovery || discovered.catalog.is_some())
     }
 

@@ -35,6 +35,8 @@ struct Audit<'a> {
     /// Whether the last round differed from the one before.
     is_moving: bool,
     unjudged: Option<String>,
+    /// Its caches were not filled, so having no writes means nothing.
+    is_cold: bool,
 }
 
 impl Looker {
@@ -72,6 +74,12 @@ impl Looker {
         let _ = timeout_at(deadline, later_rounds).await;
 
         let mut diff = Diff::default();
+        // Where a kind cannot be read, that is the better explanation, and waiting will not help.
+        let cold = audits.iter().filter(|audit| audit.is_cold && audit.unjudged.is_none());
+        let cold = Vec::from_iter(cold.map(|it| it.runner.controller.name).collect::<BTreeSet<_>>());
+        if !cold.is_empty() {
+            diff.problems.push(format!("the caches of {} are not filled yet", cold.join(", ")));
+        }
         for Audit { runner, open, is_moving, unjudged, .. } in audits {
             let busy = is_moving.then(|| format!("work on {} of its keys is still in flight", open.len()));
             diff.unjudged.extend(busy.or(unjudged).map(|why| (runner.controller.name.to_owned(), why)));
@@ -84,7 +92,15 @@ impl Looker {
 
 impl<'a> Audit<'a> {
     fn new(looker: &'a Looker, runner: &'a Runner, namespace: Option<&'a str>) -> Self {
-        Self { looker, runner, namespace, open: BTreeMap::new(), is_moving: false, unjudged: None }
+        Self {
+            looker,
+            runner,
+            namespace,
+            open: BTreeMap::new(),
+            is_moving: false,
+            unjudged: None,
+            is_cold: false,
+        }
     }
 
     async fn plan_all(&mut self, territory: &Territory) {
@@ -103,9 +119,7 @@ impl<'a> Audit<'a> {
         self.unjudged = troubles
             .find(|(_, trouble)| trouble.code != Some(404))
             .map(|(kind, trouble)| format!("{kind} cannot be read: {trouble}"));
-        if runner.controller.uses_discovery && discovered.catalog.is_none() {
-            self.unjudged = Some(NoPlan::Cold.to_string());
-        }
+        self.is_cold = runner.controller.uses_discovery && discovered.catalog.is_none();
         let mut keys = BTreeSet::new();
         for found in (Mapping { cache, runner, discovered }).seeds(&ranges, None) {
             keys.extend(found.into_iter().map(|(key, _)| key));
@@ -130,6 +144,10 @@ impl<'a> Audit<'a> {
         while let Some((plan, key)) = plans.next().await {
             let plan = match plan {
                 Ok(plan) => plan,
+                Err(NoPlan::Cold) => {
+                    self.is_cold = true;
+                    continue;
+                }
                 Err(why) => {
                     let place = matches!(why, NoPlan::Failed(_))
                         .then(|| format!("{} in {}: ", key.name, key.home.name));

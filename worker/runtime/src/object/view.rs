@@ -50,6 +50,8 @@ pub trait View: DeserializeOwned + Send + Sync + 'static {
     /// For a duty's view to which only [notable](Encoded::is_notable) objects [belong](View::belongs). The others are not
     /// decoded, and relays do not send them.
     const ONLY_NOTABLE: bool = false;
+    /// While the apiserver does not serve the kind, it counts as having no objects. Otherwise its controllers wait.
+    const MAY_BE_UNSERVED: bool = false;
     /// Makes [`World::selected`](crate::World::selected) cost what it finds, not what there is.
     const INDEX_LABELS: bool = false;
 

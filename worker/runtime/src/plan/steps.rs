@@ -10,7 +10,7 @@ use super::errand::{Errand, Receipt};
 use super::event::Event;
 use super::reason::Reason;
 use super::write::Write;
-use crate::readings::Reading;
+use crate::readings::{Ending, Reading};
 
 /// The result of a reconcile.
 pub type Outcome = Result<Plan, Halt>;
@@ -48,6 +48,7 @@ pub(crate) enum Step {
 pub(crate) type Kept = Arc<dyn Any + Send + Sync>;
 
 type Fallback = Arc<dyn Fn(&ApiError) -> Plan + Send + Sync>;
+pub(crate) type Tally = Arc<dyn Fn(Ending) -> Vec<Reading> + Send + Sync>;
 
 /// Steps run in order, and a step runs only if every earlier write succeeded, unless the plan goes on
 /// [regardless](Plan::regardless). A plan may stop after any
@@ -65,6 +66,7 @@ pub struct Plan {
     pub(crate) fallback: Option<Fallback>,
     pub(crate) unfinished: Option<String>,
     pub(crate) readings: Vec<Reading>,
+    pub(crate) tallies: Vec<Tally>,
 }
 
 impl Plan {
@@ -124,9 +126,14 @@ impl Plan {
         self.unfinished = Some(reason.into());
     }
 
-    /// Shows a gauge until the next plan of this controller for this namespace, node or duty that shows any.
+    /// Shows a gauge until this key's next plan. The readings of all keys are summed.
     pub fn show(&mut self, reading: Reading) {
         self.readings.push(reading);
+    }
+
+    /// Adds to counters and histograms once the plan has been carried out, or has failed.
+    pub fn tally(&mut self, readings: impl Fn(Ending) -> Vec<Reading> + Send + Sync + 'static) {
+        self.tallies.push(Arc::new(readings));
     }
 
     pub fn has_writes(&self) -> bool {

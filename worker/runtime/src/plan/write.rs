@@ -69,7 +69,7 @@ pub struct Write {
     disrupts: bool,
     pub(crate) on_success: Option<Arc<Event>>,
     pub(crate) on_refusal: Option<Arc<Event>>,
-    pub(crate) counted: Option<Arc<Reading>>,
+    pub(crate) counted: Vec<Reading>,
     pub(crate) may_wait: bool,
     pub(crate) name_was_chosen: bool,
 }
@@ -94,7 +94,7 @@ impl Write {
             disrupts: matches!(action, Action::Delete { .. } | Action::DeleteAll),
             on_success: None,
             on_refusal: None,
-            counted: None,
+            counted: Vec::new(),
             may_wait: false,
             name_was_chosen: false,
         }
@@ -159,9 +159,10 @@ impl Write {
         Self::new(Action::Post, target.into(), json!(body)).subresource(subresource)
     }
 
-    /// Adds `reading` to a counter if the write succeeds.
-    pub fn count(self, reading: Reading) -> Self {
-        Self { counted: Some(reading.into()), ..self }
+    /// Adds to counters and histograms if the write succeeds.
+    pub fn count(mut self, readings: impl IntoIterator<Item = Reading>) -> Self {
+        self.counted.extend(readings);
+        self
     }
 
     /// An object that is already gone counts as deleted.

@@ -11,6 +11,7 @@ use crate::cache::{CachedView, Delta, Discovered, Source};
 use crate::home::Scope;
 use crate::object::{Meta, View};
 use crate::plan::{Halt, Outcome};
+use crate::readings::Metric;
 
 type Filter = Box<dyn Fn(Kind, &Delta) -> bool + Send + Sync>;
 type Mapper = Box<dyn Fn(Kind, &Delta, &World<'_>, &mut Keys) + Send + Sync>;
@@ -81,6 +82,8 @@ pub struct Controller {
     pub(crate) name: &'static str,
     pub(crate) account: &'static str,
     pub(crate) component: &'static str,
+    pub(crate) queue: &'static str,
+    pub(crate) metrics: Vec<&'static Metric>,
     pub(crate) scope: Scope,
     pub(crate) concurrency: usize,
     pub(crate) sources: Vec<Source>,
@@ -105,6 +108,8 @@ impl Controller {
             name,
             account: name,
             component: name,
+            queue: name.strip_suffix("-controller").unwrap_or(name),
+            metrics: Vec::new(),
             scope,
             // A waiting reconcile costs no thread, and the bound on writes in flight sets the pace.
             concurrency: 64,
@@ -128,6 +133,17 @@ impl Controller {
     /// The component that its Events name.
     pub fn event_source(self, component: &'static str) -> Self {
         Self { component, ..self }
+    }
+
+    /// Its `name` in the `workqueue_*` metrics, if that is not its own without `-controller`.
+    pub fn queue_name(self, queue: &'static str) -> Self {
+        Self { queue, ..self }
+    }
+
+    /// The metrics that its plans show or add to.
+    pub fn measures(mut self, metrics: &[&'static Metric]) -> Self {
+        self.metrics.extend(metrics);
+        self
     }
 
     /// How many keys are reconciled at once.

@@ -147,6 +147,11 @@ impl Fixture {
         self
     }
 
+    pub fn forget_doubts(&mut self) -> &mut Self {
+        self.doubts.clear();
+        self
+    }
+
     /// Answers the query with this path, parameters included.
     pub fn answer(&mut self, path: &str, answer: Result<Value, ApiError>) -> &mut Self {
         self.answers.given.insert(path.to_owned(), answer.map(|value| value.to_string().into()));

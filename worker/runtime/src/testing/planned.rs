@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::plan::{Action, Event, Fate, Plan, Reason, Step, Write};
-use crate::readings::Reading;
+use crate::readings::Ending;
 use crate::reconciler::Controller;
 
 impl Planned {
@@ -35,7 +35,6 @@ impl Planned {
             failure: plan.unfinished.clone(),
             live_reads,
             insists_on_fresh_lists,
-            readings: plan.readings.clone(),
             plan,
         }
     }
@@ -81,7 +80,6 @@ pub struct Planned {
     /// The paths that were read live.
     pub live_reads: Vec<String>,
     pub insists_on_fresh_lists: bool,
-    pub readings: Vec<Reading>,
     pub(super) plan: Plan,
 }
 
@@ -96,6 +94,13 @@ pub struct PlannedWrite {
 }
 
 impl Planned {
+    /// What it shows and counts if every write succeeds and takes no time, as `name{label,label} 1`.
+    pub fn readings(&self) -> Vec<String> {
+        let counted = self.plan.writes().flat_map(|write| write.counted.clone());
+        let tallied = self.plan.tallies.iter().flat_map(|tally| tally(Ending::default()));
+        self.plan.readings.iter().cloned().chain(counted).chain(tallied).map(|it| it.to_string()).collect()
+    }
+
     pub fn actions(&self) -> Vec<&str> {
         self.writes.iter().map(|write| write.action.as_str()).collect()
     }

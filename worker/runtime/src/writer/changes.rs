@@ -160,7 +160,7 @@ impl Writer {
         match reply {
             Ok(json) => {
                 let version = self.learn(write, &json);
-                write.counted.iter().for_each(|reading| self.metrics.readings.add(reading));
+                self.metrics.readings.add(write.counted.iter().cloned());
                 write.on_success.iter().for_each(|event| self.record(author, ticket, event.ending_in("")));
                 Sent::Applied(version)
             }

@@ -72,7 +72,7 @@ impl Profile {
                 self.volume_timeout =
                     SignedDuration::from_secs(within("bindTimeoutSeconds", seconds, 0..=MOST_SECONDS)?);
             }
-            // It never comes into play, since pods with resource claims are not placed.
+            // Its only arguments are time limits.
             Plugin::DynamicResources => {}
             _ if args.is_empty() => {}
             _ => return Err(BadConfig::TakesNoArguments),

@@ -7,6 +7,7 @@ use bulkhead_runtime::{Name, World};
 
 use crate::cluster::Cluster;
 use crate::config::Profile;
+use crate::devices::{DevicePromise, Ledger};
 use crate::flights::Flight;
 use crate::views::PodFacts;
 
@@ -17,7 +18,16 @@ pub struct Attempt<'a> {
     pub profile: &'a Profile,
     pub cluster: &'a Cluster,
     pub flights: &'a BTreeMap<Name, Flight>,
+    pub ledger: &'a Ledger,
     /// The pods that the last owner may have bound to any node.
     pub suspects: &'a [Arc<PodFacts>],
     pub world: &'a World<'a>,
+}
+
+impl<'a> Attempt<'a> {
+    /// The allocations of devices that are being written.
+    pub fn pending_allocations(self) -> impl Iterator<Item = &'a DevicePromise> {
+        let flying = self.flights.values().flat_map(|flight| &flight.devices);
+        flying.chain(self.ledger.abandoned()).filter(|it| it.allocation.is_some())
+    }
 }

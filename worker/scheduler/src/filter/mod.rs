@@ -3,6 +3,7 @@
 
 mod attach_limits;
 mod attempt;
+mod devices;
 mod neighbours;
 mod node;
 mod rejection;
@@ -14,6 +15,7 @@ mod volumes;
 use bulkhead_runtime::Name;
 
 pub use self::attempt::Attempt;
+pub use self::devices::{Devices, Obstacle};
 use self::neighbours::Neighbours;
 use self::rejection::require;
 pub use self::rejection::{Rejection, Verdict, summary};
@@ -32,11 +34,12 @@ pub struct Filters<'a> {
     volumes: Option<Volumes<'a>>,
     spread: Spread<'a>,
     neighbours: Neighbours<'a>,
+    devices: Option<&'a Devices<'a>>,
 }
 
 impl<'a> Filters<'a> {
     /// Fails if the pod's claims rule out every node.
-    pub fn new(attempt: Attempt<'a>) -> Result<Self, ClaimProblem> {
+    pub fn new(attempt: Attempt<'a>, devices: Option<&'a Devices<'a>>) -> Result<Self, ClaimProblem> {
         let Attempt { pod, profile, .. } = attempt;
         let required =
             pod.wishes().node_rules.required.as_ref().filter(|_| profile.filters.has(Plugin::NodeAffinity));
@@ -50,6 +53,7 @@ impl<'a> Filters<'a> {
                 Spread::default()
             },
             neighbours: Neighbours::new(attempt),
+            devices,
         })
     }
 
@@ -98,6 +102,7 @@ impl<'a> Filters<'a> {
         node::check(pod, profile, node, load)?;
         self.volumes.iter().try_for_each(|volumes| volumes.check(node, load))?;
         self.spread.check(node)?;
-        self.neighbours.check(node)
+        self.neighbours.check(node)?;
+        self.devices.iter().try_for_each(|devices| devices.promises(&node.meta).map(drop))
     }
 }

@@ -99,12 +99,6 @@ fn after_a_forced_move_nothing_is_placed_until_the_last_owners_binds_are_void_or
 }
 
 #[test]
-fn a_pod_with_resource_claims_is_never_placed() {
-    let claiming = pod("web", 0, json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
-    assert!(schedule(&mut cluster([node("a", 1)]), claiming).contains("resource claims"));
-}
-
-#[test]
 fn the_snapshot_after_any_changes_decides_like_a_fresh_one() {
     let apart = json!({"requiredDuringSchedulingIgnoredDuringExecution": [
         {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "shy"}}},

@@ -1,4 +1,5 @@
 mod binding;
+mod devices;
 mod isolation;
 mod preemption;
 mod rules;

@@ -16,6 +16,7 @@ macro_rules! duty_view {
     };
 }
 
+pub mod devices;
 mod mounts;
 mod node;
 mod pod;
@@ -26,9 +27,10 @@ mod storage;
 
 pub use bulkhead_views::storage::{Attachment, Driver, StorageClass};
 
+pub use self::devices::{DeviceClaim, DeviceClass, Slice, TaintRule};
 pub use self::mounts::Mount;
 pub use self::node::{Node, NodeFacts};
-pub use self::pod::{Pod, PodFacts};
+pub use self::pod::{ClaimName, Pod, PodFacts};
 pub use self::rules::{NodePreferences, NodeRules, Rule, SpreadConstraint, Stance};
 pub use self::selecting::{Budget, Namespace, ReplicaSet, ReplicationController, Service, StatefulSet};
 pub use self::storage::{Capacity, Claim, NodeDrivers, Volume};

@@ -80,7 +80,7 @@ pub struct PodFacts {
 pub struct Wishes {
     pub scheduler: Name,
     pub is_gated: bool,
-    pub claims_devices: bool,
+    pub device_claims: Box<[ClaimName]>,
     pub never_preempts: bool,
     pub node_selector: Labels,
     pub node_rules: NodeRules,
@@ -91,6 +91,15 @@ pub struct Wishes {
     pub nominated_node: Name,
     /// Its PodScheduled condition.
     pub report: Option<Condition>,
+}
+
+/// One of a pod's ResourceClaims, as `namespace/name`.
+#[derive(PartialEq)]
+pub enum ClaimName {
+    Given(Name),
+    /// From a template, for this pod alone.
+    Made(Name),
+    NotMadeYet,
 }
 
 impl PodFacts {
@@ -144,7 +153,14 @@ struct Spec {
     tolerations: Box<[Toleration]>,
     topology_spread_constraints: Box<[SpreadConstraint]>,
     scheduling_gates: Vec<IgnoredAny>,
-    resource_claims: Vec<IgnoredAny>,
+    resource_claims: Vec<ClaimEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimEntry {
+    name: Name,
+    resource_claim_name: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -154,6 +170,7 @@ struct Status {
     #[serde(default, deserialize_with = "any_time")]
     start_time: Option<Timestamp>,
     nominated_node_name: Name,
+    resource_claim_statuses: Vec<ClaimEntry>,
     conditions: Conditions,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
@@ -194,10 +211,20 @@ impl From<Stored> for PodFacts {
             is_resize_infeasible: has_reason("PodResizePending", "Infeasible"),
         };
         let (node_rules, rules) = spec.affinity.split(&meta.namespace);
+        let claim_name = |entry: &ClaimEntry| {
+            let key = |name: &Name| qualified(&meta.namespace, name);
+            let made = status.resource_claim_statuses.iter().find(|made| made.name == entry.name);
+            match (&entry.resource_claim_name, made) {
+                (Some(name), _) => Some(ClaimName::Given(key(name))),
+                // A status without a name says that no claim is needed.
+                (None, Some(made)) => made.resource_claim_name.as_ref().map(key).map(ClaimName::Made),
+                (None, None) => Some(ClaimName::NotMadeYet),
+            }
+        };
         let wishes = spec.node_name.is_empty().then(|| Wishes {
             scheduler: spec.scheduler_name,
             is_gated: !spec.scheduling_gates.is_empty(),
-            claims_devices: !spec.resource_claims.is_empty(),
+            device_claims: spec.resource_claims.iter().filter_map(claim_name).collect(),
             never_preempts: spec.preemption_policy == "Never",
             node_selector: spec.node_selector,
             node_rules,

@@ -1,7 +1,7 @@
 //! What is attached. Several PersistentVolumes, in any namespaces, may stand for one device.
 
 use aws_lc_rs::digest::{SHA256, digest};
-use bulkhead_runtime::{IndexKey, Labels, Name, World};
+use bulkhead_runtime::{IndexKey, Labels, Meta, Name, World};
 
 use super::{Csi, Driver, Source, migration};
 
@@ -18,16 +18,24 @@ impl Device {
         Self(format!("{CSI_PREFIX}{}^{}", csi.driver, csi.volume_handle).into())
     }
 
-    /// `labels` are those of the PersistentVolume.
-    pub(super) fn of_source(source: &Source, labels: &Labels) -> Option<Self> {
-        source.csi.as_deref().map(Self::of_csi).or_else(|| Self::of_in_tree(source, labels))
+    pub(super) fn of_persistent(volume: &Meta, source: &Source) -> Option<Self> {
+        source
+            .csi
+            .as_deref()
+            .map(Self::of_csi)
+            .or_else(|| Self::of_in_tree(&volume.name, source, &volume.labels))
     }
 
-    pub fn of_inline(source: &Source) -> Option<Self> {
-        Self::of_in_tree(source, &Labels::default())
+    /// `name` is the volume's in its pod.
+    pub(super) fn of_inline(name: &str, source: &Source) -> Option<Self> {
+        Self::of_in_tree(name, source, &Labels::default())
     }
 
-    fn of_in_tree(source: &Source, labels: &Labels) -> Option<Self> {
+    fn of_in_tree(name: &str, source: &Source, labels: &Labels) -> Option<Self> {
+        if let Some(flex) = &source.flex_volume {
+            // A driver's name is free text, and must not pass for another plugin's.
+            return Some(Self(format!("{}/{name}", flex.driver).into())).filter(|it| !it.is_built_in());
+        }
         let [iscsi, fc] = DIRECT_PREFIXES;
         let name = match (&source.iscsi, &source.fc) {
             (Some(it), _) => format!("{iscsi}{}:{}:{}", it.target_portal, it.iqn, it.lun),
@@ -51,8 +59,20 @@ impl Device {
         self.driver_and_handle().map(|(driver, _)| driver)
     }
 
-    /// False for what some other plugin put in a node's status.
-    pub fn is_known(&self) -> bool {
+    /// The FlexVolume driver that it would belong to, and its name for that driver.
+    pub fn as_flex(&self) -> Option<(&str, &str)> {
+        self.0.rsplit_once('/').filter(|_| !self.is_built_in())
+    }
+
+    /// As metrics name it.
+    pub fn plugin(&self) -> String {
+        let direct = DIRECT_PREFIXES.iter().find(|prefix| self.0.starts_with(**prefix));
+        let other = direct.map(|it| it.trim_end_matches('/')).or(self.as_flex().map(|(driver, _)| driver));
+        self.driver().map_or(other.unwrap_or_default().into(), |driver| format!("kubernetes.io/csi:{driver}"))
+    }
+
+    /// False for FlexVolumes, and for what some other plugin put in a node's status.
+    pub fn is_built_in(&self) -> bool {
         self.driver().is_some() || DIRECT_PREFIXES.iter().any(|prefix| self.0.starts_with(prefix))
     }
 

@@ -16,7 +16,7 @@ pub use self::class::{AttributesClass, StorageClass};
 pub use self::device::Device;
 pub use self::driver::Driver;
 pub use self::pod::{RECYCLES, VolumeUser};
-pub use self::source::{Csi, Source};
+pub use self::source::{Csi, Flex, Source};
 pub use self::volume::{ClaimRef, Phase, Policy, Volume};
 
 /// The cluster duty that binds and attaches volumes.

@@ -88,13 +88,13 @@ impl View for VolumeUser {
         self.spec.volumes.retain(|volume| {
             volume.persistent_volume_claim.is_some()
                 || volume.is_ephemeral()
-                || Device::of_inline(&volume.source).is_some()
+                || volume.inline_device().is_some()
         });
         self.spec.volumes.shrink_to_fit();
     }
 
     fn index_keys(&self) -> Vec<IndexKey> {
-        let inline = self.spec.volumes.iter().filter_map(|volume| Device::of_inline(&volume.source));
+        let inline = self.spec.volumes.iter().filter_map(PodVolume::inline_device);
         let claims = self.claims().map(|claim| Self::with_claim(&claim));
         claims
             .chain(inline.map(|device| device.index_key()))
@@ -104,6 +104,10 @@ impl View for VolumeUser {
 }
 
 impl PodVolume {
+    pub fn inline_device(&self) -> Option<Device> {
+        Device::of_inline(&self.name, &self.source)
+    }
+
     pub fn is_ephemeral(&self) -> bool {
         self.ephemeral.is_some()
     }

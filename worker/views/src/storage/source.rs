@@ -13,6 +13,7 @@ pub struct Source {
     pub nfs: Option<Box<Value>>,
     pub iscsi: Option<Box<Iscsi>>,
     pub fc: Option<Box<FibreChannel>>,
+    pub flex_volume: Option<Box<Flex>>,
     pub aws_elastic_block_store: Option<Box<Disk>>,
     pub azure_disk: Option<Box<Disk>>,
     pub azure_file: Option<Box<Disk>>,
@@ -52,6 +53,15 @@ pub struct FibreChannel {
     pub targets: Vec<String>,
     pub lun: i32,
     pub wwids: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Flex {
+    pub driver: Name,
+    pub fs_type: Name,
+    pub read_only: bool,
+    pub options: Labels,
 }
 
 /// A volume of one of the in-tree types that CSI drivers have taken over.

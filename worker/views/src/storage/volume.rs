@@ -92,7 +92,7 @@ impl View for Volume {
 
 impl Volume {
     pub fn device(&self) -> Option<Device> {
-        Device::of_source(&self.spec.source, &self.meta.labels)
+        Device::of_persistent(&self.meta, &self.spec.source)
     }
 
     /// Whether it is what the claim asks for, apart from class, labels and access modes.

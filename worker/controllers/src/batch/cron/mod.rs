@@ -9,7 +9,9 @@ mod tests;
 mod timing;
 mod view;
 
-use bulkhead_runtime::{Controller, Event, Name, NewName, Outcome, Plan, Reason, Scope, View, World, Write};
+use bulkhead_runtime::{
+    Controller, Event, Metric, Name, NewName, Outcome, Plan, Reason, Scope, View, World, Write,
+};
 use jiff::tz::TimeZone;
 
 use ledger::Ledger;
@@ -21,6 +23,13 @@ use crate::common::adoption::wake_controller;
 use crate::common::unknown;
 use crate::common::waiting;
 
+static SKEW: Metric = Metric::histogram(
+    "cronjob_controller_job_creation_skew_duration_seconds",
+    "How long after their time Jobs were created",
+    &[],
+    (1.0, 10),
+);
+
 /// Schedules that name no zone run in this machine's, as they do in stock.
 pub fn controller() -> Controller {
     controller_in(TimeZone::system())
@@ -28,6 +37,7 @@ pub fn controller() -> Controller {
 
 fn controller_in(local: TimeZone) -> Controller {
     Controller::new("cronjob-controller", Scope::Namespace, move |name, world| reconcile(name, world, &local))
+        .measures(&[&SKEW])
         .reconciles::<CronJob>()
         .watches::<Job>(|change, world, keys| {
             if change.alters(|job| (&job.meta.uid, &job.meta.owners, job.is_finished())) {
@@ -91,7 +101,8 @@ fn start(cron: &CronJob, due: Start, ledger: &mut Ledger<'_>, world: &World<'_>,
         plan.in_parallel(ledger.running.drain(..).map(|job| ledger::delete(cron, job)));
         ledger.status.active.clear();
     }
-    plan.write(create(cron, name, due));
+    let skew = SKEW.of(&[], world.now().duration_since(due.time).as_secs_f64());
+    plan.write(create(cron, name, due).count([skew]));
 }
 
 fn create(cron: &CronJob, name: Name, due: Start) -> Write {

@@ -12,6 +12,7 @@ use bulkhead_views::Pod;
 use bulkhead_views::pod::Phase;
 
 use super::census::Census;
+use super::metrics;
 use super::tracking::untrack;
 use super::verdict::Verdict;
 use crate::batch::view::Status;
@@ -63,7 +64,8 @@ pub fn free(census: &Census<'_>, verdict: Option<&Verdict>) -> Vec<Write> {
     let needless = census.unlisted.iter().filter(|pod| step(census, verdict, pod) == Step::Free);
     // A verdict has the active pods deleted first.
     let due = census.listed.iter().chain(needless).filter(|pod| verdict.is_none() || !pod.is_active());
-    due.take(MOST_PER_PASS).filter_map(|pod| untrack(pod)).collect()
+    let release = |pod: &&Pod| Some(untrack(pod)?.count(metrics::of_release(census.job, pod)));
+    due.take(MOST_PER_PASS).filter_map(release).collect()
 }
 
 fn step(census: &Census<'_>, verdict: Option<&Verdict>, pod: &Pod) -> Step {

@@ -4,6 +4,7 @@ mod accounting;
 mod backoff;
 mod census;
 mod drafts;
+mod metrics;
 mod report;
 mod staffing;
 #[cfg(test)]
@@ -12,7 +13,7 @@ mod tracking;
 mod verdict;
 
 use bulkhead_runtime::{
-    Change, Controller, Event, Feature, Keys, Memory, Outcome, Plan, Reason, Scope, View, World,
+    Change, Controller, Event, Feature, Keys, Memory, Outcome, Plan, Reason, Scope, Uid, View, World,
 };
 use bulkhead_views::{Namespace, Pod};
 use jiff::Timestamp;
@@ -23,10 +24,18 @@ use crate::common::unknown;
 use backoff::Streak;
 use census::Census;
 use report::Report;
+use staffing::DELETED;
 use verdict::Verdict;
+
+struct Earlier {
+    streak: Streak,
+    /// The finished pods that still had their finalizer.
+    finished: Box<[Uid]>,
+}
 
 pub fn controller() -> Controller {
     Controller::with_memory("job-controller", Scope::Namespace, reconcile)
+        .measures(&metrics::ALL)
         .reconciles::<Job>()
         .explains(explain)
         .seeded_by::<Pod>(wake_for_pod)
@@ -58,7 +67,7 @@ fn wake_for_pod(change: &Change<'_, Pod>, world: &World<'_>, keys: &mut Keys) {
     }
 }
 
-fn reconcile(name: &str, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
+fn reconcile(name: &str, world: &World<'_>, memory: &mut Memory<Earlier>) -> Outcome {
     let leftovers = tracking::free_leftovers(name, world)?;
     let mut plan = match world.get::<Job>(name) {
         Some(job) if !job.is_finished() && !job.is_managed_elsewhere() => run(job, world, memory)?,
@@ -89,7 +98,7 @@ fn explain(job: &Job, world: &World<'_>) {
     });
 }
 
-fn run(job: &Job, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
+fn run(job: &Job, world: &World<'_>, memory: &mut Memory<Earlier>) -> Outcome {
     let (mut plan, now) = (Plan::new(), world.now());
     if job.spec.completion_mode == CompletionMode::Unknown {
         let message = "Skipped Job sync because completion mode is unknown";
@@ -106,26 +115,32 @@ fn run(job: &Job, world: &World<'_>, memory: &mut Memory<Streak>) -> Outcome {
         || world.get::<Namespace>(world.namespace()).is_some_and(|namespace| namespace.meta.is_deleting());
     let forgets_start = world.has(Feature::JobsForgetTheirStart);
     let census = Census { forgets_start, ..Census::new(job, claim.owned, is_going) };
-    let streak = Streak::new(&census, memory.last().as_deref());
+    let earlier = memory.last();
+    let streak = Streak::new(&census, earlier.as_ref().map(|it| &it.streak));
+    let finished = metrics::count_tracked(&census, earlier.as_ref().map(|it| &*it.finished), &mut plan);
     world.explain(|| staffing::back_off(&census, &streak, now));
     if !plan.has_writes() {
         advance(&census, &streak, now, &mut plan);
     }
-    memory.keep(streak);
+    memory.keep(Earlier { streak, finished });
     Ok(plan)
 }
 
 fn advance(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut Plan) {
     let deadline = report::deadline(census.job, now);
     let verdict = Verdict::reach(census, deadline, now);
-    match &verdict {
-        Some(verdict) if verdict.is_stored => staffing::wind_down(census, verdict, plan),
-        None if !census.is_going => {
-            staffing::adjust(census, streak, now, plan);
-            plan.wake_at(deadline);
+    let action = match &verdict {
+        Some(verdict) if verdict.is_stored => {
+            staffing::wind_down(census, verdict, plan);
+            plan.has_writes().then_some(DELETED)
         }
-        _ => {}
-    }
+        None if !census.is_going => {
+            plan.wake_at(deadline);
+            staffing::adjust(census, streak, now, plan)
+        }
+        _ => None,
+    };
+    metrics::count_sync(census.job, action.unwrap_or("tracking"), plan);
 
     // A refused pod must not stop the accounting: the quota that it needs may be held by one that waits for that.
     plan.regardless();

@@ -4,9 +4,9 @@ use bulkhead_runtime::{Event, Plan, Write};
 use bulkhead_views::conditions::Condition;
 use jiff::Timestamp;
 
-use super::accounting;
 use super::census::Census;
 use super::verdict::{FAILURE_TARGET, SUCCESS_CRITERIA_MET, Verdict};
+use super::{accounting, metrics};
 use crate::batch::seconds_after;
 use crate::batch::view::{COMPLETE, FAILED, Job, Status};
 use crate::common::count;
@@ -50,12 +50,15 @@ impl Report {
         let is_urgent = is_backed_up
             || status.conditions != stored.conditions
             || (verdict.is_some() && status.uncounted != stored.uncounted);
+        let has_ended = status.conditions.is_true(COMPLETE) || status.conditions.is_true(FAILED);
+        let counted = metrics::of_status(job, &status, verdict, has_ended);
+        let write = |status: &Status| Some(Write::status(job, stored, status)?.count(counted.clone()));
         Self {
-            write: Write::status(job, stored, &status),
+            write: write(&status),
             with_old_start: stored
                 .start_time
                 .filter(|start| Some(*start) != status.start_time)
-                .and_then(|start| Write::status(job, stored, &Status { start_time: Some(start), ..status })),
+                .and_then(|start| write(&Status { start_time: Some(start), ..status })),
             events,
             is_urgent,
             is_first: stored.ready.is_none(),

@@ -16,6 +16,8 @@ use crate::batch::view::Job;
 use crate::common::pod_writes::{self, MOST_PER_PASS};
 use crate::common::removal_order::{progress, restarts};
 
+pub const DELETED: &str = "pods_deleted";
+
 /// Stops the pods of a Job whose verdict is in.
 pub fn wind_down(census: &Census<'_>, verdict: &Verdict, plan: &mut Plan) {
     let pods = &census.active[..census.active.len().min(MOST_PER_PASS)];
@@ -26,12 +28,13 @@ pub fn wind_down(census: &Census<'_>, verdict: &Verdict, plan: &mut Plan) {
     }
 }
 
-/// Keeps as many pods running as the Job can use.
-pub fn adjust(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut Plan) {
+/// Keeps as many pods running as the Job can use. Returns what that took, as metrics call it.
+pub fn adjust(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut Plan) -> Option<&'static str> {
     let (job, wanted) = (census.job, wanted(census));
     let surplus = surplus(census, wanted);
     if !surplus.is_empty() {
-        return dismiss(job, &surplus, plan);
+        dismiss(job, &surplus, plan);
+        return Some(DELETED);
     }
     let mut holders = census.active.clone();
     if job.waits_for_terminating_pods() {
@@ -40,11 +43,13 @@ pub fn adjust(census: &Census<'_>, streak: &Streak, now: Timestamp, plan: &mut P
     if holders.len() < wanted {
         start(census, &holders, (wanted - holders.len()).min(MOST_PER_PASS), streak, now, plan);
     }
+    let action = plan.has_writes().then_some("pods_created");
     // A dismissal may have stopped half way, and the pod be wanted again. Untracked, its work would be done twice.
     // One whose reference has another name would only be freed again, as the leftover of a Job of that name.
     let names_the_job = |pod: &&&Pod| pod.meta.controller().is_some_and(|owner| owner.name == job.meta.name);
     plan.regardless();
     plan.in_parallel(census.active.iter().filter(names_the_job).filter_map(|pod| track(pod)));
+    action
 }
 
 /// Why a pod that the Job could use is not started yet.

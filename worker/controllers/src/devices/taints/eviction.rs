@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bulkhead_runtime::{Event, Feature, Halt, Outcome, Plan, Reason, World, Write};
 use bulkhead_views::Pod;
 use bulkhead_views::conditions::{DISRUPTION_TARGET, Truth, disruption_target};
+use bulkhead_views::devices::Pool;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -63,7 +64,7 @@ fn first_deadline(device: &Device, rules: &[Rule], world: &World<'_>) -> Result<
         let taints = slice.spec.devices.iter().filter(|it| it.name == device.name).flat_map(|it| &it.taints);
         taints.filter_map(|taint| deadline(taint, device)).min()
     };
-    let slices = world.indexed::<Slice>(Slice::of_pool(&device.driver, &device.pool));
+    let slices = world.indexed::<Slice>(Pool::index(&device.driver, &device.pool));
     let newest = slices.iter().map(|slice| slice.spec.pool.generation).max();
     let mut times = Vec::new();
     for slice in slices.into_iter().filter(|slice| Some(slice.spec.pool.generation) == newest) {

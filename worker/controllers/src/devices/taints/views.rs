@@ -2,6 +2,7 @@
 
 use bulkhead_runtime::{IndexKey, Kind, Meta, Name, View};
 use bulkhead_views::conditions::Conditions;
+use bulkhead_views::devices::{DeviceSelector, Pool, RESOURCE_SLICES};
 use bulkhead_views::taints::{NO_EXECUTE, Taint};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -29,21 +30,13 @@ pub struct SliceSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Pool {
-    pub name: Name,
-    /// Only the slices of a pool's highest count.
-    pub generation: i64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
 pub struct Published {
     pub name: Name,
     pub taints: Vec<Taint>,
 }
 
 impl View for Slice {
-    const KIND: Kind = Kind::cluster_scoped("resource.k8s.io", "v1", "ResourceSlice", "resourceslices");
+    const KIND: Kind = RESOURCE_SLICES;
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -55,15 +48,11 @@ impl View for Slice {
     }
 
     fn index_keys(&self) -> Vec<IndexKey> {
-        vec![Self::of_pool(&self.spec.driver, &self.spec.pool.name)]
+        vec![Pool::index(&self.spec.driver, &self.spec.pool.name)]
     }
 }
 
 impl Slice {
-    pub fn of_pool(driver: &str, pool: &str) -> IndexKey {
-        IndexKey::new("pool", &format!("{driver}/{pool}"))
-    }
-
     pub fn has_taints(&self) -> bool {
         !self.spec.devices.is_empty()
     }
@@ -85,16 +74,6 @@ pub struct RuleSpec {
     pub taint: Taint,
 }
 
-#[derive(Deserialize)]
-struct DeviceSelector {
-    driver: Option<Name>,
-    pool: Option<Name>,
-    device: Option<Name>,
-    /// Such as the classes and expressions of 1.34.
-    #[serde(flatten)]
-    unknown: serde_json::Map<String, serde_json::Value>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct RuleStatus {
@@ -104,17 +83,12 @@ pub struct RuleStatus {
 impl Rule {
     /// A selector that cannot be read in full selects nothing.
     pub fn selects(&self, driver: &str, pool: &str, device: &str) -> bool {
-        let fits = |wanted: &Option<Name>, name| wanted.as_ref().is_none_or(|wanted| wanted == name);
-        self.spec.device_selector.as_ref().is_some_and(|it| {
-            it.unknown.is_empty()
-                && fits(&it.driver, driver)
-                && fits(&it.pool, pool)
-                && fits(&it.device, device)
-        })
+        let selector = self.spec.device_selector.as_ref();
+        selector.is_some_and(|it| it.is_understood() && it.may_select(driver, pool, device))
     }
 
     pub fn is_understood(&self) -> bool {
-        self.spec.device_selector.as_ref().is_none_or(|it| it.unknown.is_empty())
+        self.spec.device_selector.as_ref().is_none_or(DeviceSelector::is_understood)
     }
 }
 

@@ -55,6 +55,22 @@ fn the_placeholder_is_filled_and_emptied_in_place() {
 }
 
 #[test]
+fn the_metrics_count_what_one_reconcile_changes() {
+    let mut bench = bench(service(), [pod(1), pod(2)]);
+    bench.run();
+    bench.remove(Pod::KIND, "p1").add::<Pod>(pod(3)).add::<Pod>(pod(4));
+    let expected = [
+        "endpoints_desired{} 3",
+        "num_endpoint_slices{} 1",
+        "desired_endpoint_slices{} 1",
+        "syncs{success} 1",
+        "endpoints_added_per_sync{} 2",
+        "endpoints_removed_per_sync{} 1",
+    ];
+    assert_eq!(bench.run().readings(), expected.map(|it| format!("endpoint_slice_controller_{it}")));
+}
+
+#[test]
 fn each_family_has_its_slices_for_as_long_as_the_service_has_it() {
     let mut bench = bench(service_with(json!({"ipFamilies": ["IPv4", "IPv6"]})), [pod(1)]);
     assert_eq!(bench.run().writes[1].body["endpoints"][0]["addresses"], json!(["fd00::1"]));

@@ -1,6 +1,7 @@
 //! Gives each Node its pod CIDRs. The Nodes are the only record of what is taken.
 
 mod flags;
+mod metrics;
 mod offers;
 mod pool;
 
@@ -53,6 +54,7 @@ pub fn controller(flags: &CidrFlags) -> Controller {
     })
     .account(super::ACCOUNT)
     .event_source("cidrAllocator")
+    .measures(&metrics::ALL)
     .seeded_by::<Node>(wake)
     .may(&["patch"], Node::KIND)
 }
@@ -106,6 +108,7 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet], memory: &mut
     if !waiting.is_empty() {
         taken.extend(ranges_of_unreadable(&unreadable, world)?);
     }
+    pools.iter().for_each(|pool| metrics::show(pool, &taken, &mut plan));
     let after_newest = || {
         let newest = served.iter().max_by_key(|node| (node.meta.created, ranges_of(node).next()));
         Offers::starting_after(newest.into_iter().flat_map(|node| ranges_of(node)).collect())
@@ -132,11 +135,13 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet], memory: &mut
         if let Some(ranges) = offers.to(node) {
             let texts: Vec<_> = ranges.iter().map(IpNet::to_string).collect();
             patch["spec"] = json!({"podCIDR": texts.first(), "podCIDRs": texts});
-            writes.push(Write::patch(node, patch).complain(status_change(
-                node,
-                "CIDRAssignmentFailed",
-                ": ",
-            )));
+            writes.push(
+                Write::patch(node, patch).count(metrics::of_assignment(pools)).complain(status_change(
+                    node,
+                    "CIDRAssignmentFailed",
+                    ": ",
+                )),
+            );
         } else {
             writes.extend(is_fenced.then(|| Write::patch(node, patch)));
             plan.event(status_change(node, "CIDRNotAvailable", "").once());

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 /// A range, and the prefix length of the blocks that it is cut into.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pool {
-    range: IpNet,
+    pub range: IpNet,
     block_prefix: u8,
 }
 
@@ -45,6 +45,12 @@ impl Pool {
         let before =
             gaps.into_iter().map(move |(from, to)| (from..=to).take_while(move |index| *index < start));
         behind.into_iter().flatten().chain(before.flatten()).filter_map(move |index| self.block(index))
+    }
+
+    /// How many blocks an overlapping range touches.
+    pub fn blocks_in(&self, net: &IpNet) -> f64 {
+        let (first, last) = self.span(net);
+        (last - first) as f64 + 1.0
     }
 
     fn host_bits(&self) -> u8 {

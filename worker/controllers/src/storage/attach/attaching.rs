@@ -2,23 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bulkhead_runtime::{Event, Name, Outcome, Plan, Reason, View, World, Write};
+use bulkhead_runtime::{Event, Halt, Name, Outcome, Plan, Reason, View, World, Write};
 use bulkhead_views::Node;
 use bulkhead_views::node::AttachedVolume;
 use bulkhead_views::storage::{Attachment, Device, Volume, VolumeUser};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
+use super::flex;
+use super::flex_drivers::Drivers;
 use super::needs::{Need, answer_for_unreadable, is_managed, needs_of};
 use super::node_state::set_attached;
 
-pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
+/// How often to look for a FlexVolume driver that is not installed.
+const DRIVER_SEARCH: SignedDuration = SignedDuration::from_mins(1);
+
+pub fn reconcile(key: &str, drivers: &Drivers, world: &World<'_>) -> Outcome {
     answer_for_unreadable(world);
     let device = Device(key.into());
     let volumes = world.indexed::<Volume>(device.index_key());
     let needs = needs_by_node(&device, &volumes, world);
     let mut holders = holders(&device, &volumes, world);
     let (mut plan, mut writes) = (Plan::new(), Vec::new());
+    if device.as_flex().is_some() && needs.keys().any(|node| !holders.contains(node)) {
+        let driver = drivers.of(&device);
+        plan.wake_at(driver.is_none().then(|| world.now() + DRIVER_SEARCH));
+        let attaches = driver.map_or(Ok(Ok(false)), |driver| driver.attaches(world))?;
+        if !attaches.map_err(|failure| Halt::Failed(failure.to_string()))? {
+            return Ok(plan);
+        }
+    }
     for (&name, here) in &needs {
         let Some(node) = world.readable::<Node>(name).filter(|node| is_managed(node)) else { continue };
         let is_there = match device.attachment_name(name) {
@@ -47,7 +60,7 @@ pub fn reconcile(key: &str, world: &World<'_>) -> Outcome {
             plan.wake_at(until);
         } else {
             holders.insert(name);
-            writes.push(attach(&here[0], node));
+            writes.push(attach(&here[0], node, world.now()));
         }
     }
     plan.in_parallel(writes);
@@ -131,7 +144,10 @@ fn may_land_elsewhere(device: &Device, node: &str, world: &World<'_>) -> Option<
         .max()
 }
 
-fn attach(need: &Need<'_>, node: &Node) -> Write {
+fn attach(need: &Need<'_>, node: &Node, now: Timestamp) -> Write {
+    if need.device.as_flex().is_some() {
+        return flex::record(node, &need.device, Some(now), None);
+    }
     let Some(name) = need.device.attachment_name(need.node()) else {
         let added = AttachedVolume { name: need.device.0.clone(), ..AttachedVolume::default() };
         return set_attached(node, node.status.volumes_attached.iter().cloned().chain([added]).collect())

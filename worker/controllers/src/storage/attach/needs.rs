@@ -3,7 +3,7 @@
 use bulkhead_runtime::{Event, Labels, World, qualified};
 use bulkhead_views::Node;
 use bulkhead_views::node::MANAGED_ATTACHMENTS;
-use bulkhead_views::storage::{AnyClaim, Attachment, Device, Source, Volume, VolumeUser, migration};
+use bulkhead_views::storage::{AnyClaim, Attachment, Device, Flex, Source, Volume, VolumeUser, migration};
 use serde_json::{Value, json};
 
 pub struct Need<'a> {
@@ -27,7 +27,7 @@ pub fn needs_of<'a>(pod: &'a VolumeUser, world: &World<'a>) -> Vec<Need<'a>> {
         let Some(name) = volume.claim_name(&pod.meta) else {
             return Some(Need {
                 pod,
-                device: Device::of_inline(&volume.source)?,
+                device: volume.inline_device()?,
                 origin: Origin::Inline(&volume.name, &volume.source),
             });
         };
@@ -53,6 +53,13 @@ impl Need<'_> {
         match self.origin {
             Origin::Persistent(volume) => &volume.meta.name,
             Origin::Inline(name, _) => name,
+        }
+    }
+
+    pub fn flex(&self) -> Option<&Flex> {
+        match self.origin {
+            Origin::Persistent(volume) => volume.spec.source.flex_volume.as_deref(),
+            Origin::Inline(_, source) => source.flex_volume.as_deref(),
         }
     }
 

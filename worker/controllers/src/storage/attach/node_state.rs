@@ -6,12 +6,12 @@ use bulkhead_model::LATE_WRITES;
 use bulkhead_runtime::{Halt, Memory, Outcome, Plan, Reason, Target, View, World, Write};
 use bulkhead_views::Node;
 use bulkhead_views::node::AttachedVolume;
-use bulkhead_views::storage::{Attachment, Device, VolumeUser};
+use bulkhead_views::storage::{Attachment, Device, Volume, VolumeUser};
 use serde_json::json;
 
 use super::needs::{Need, answer_for_unreadable, is_managed, needs_of};
 use super::release::{Earlier, Release};
-use crate::storage::{kept, may_need_it};
+use crate::storage::{kept, may_need_it, metrics};
 
 pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Memory<Earlier>) -> Outcome {
     let node = world.get::<Node>(name);
@@ -30,7 +30,7 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Me
     let (mut added, mut dropped, mut takes_away) = (Vec::new(), BTreeSet::new(), false);
     let (mut news, mut detachments, mut has_asked) = (Vec::new(), Vec::new(), false);
 
-    for (device, attachment) in devices_on(name, before, needs.keys(), world) {
+    for (device, attachment) in devices_on(name, node, needs.keys(), world) {
         let users = needs.get(&device).map_or(&[][..], Vec::as_slice);
         let subject = Subject {
             device: &device,
@@ -72,6 +72,13 @@ pub fn reconcile(name: &str, may_force: bool, world: &World<'_>, memory: &mut Me
     if has_asked {
         return Err(Halt::Asked);
     }
+
+    let is_listed = |device: &Device| was_listed.contains(&device.0);
+    // Most FlexVolumes need no attaching, which only their driver knows.
+    let needed = needs.iter().filter(|(device, _)| device.is_built_in() || is_listed(device));
+    let desired = needed.flat_map(|(device, users)| metrics::of_need(device, name, users.len()));
+    let actual = before.iter().map(|it| metrics::of_listed(&Device(it.name.clone())));
+    desired.chain(actual).for_each(|reading| plan.show(reading));
 
     // The status goes first, under the version that did not show the devices in use.
     let listed: Vec<_> =
@@ -142,21 +149,35 @@ pub fn set_attached(node: &Node, volumes: Vec<AttachedVolume>) -> Write {
 
 /// What is listed on the node or has a VolumeAttachment to it. Attachments under other names are not ours.
 fn devices_on<'a, 'n>(
-    node: &str,
-    listed: &[AttachedVolume],
+    name: &str,
+    node: Option<&Node>,
     needed: impl Iterator<Item = &'n Device>,
     world: &World<'a>,
 ) -> BTreeMap<Device, Option<&'a Attachment>> {
-    let attachment_of = |device: &Device| world.readable::<Attachment>(&device.attachment_name(node)?);
-    let attachments = world.indexed::<Attachment>(Attachment::on_node(node));
-    let asked = attachments.into_iter().filter_map(|attachment| attachment.device(world));
-    let asked = asked.chain(needed.cloned()).filter(|device| attachment_of(device).is_some());
-    let listed = listed.iter().map(|it| Device(it.name.clone())).filter(Device::is_known);
-    listed
-        .chain(asked)
+    let attachment_of = |device: &Device| world.readable::<Attachment>(&device.attachment_name(name)?);
+    let attachments = world.indexed::<Attachment>(Attachment::on_node(name));
+    let asked = attachments.iter().filter_map(|attachment| attachment.device(world));
+    let in_use = node.iter().flat_map(|node| &node.status.volumes_in_use).cloned().map(Device);
+    let asked = asked.chain(needed.cloned()).chain(in_use).filter(|device| attachment_of(device).is_some());
+    let listed = node.iter().flat_map(|node| &node.status.volumes_attached).map(|it| Device(it.name.clone()));
+    let mut devices: BTreeMap<_, _> = (listed.filter(Device::is_built_in).chain(asked))
         .map(|device| (attachment_of(&device), device))
         .map(|(attachment, device)| (device, attachment))
-        .collect()
+        .collect();
+
+    // A volume may be deleted while its attachment is not on the node's list. Nothing then tells its device, so the
+    // attachment's own name stands for that.
+    let placed: BTreeSet<_> = devices.values().flatten().map(|attachment| &attachment.meta.name).collect();
+    let is_stranded = |it: &&Attachment| {
+        let volume = &it.spec.source.persistent_volume_name;
+        it.meta.name.starts_with("csi-")
+            && !placed.contains(&it.meta.name)
+            && !volume.is_empty()
+            && matches!(world.try_get::<Volume>(volume), Ok(None))
+    };
+    let stranded: Vec<_> = attachments.iter().copied().filter(is_stranded).collect();
+    devices.extend(stranded.into_iter().map(|it| (Device(it.meta.name.clone()), Some(it))));
+    devices
 }
 
 fn is_attached(device: &Device, node: &str, world: &World<'_>) -> Result<bool, Halt> {

@@ -87,9 +87,12 @@ impl<'a, 'w> Release<'a, 'w> {
     pub fn keep_in(self, memory: &mut Memory<Earlier>) {
         if self.node.is_some() || !self.world.indexed::<Attachment>(Attachment::on_node(self.name)).is_empty()
         {
-            memory
-                .keep(Earlier { in_use: self.in_use().map(Into::into), unwanted_since: self.unwanted_since });
+            memory.keep(self.into_earlier());
         }
+    }
+
+    pub fn into_earlier(self) -> Earlier {
+        Earlier { in_use: self.in_use().map(Into::into), unwanted_since: self.unwanted_since }
     }
 
     fn in_use(&self) -> Option<&[Name]> {

@@ -48,9 +48,7 @@ impl Residents {
                 Ok(pod) if pod.is_done() => {}
                 Ok(pod) => {
                     residents.claims.extend(pod.claims());
-                    residents
-                        .inline
-                        .extend(pod.spec.volumes.iter().filter_map(|it| Device::of_inline(&it.source)));
+                    residents.inline.extend(pod.spec.volumes.iter().filter_map(|it| it.inline_device()));
                 }
                 Err(_) => {
                     let Named { metadata: Identity { namespace, name } } =

@@ -177,6 +177,14 @@ fn an_attachment_that_the_node_no_longer_lists_is_still_removed() {
 
 const OTHER_DEVICE: &str = "kubernetes.io/csi/csi.example.com^vol-2";
 
+#[test]
+fn an_unlisted_attachment_does_not_outlive_its_volume_unless_it_is_mounted() {
+    let mut fixture = by_node();
+    fixture.add::<Attachment>(attached()).remove(Volume::KIND, "vol-1").remove(AnyClaim::KIND, "data");
+    assert_eq!(fixture.reconcile("n1").actions(), [format!("delete volumeattachments {NAME}")]);
+    fixture.add::<Node>(node("n1", false, true)).reconcile("n1").assert_does_nothing();
+}
+
 fn name_on(device: &str, node: &str) -> String {
     Device(device.into()).attachment_name(node).unwrap()
 }

@@ -15,21 +15,24 @@ mod writes;
 use bulkhead_runtime::{Change, Controller, Keys, Outcome, Scope, View, World};
 use bulkhead_views::storage::{AnyClaim, DUTY, StorageClass, Volume, VolumeUser};
 
-use super::StorageFlags;
+use super::{StorageFlags, metrics};
 
 /// Keys are volumes' names, and claims' as `namespace/name`.
 pub fn controller(flags: &StorageFlags) -> Controller {
     let flags = flags.clone();
     let reconcile = move |key: &str, world: &World<'_>| -> Outcome {
-        match (world.get::<AnyClaim>(key), world.get::<Volume>(key)) {
-            (Some(claim), _) => claims::reconcile(claim, &flags, world),
-            (_, Some(volume)) => volumes::reconcile(volume, &flags, world),
-            (None, None) => Ok(recycling::clean_up(key, world).into()),
-        }
+        let (mut plan, readings) = match (world.get::<AnyClaim>(key), world.get::<Volume>(key)) {
+            (Some(claim), _) => (claims::reconcile(claim, &flags, world)?, metrics::of_claim(claim)),
+            (_, Some(volume)) => (volumes::reconcile(volume, &flags, world)?, metrics::of_volume(volume)),
+            (None, None) => (recycling::clean_up(key, world).into(), Vec::new()),
+        };
+        readings.into_iter().for_each(|reading| plan.show(reading));
+        Ok(plan)
     };
     Controller::new("persistentvolume-binder-controller", Scope::Duty(DUTY), reconcile)
         .account("persistent-volume-binder")
         .event_source("persistentvolume-controller")
+        .measures(&metrics::OF_BINDING)
         .seeded_by::<AnyClaim>(wake_for_claim)
         .seeded_by::<Volume>(wake_for_volume)
         .seeded_by::<VolumeUser>(wake_for_pod)
