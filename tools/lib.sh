@@ -12,7 +12,7 @@ fail() {
 need() {
     local program
     for program; do
-        command -v "$program" >/dev/null || fail "$program is not on PATH; see docs/operating.md"
+        command -v "$program" >/dev/null || fail "$program is not on PATH; see docs/testing.md"
     done
 }
 

@@ -1,11 +1,11 @@
-# A one-node cluster, inside the namespaces that `run` has made. Its files go in the working directory.
+# A cluster, inside the namespaces that `run` has made. A node's files go in the working directory.
 # shellcheck shell=bash
 
 NODE_IP=10.200.0.1
 POD_RANGE=10.244.0.0/16
 SERVICE_RANGE=10.96.0.0/16
 
-# Leaves the node no way to change the host, and no route out.
+# isolate NAME: leaves a node no way to change the host.
 isolate() {
     local controllers setting
     mount -t sysfs -o ro sysfs /sys
@@ -14,12 +14,12 @@ isolate() {
         mkdir "/sys/fs/cgroup/${controllers#name=}"
         mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup "/sys/fs/cgroup/${controllers#name=}"
     done
-    mkdir lib "$LOGS/node"
+    mkdir lib "$LOGS/$1"
     touch resolv.conf
     mount --bind resolv.conf /etc/resolv.conf
     mount -t tmpfs tmpfs /run
     mount --bind lib /var/lib
-    mount --bind "$LOGS/node" /var/log
+    mount --bind "$LOGS/$1" /var/log
 
     # kubelet insists on these host-wide settings, so it is shown files that hold them.
     mount --bind /proc/sys /proc/sys
@@ -32,12 +32,41 @@ isolate() {
     done
     mount --make-rshared /
 
-    hostname node
+    hostname "$1"
+    ip link set lo up
+    echo 1 >/proc/sys/net/ipv4/ip_forward
+}
+
+# The first node's network, which has no route out.
+open_network() {
     ip link add node0 type veth peer name node1
     ip address add "$NODE_IP/24" dev node0
-    for link in lo node0 node1; do ip link set "$link" up; done
+    for link in node0 node1; do ip link set "$link" up; done
     ip route add "$SERVICE_RANGE" dev node0
-    echo 1 >/proc/sys/net/ipv4/ip_forward
+    # What is sent to a lost node gets no answer.
+    ip route add blackhole "$POD_RANGE"
+}
+
+# add_node NUMBER: starts a node in namespaces of its own, wired to the first. Killing $! ends all that runs on it.
+add_node() {
+    local controllers cgroups=() file
+    for controllers in $HIERARCHIES; do
+        cgroups+=("/sys/fs/cgroup/${controllers#name=}/node-$1")
+        mkdir "${cgroups[-1]}"
+    done
+    for file in cpuset.cpus cpuset.mems; do cat "/sys/fs/cgroup/cpuset/$file" >"/sys/fs/cgroup/cpuset/node-$1/$file"; done
+    mkdir "node-$1" "$LOGS/of-node-$1"
+    (
+        cd "node-$1"
+        for file in "${cgroups[@]}"; do echo "$BASHPID" >"$file/cgroup.procs"; done
+        LOGS=$LOGS/of-node-$1 exec unshare --net --mount --propagation private --pid --ipc --uts --cgroup --fork \
+            --kill-child --mount-proc "$BASH" "$here/other-node.sh" "$1"
+    ) &
+    eventually 30 "node-$1 has its namespaces" test -d "node-$1/lib"
+    ip link add "to-$1" type veth peer name uplink netns $!
+    ip address add "10.200.$1.1/24" dev "to-$1"
+    ip link set "to-$1" up
+    ip route add "10.244.$1.0/24" via "10.200.$1.2"
 }
 
 launch() { "$@" >>"$LOGS/$(basename "$1").log" 2>&1 & }
@@ -66,6 +95,7 @@ start_control_plane() {
     openssl genrsa -out sa.key 2048 2>/dev/null
     kubeconfig admin system:masters
     kubeconfig operator operators
+    kubeconfig viewer viewers
     export KUBECONFIG=$PWD/admin.kubeconfig
 
     launch etcd --data-dir etcd
@@ -90,12 +120,13 @@ stock() {
     done
 }
 
+# start_node NUMBER ADDRESS
 start_node() {
     local archive
     mkdir cni
     cat >cni/pods.conflist <<EOF
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
-  "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}
+  "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "10.244.$1.0/24"}}]}
 EOF
     cat >containerd.toml <<EOF
 version = 2
@@ -119,8 +150,17 @@ clusterDomain: cluster.local
 volumePluginDir: /var/lib/kubelet/volumeplugins
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
-authentication: {x509: {clientCAFile: $PWD/kubelet-client.crt}}
+authentication: {x509: {clientCAFile: $HOME/kubelet-client.crt}}
 EOF
+    launch containerd --config containerd.toml
+    eventually 30 "containerd answers" ctr version
+    for archive in "$IMAGES"/*.tar; do ctr -n k8s.io images import "$archive" >/dev/null; done
+    launch kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" --node-ip "$2"
+    launch kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode iptables --cluster-cidr "$POD_RANGE" --oom-score-adj 0 \
+        --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
+}
+
+start_dns() {
     cat >Corefile <<EOF
 .:53 {
     bind $NODE_IP
@@ -129,14 +169,7 @@ EOF
     }
 }
 EOF
-    launch containerd --config containerd.toml
-    eventually 30 "containerd answers" ctr version
-    for archive in "$IMAGES"/*.tar; do ctr -n k8s.io images import "$archive" >/dev/null; done
-    launch kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" --node-ip "$NODE_IP"
-    launch kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode iptables --cluster-cidr "$POD_RANGE" --oom-score-adj 0 \
-        --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
     launch coredns -conf Corefile
-    eventually 120 "the node is ready" kubectl wait node/node --for condition=Ready --timeout 5s
 }
 
 # For the chart's etcd, if it is installed with persistence.
