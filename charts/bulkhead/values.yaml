@@ -52,6 +52,9 @@ etcd:
     enabled: false
     storageClassName: ""
     size: 4Gi
+  # Without persistence a new pod starts empty, so an upgrade leaves a working one as it is. Set this for an upgrade
+  # that is to change it, such as its image, resources or Secret.
+  replacePod: false
   image:
     repository: registry.k8s.io/etcd
     tag: 3.5.32-0

@@ -6,5 +6,6 @@ tls:
   secrets: {coordinator: own-coordinator, worker: own-worker, admin: own-admin, etcdClient: own-etcd-client}
 nodeAgent:
   enabled: true
-  # It serves the files in mock-cloud.
+  nodeSelector: {kubernetes.io/hostname: node-2}
+  # It serves the files in mock-cloud, which describe that node.
   metadataUrl: http://10.200.0.1:8090

@@ -12,6 +12,5 @@ workers:
     - --allocate-node-cidrs=true
     - --cluster-cidr=10.244.0.0/16
 adminSubjects: [{kind: User, name: operator}]
-viewerSubjects: [{kind: User, name: viewer}]
 tracing:
   endpoint: http://10.200.0.1:4317

@@ -103,6 +103,8 @@ topologySpreadConstraints:
   - topologyKey: {{ quote . }}
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
+    # The pods that a rollout replaces do not count.
+    matchLabelKeys: [pod-template-hash]
     labelSelector:
       matchLabels:
         {{- include "bulkhead.selector" $ | nindent 8 }}

@@ -16,10 +16,12 @@
 {{- $old = append $old (print $holder "-tls") }}
 {{- end }}
 
-{{- /* The Secrets that the chart of 0.1.0 made stay for one more revision, so that the certifier can go on with their authority. */}}
-{{- if not (lookup "v1" "Secret" $.Release.Namespace $kept) }}
+{{- /* The Secrets that the chart of 0.1.0 made stay for one more revision, so that the certifier can go on with their authority.
+etcd's stays for as long as its pod mounts it. */}}
 {{- range $secret := $old }}
-{{- with lookup "v1" "Secret" $.Release.Namespace (include "bulkhead.name" (list $ $secret)) }}
+{{- $secretName := include "bulkhead.name" (list $ $secret) }}
+{{- if or (not (lookup "v1" "Secret" $.Release.Namespace $kept)) (eq $secretName (include "bulkhead.runningEtcdSecret" $)) }}
+{{- with lookup "v1" "Secret" $.Release.Namespace $secretName }}
 ---
 apiVersion: v1
 kind: Secret

@@ -34,6 +34,8 @@ spec:
   replicas: {{ $values.replicas }}
   serviceName: {{ include "bulkhead.name" $etcd }}
   podManagementPolicy: Parallel
+  updateStrategy:
+    rollingUpdate: {partition: {{ include "bulkhead.keepsEtcdPod" . | empty | ternary 0 1 }}}
   {{- if $hasPeers }}
   # Longer than DNS caches keep a replaced member's old address.
   minReadySeconds: 35

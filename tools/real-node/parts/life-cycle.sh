@@ -12,7 +12,7 @@ has_traces() {
 
 step "helm install with three workers"
 make_namespace restricted
-install_chart "$@"
+install_chart --set-json 'viewerSubjects=[{"kind": "User", "name": "viewer"}]' "$@"
 eventually 60 "three workers observe" status_is '.lease.state == "observing" and (.workers | length) == 3'
 stock_holds_the_lease || fail "installing took the Lease"
 certificates=$(secrets)

@@ -19,6 +19,7 @@ step "Two more nodes"
 add_node 2
 add_node 3
 third_node=$!
+disown
 for name in node-2 node-3; do
     eventually 180 "$name is ready" kubectl wait "node/$name" --for condition=Ready --timeout 5s
 done
@@ -46,7 +47,7 @@ kubectl taint node node-2 node.cloudprovider.kubernetes.io/uninitialized=true:No
 eventually 60 "node-2 has its instance type" is_set_up node-2
 
 step "Losing a node with a worker, a relay and a coordinator"
-eventually 60 "node-3 has one of each" is "coordinator node-agent relay worker" "$(components_on node-3)"
+is "coordinator relay worker" "$(components_on node-3)"
 kill -KILL "$third_node"
 eventually 60 "two workers are in charge" works_with 2
 step "Two workers are in charge"

@@ -13,7 +13,7 @@ is_pinned() { jq -e '.pins.before == "bulkhead-worker-1"' <<<"$(released_status)
 step "Installing the last release, in charge"
 make_namespace restricted
 helm install bulkhead "$RELEASED/charts/bulkhead" -n bulkhead -f "$here/values.yaml" --set image.tag=released \
-    --set viewerSubjects=null --wait --timeout 4m >/dev/null
+    --wait --timeout 4m >/dev/null
 helm upgrade bulkhead "$RELEASED/charts/bulkhead" -n bulkhead --reuse-values --set takeover=true --wait --timeout 4m >/dev/null
 STATUS=released_status eventually 90 "three workers are in charge" works_with 3
 kubectl -n bulkhead exec svc/bulkhead-coordinator -- bulkhead pin namespace before --to bulkhead-worker-1 >/dev/null
@@ -29,5 +29,6 @@ step "helm rollback"
 helm rollback bulkhead -n bulkhead --wait --timeout 6m >/dev/null
 eventually 120 "every pod is old" runs released
 STATUS=released_status eventually 120 "three workers are in charge" works_with 3
+is_pinned >/dev/null
 deploy rolled-back
 uninstall
