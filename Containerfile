@@ -6,8 +6,9 @@ FROM rust:1.95-bookworm AS compile
 WORKDIR /src
 COPY . .
 # Without `bulkhead dev`, which downloads and runs programs.
-RUN cargo build --release --locked --no-default-features -p bulkhead -p bulkhead-node-agent \
-    && tools/rootfs /rootfs target/release/bulkhead && tools/rootfs /rootfs target/release/bulkhead-node-agent
+RUN cargo build --release --locked --no-default-features -p bulkhead \
+    && cargo build --profile small --locked -p bulkhead-node-agent \
+    && tools/rootfs /rootfs target/release/bulkhead && tools/rootfs /rootfs target/small/bulkhead-node-agent
 
 # tools/build-image puts a directory in the place of this stage.
 FROM scratch AS rootfs
