@@ -9,18 +9,14 @@ use crate::download::Package;
 
 const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
 
-/// The releases that `TESTBED_KUBERNETES` can name, with their packages. The first is the default.
+/// The releases that `TESTBED_KUBERNETES` can name, with the file and checksum of their server and their client. The first is
+/// the default. Another release's kubectl may not read what the apiserver accepts.
 #[rustfmt::skip]
-const SERVERS: [(&str, &str, &str); 3] = [
-    ("1.34", "kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907"),
-    ("1.33", "kubernetes-server-1.33.4-hc050d84_0.conda", "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9"),
-    ("1.32", "kubernetes-server-1.32.3-h6d84b8b_0.conda", "2eef4c59ad4505b7b42c3e5aff72bb62fffa1d1c58f8ed8c90a339ff5f58cf6d"),
+const RELEASES: [(&str, [&str; 2], [&str; 2]); 3] = [
+    ("1.34", ["kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907"], ["kubernetes-client-1.34.3-h6950dcc_0.conda", "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e"]),
+    ("1.33", ["kubernetes-server-1.33.4-hc050d84_0.conda", "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9"], ["kubernetes-client-1.33.4-hc050d84_0.conda", "70e226ee1a834aa3d9d7010cdeebc5f51f52b0c370fb34e62a8ff1c8b4af32a1"]),
+    ("1.32", ["kubernetes-server-1.32.3-h6d84b8b_0.conda", "2eef4c59ad4505b7b42c3e5aff72bb62fffa1d1c58f8ed8c90a339ff5f58cf6d"], ["kubernetes-client-1.32.3-h6d84b8b_0.conda", "387729132844fb0c71fce73adeb1502a05d52b1ec94299d3794b7d842e96cc0c"]),
 ];
-const CLIENT: Package = Package {
-    file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
-    sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
-    programs: &["kubectl"],
-};
 const ETCD: Package = Package {
     file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
     sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
@@ -48,7 +44,7 @@ impl Binaries {
     /// Takes each program from `KUBEBUILDER_ASSETS`, else from `PATH`, else from the user's cache,
     /// downloading it there first if need be.
     pub async fn find() -> Result<Self> {
-        let (dirs, server) = (search_path()?, server_package()?);
+        let (dirs, [server, client]) = (search_path()?, kubernetes_packages()?);
         // Many machines have some kubectl. One that came without an apiserver may be of any version.
         let kubectl_dirs = if installed(&dirs, "kube-apiserver").is_some() { &dirs[..] } else { &[] };
         Ok(Self {
@@ -56,18 +52,22 @@ impl Binaries {
             apiserver: obtain(&dirs, "kube-apiserver", &server).await?,
             controller_manager: obtain(&dirs, "kube-controller-manager", &server).await?,
             scheduler: obtain(&dirs, "kube-scheduler", &server).await?,
-            kubectl: obtain(kubectl_dirs, "kubectl", &CLIENT).await?,
+            kubectl: obtain(kubectl_dirs, "kubectl", &client).await?,
         })
     }
 }
 
-fn server_package() -> Result<Package> {
+fn kubernetes_packages() -> Result<[Package; 2]> {
     let wanted = env::var("TESTBED_KUBERNETES").unwrap_or_default();
-    let found = SERVERS.into_iter().find(|(release, ..)| wanted.is_empty() || wanted == *release);
-    let known = || SERVERS.map(|(release, ..)| release).join(", ");
-    let (_, file, sha256) =
+    let found = RELEASES.into_iter().find(|(release, ..)| wanted.is_empty() || wanted == *release);
+    let known = || RELEASES.map(|(release, ..)| release).join(", ");
+    let (_, server, client) =
         found.with_context(|| format!("TESTBED_KUBERNETES must be one of {}", known()))?;
-    Ok(Package { file, sha256, programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"] })
+    let package = |[file, sha256]: [&'static str; 2], programs| Package { file, sha256, programs };
+    Ok([
+        package(server, &["kube-apiserver", "kube-controller-manager", "kube-scheduler"]),
+        package(client, &["kubectl"]),
+    ])
 }
 
 /// Finds one more program as [`Binaries::find`] does.
