@@ -1,23 +1,3 @@
-{{- /* Takes (list $ KIND NAMESPACE NAME RULES SUBJECTS). A ClusterRole has no namespace. */}}
-{{- define "bulkhead.role" -}}
-{{- $component := list (first .) (index . 3) }}
-{{- $metadata := include "bulkhead.metadata" $component | fromYaml }}
-{{- $metadata = merge (omit $metadata "namespace") (empty (index . 2) | ternary dict (dict "namespace" (index . 2))) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ index . 1 }}
-metadata: {{ toJson $metadata }}
-rules: {{ toJson (index . 4) }}
-{{- if last . }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ index . 1 }}Binding
-metadata: {{ toJson $metadata }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ $metadata.name }}}
-subjects: {{ toJson (last .) }}
-{{- end }}
-{{- end }}
-
 {{- $coordinator := list . "coordinator" }}
 {{- $selector := list }}
 {{- range $label, $value := include "bulkhead.selector" $coordinator | fromYaml }}

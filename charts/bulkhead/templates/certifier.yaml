@@ -35,22 +35,12 @@ data: {{ toJson .data }}
 {{- end }}
 ---
 {{ include "bulkhead.serviceAccount" $certifier }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "bulkhead.metadata" $certifier | nindent 2 }}
-rules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $own }}, verbs: [get, create, patch, update]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $inherited }}, verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "bulkhead.metadata" $certifier | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") }}
+{{- $rules := list
+      (merge (dict "resourceNames" $own "verbs" (list "get" "create" "patch" "update")) $secrets)
+      (merge (dict "resourceNames" $inherited "verbs" (list "get")) $secrets) }}
+{{- $account := dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace }}
+{{- include "bulkhead.role" (list . "Role" .Release.Namespace "certifier" $rules (list $account)) }}
 ---
 # The other pods start once it has made their Secrets. From then on they need it only when a renewal is due.
 apiVersion: apps/v1
