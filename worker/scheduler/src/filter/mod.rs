@@ -103,6 +103,6 @@ impl<'a> Filters<'a> {
         self.volumes.iter().try_for_each(|volumes| volumes.check(node, load))?;
         self.spread.check(node)?;
         self.neighbours.check(node)?;
-        self.devices.iter().try_for_each(|devices| devices.promises(&node.meta).map(drop))
+        self.devices.iter().try_for_each(|devices| devices.check(&node.meta))
     }
 }

@@ -72,14 +72,23 @@ impl<'a> Devices<'a> {
         unused.map(|claim| Write::patch(claim, &patch).subresource("status")).collect()
     }
 
-    pub fn promises(&self, node: &Meta) -> Result<Vec<DevicePromise>, Rejection> {
+    /// Fails if a claim is allocated out of the node's reach.
+    fn stock_on(&self, node: &Meta) -> Result<Stock<'a>, Rejection> {
         let is_elsewhere = |at: &usize| matches!(self.demands[*at].standing, Standing::Allocated(it) if !it.is_usable_on(node));
         let elsewhere: Vec<_> = (0..self.demands.len()).filter(is_elsewhere).collect();
         if !elsewhere.is_empty() {
             self.findings.borrow_mut().in_the_way.extend(elsewhere);
             return Err(refusal("resourceclaim not available on the node"));
         }
-        let stock = self.supply.on(node);
+        Ok(self.supply.on(node))
+    }
+
+    pub fn check(&self, node: &Meta) -> Result<(), Rejection> {
+        self.choose(&self.stock_on(node)?).map(drop)
+    }
+
+    pub fn promises(&self, node: &Meta) -> Result<Vec<DevicePromise>, Rejection> {
+        let stock = self.stock_on(node)?;
         let chosen = self.choose(&stock)?;
         let promise = |(at, demand): (usize, &Demand<'a>)| {
             let own = chosen.iter().filter(|(place, _)| place.demand == at);
