@@ -22,7 +22,7 @@ pub use self::inquest::Namespaces;
 use self::sidelining::Sidelining;
 use crate::member_id::MemberId;
 use crate::members::Members;
-use crate::planner::{self, Inputs, Roster};
+use crate::planner::{self, Balancing, Inputs, Roster};
 use crate::table::Table;
 
 /// After an outage that has made workers begin new incarnations, how long their shards wait for those to be admitted.
@@ -79,6 +79,8 @@ pub struct Leader {
     embargo_since: Option<Instant>,
     by_hand_since: BTreeMap<(Shard, Option<MemberId>), Instant>,
     uneven_since: Option<Instant>,
+    /// Apart, or a long run of splits and merges would let one second's jitter move shards.
+    lopsided_since: Option<Instant>,
     workers: Option<Vec<MemberId>>,
     /// Balancing is under way, or the set of workers has changed: there is no reason to be patient.
     eager: bool,
@@ -97,6 +99,7 @@ impl Leader {
             embargo_since: None,
             by_hand_since: BTreeMap::new(),
             uneven_since: None,
+            lopsided_since: None,
             workers: None,
             eager: false,
         }
@@ -134,14 +137,19 @@ impl Leader {
             workers.is_empty() || self.regrouped_at.is_some_and(|at| !clock.is_past(at + REGROUPING));
         self.eager |= self.workers.as_ref().is_some_and(|before| *before != workers);
         self.workers = Some(workers);
-        let balance = self.eager || self.uneven_since.is_some_and(|since| since + PATIENCE <= now);
+        let has_lasted = |since: Option<Instant>| since.is_some_and(|since| since + PATIENCE <= now);
+        let balancing = match (self.eager || has_lasted(self.lopsided_since), has_lasted(self.uneven_since)) {
+            (true, _) => Balancing::Moving,
+            (false, true) => Balancing::Reshaping,
+            (false, false) => Balancing::None,
+        };
 
         let expired_moves = self.expired_moves(table, &mut clock);
         let inputs = Inputs {
             members,
             stopped,
             may_grant,
-            balance,
+            balancing,
             embargo_over,
             expired_moves,
             sidelined,
@@ -150,10 +158,14 @@ impl Leader {
         };
         let plan = planner::plan(table, &inputs);
 
-        self.eager = balance && plan.uneven;
-        self.uneven_since = plan.uneven.then(|| self.uneven_since.unwrap_or(now));
-        if let Some(since) = self.uneven_since {
-            clock.is_past(since + PATIENCE);
+        self.eager = balancing == Balancing::Moving && plan.uneven;
+        for (since, is_so) in
+            [(&mut self.uneven_since, plan.uneven), (&mut self.lopsided_since, plan.lopsided)]
+        {
+            *since = is_so.then(|| since.unwrap_or(now));
+            if let Some(since) = *since {
+                clock.is_past(since + PATIENCE);
+            }
         }
         let forget = inputs
             .stopped

@@ -9,7 +9,7 @@ use bulkhead_model::shard::Shard;
 use bulkhead_protocol::{Load, UNIT_LOAD};
 
 use super::Roster;
-use super::loads::{Pool, fair_share, percent, weigh};
+use super::loads::{Loads, Pool, fair_share, percent, weigh};
 use crate::member_id::MemberId;
 use crate::table::{Row, Table};
 
@@ -33,7 +33,22 @@ const CLOSE_ENOUGH: u64 = 3;
 /// A namespace below this load does not get a worker to itself, however idle the others are.
 const LEAST_GIANT: Load = 25 * UNIT_LOAD;
 
+/// A rough guess, for while shards are still being split and [`spread`] cannot tell.
+pub fn looks_lopsided(table: &Table, roster: &Roster) -> bool {
+    let (loads, workers, Tolerance { cold, hot, .. }) =
+        (Loads::of(&table.rows), roster.workers(), Tolerance::LOOSE);
+    [Pool::Namespaces, Pool::Nodes].into_iter().any(|pool| {
+        let mean = loads.mean(pool, workers.len());
+        workers
+            .iter()
+            .any(|id| !(percent(mean, cold)..=percent(mean, hot)).contains(&loads.carried(*id, pool)))
+    })
+}
+
 pub fn spread(table: &mut Table, roster: &Roster, tolerance: Tolerance) {
+    if roster.workers().is_empty() {
+        return;
+    }
     let fixed = table.fixed();
     let mut scales = Scales::new(&mut table.rows, Pool::Namespaces, roster.workers(), roster, &fixed);
     scales.level(tolerance);

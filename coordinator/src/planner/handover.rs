@@ -37,7 +37,13 @@ pub fn advance(table: &mut Table, roster: &Roster, inputs: &Inputs) {
             Some(owner) if row.home == Some(owner) => {}
             Some(owner) if row.home.is_some_and(is_unhealthy) && !is_unhealthy(owner) => {}
             // With nowhere to go, a shard is let go all the same, so that its owner can exit.
-            Some(_) => row.releasing |= row.home.as_ref().is_none_or(is_ready),
+            Some(owner) => {
+                // One that is still listing would pause nothing, and may have been given far more than it has room for.
+                let is_listing =
+                    inputs.members.report_on(owner, &row.shard).is_some_and(|it| it.measure.is_none());
+                row.releasing |=
+                    row.home.is_none_or(|home| is_ready(&home) || (is_listing && can_own(&home)));
+            }
             None if roster.awaits(row.home) => {}
             None => {
                 row.owner =

@@ -15,8 +15,7 @@ pub struct Inputs<'a> {
     pub stopped: BTreeMap<MemberId, Farewell>,
     /// Whether Bulkhead holds stock's Lease.
     pub may_grant: bool,
-    /// Whether to act on uneven load, or only to report it.
-    pub balance: bool,
+    pub balancing: Balancing,
     /// Whether the table's embargo has been waited out.
     pub embargo_over: bool,
     /// The rows whose placement by hand has had its time.
@@ -25,6 +24,14 @@ pub struct Inputs<'a> {
     /// Whether workers are registering anew after an outage, so that shards wait for the workers that had them.
     pub is_regrouping: bool,
     pub lots: Vec<Lot>,
+}
+
+/// How far to act on uneven load. It is reported in any case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Balancing {
+    None,
+    Reshaping,
+    Moving,
 }
 
 /// Suspects that are kept together, and apart from the other lots.
@@ -38,12 +45,12 @@ impl<'a> Inputs<'a> {
     /// Of a fleet that is in charge, has no trouble, and balances at once.
     pub fn untroubled(members: &'a Members) -> Self {
         let (stopped, expired_moves, sidelined, lots) = Default::default();
-        let (may_grant, balance, embargo_over, is_regrouping) = (true, true, true, false);
+        let (may_grant, balancing, embargo_over, is_regrouping) = (true, Balancing::Moving, true, false);
         Self {
             members,
             stopped,
             may_grant,
-            balance,
+            balancing,
             embargo_over,
             expired_moves,
             sidelined,

@@ -14,8 +14,10 @@ mod ring;
 mod roster;
 mod standby;
 
+use bulkhead_model::shard::Space;
+
 pub use self::balance::Tolerance;
-pub use self::inputs::{Inputs, Lot};
+pub use self::inputs::{Balancing, Inputs, Lot};
 pub use self::roster::Roster;
 use crate::members::Members;
 use crate::table::Table;
@@ -25,6 +27,8 @@ pub struct Plan {
     pub table: Option<Table>,
     /// Balancing has something to do, or has just done it.
     pub uneven: bool,
+    /// That includes moving shards, and not only splitting and merging them.
+    pub lopsided: bool,
     /// Balancing needs further reports before it can finish.
     pub unfinished: bool,
 }
@@ -46,16 +50,23 @@ pub fn plan(parent: &Table, inputs: &Inputs) -> Plan {
     quarantine::impose(&mut table, &roster, &inputs.lots);
     place::find_homes(&mut table, &roster);
 
-    let mut evened = table.clone();
-    let unfinished = !even_out(&mut evened, &roster, Tolerance::LOOSE);
-    let uneven = unfinished || evened != table;
-    if inputs.balance {
-        table = evened;
+    let mut reshaped = table.clone();
+    let unfinished = !reshape_if_at_home(&mut reshaped, &roster);
+    let mut evened = reshaped.clone();
+    if !unfinished {
+        balance::spread(&mut evened, &roster, Tolerance::LOOSE);
     }
+    let uneven = unfinished || evened != table;
+    let lopsided = if unfinished { balance::looks_lopsided(&table, &roster) } else { evened != reshaped };
+    table = match inputs.balancing {
+        Balancing::None => table,
+        Balancing::Reshaping => reshaped,
+        Balancing::Moving => evened,
+    };
 
     handover::advance(&mut table, &roster, inputs);
     standby::choose(&mut table, &roster);
-    Plan { table: successor(parent, &measured, table), uneven, unfinished }
+    Plan { table: successor(parent, &measured, table), uneven, lopsided, unfinished }
 }
 
 /// One round of balancing alone, which leaves every owner as it is.
@@ -66,28 +77,32 @@ pub fn rebalance(parent: &Table, members: &Members, tolerance: Tolerance) -> Pla
     if tolerance.overrides_operators {
         table.rows.iter_mut().for_each(|row| row.by_hand = false);
     }
-    let unfinished = !even_out(&mut table, &roster, tolerance);
+    let unfinished = !reshape_if_at_home(&mut table, &roster);
+    if !unfinished {
+        balance::spread(&mut table, &roster, tolerance);
+    }
     let table = successor(parent, &measured, table);
-    Plan { uneven: unfinished || table.is_some(), table, unfinished }
+    let uneven = unfinished || table.is_some();
+    Plan { table, uneven, lopsided: uneven, unfinished }
 }
 
-/// Returns whether it got to the end. Shards are moved only once they are small enough to fit.
-fn even_out(table: &mut Table, roster: &Roster, tolerance: Tolerance) -> bool {
-    if roster.workers().is_empty() {
-        return true;
-    }
+/// Returns whether shards may be moved, which is only once they are small enough to fit.
+fn reshape_if_at_home(table: &mut Table, roster: &Roster) -> bool {
     // Until a lost worker's shards have found homes, nobody's load is what it is about to be.
     let all_at_home =
         table.rows.iter().all(|row| row.home.is_none_or(|home| roster.can_take(home, &row.shard)));
-    let ripe = all_at_home && reshape::split_and_merge(table, roster);
-    if ripe {
-        balance::spread(table, roster, tolerance);
-    }
-    ripe
+    roster.workers().is_empty() || (all_at_home && reshape::split_and_merge(table, roster))
 }
 
 fn with_fresh_loads(parent: &Table, members: &Members) -> Table {
     let mut table = parent.clone();
+    // In a new table, the ranges that are listed first would seem to be the whole cluster, and be spread over all workers.
+    let ranges = || parent.rows.iter().filter(|row| row.shard.space() != Space::Cluster);
+    if ranges().all(|row| row.load == 0)
+        && ranges().any(|row| row.home.is_some() && members.measure(row).is_none())
+    {
+        return table;
+    }
     for row in &mut table.rows {
         row.load = members.measure(row).map_or(row.load, |measure| measure.load);
     }

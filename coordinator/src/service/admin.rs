@@ -18,7 +18,7 @@ use crate::command::{Command, Refusal, Scene, check_namespace};
 use crate::insight::LookError;
 use crate::lines::NoAnswer;
 use crate::members::Members;
-use crate::planner::{self, Inputs, Roster, Tolerance};
+use crate::planner::{self, Balancing, Inputs, Roster, Tolerance};
 use crate::replica::Replica;
 use crate::status::{self, Outlook};
 use crate::store::State;
@@ -209,7 +209,7 @@ impl AdminService {
         let (members, drain) = (&view.state.members, Command::Drain { worker: worker.clone() });
         let cordoned = drain.apply(&view.table, members)?.unwrap_or_else(|| Table::clone(&view.table));
         let inputs = Inputs {
-            balance: false,
+            balancing: Balancing::None,
             sidelined: cordoned.trouble.sidelined.clone(),
             ..Inputs::untroubled(members)
         };

@@ -68,12 +68,14 @@ pub struct World {
     doubts: Vec<(Shard, Instant)>,
     /// How often a worker has begun to write where it did not before.
     pub handovers: u64,
+    /// How long listing a shard takes.
+    pub warm_up: Duration,
 }
 
 impl World {
     pub fn new(now: Instant) -> Self {
         let (keys, namespaces, runtimes, writers, doubts) = Default::default();
-        Self { now, keys, namespaces, runtimes, writers, doubts, handovers: 0 }
+        Self { now, keys, namespaces, runtimes, writers, doubts, handovers: 0, warm_up: WARM_UP }
     }
 
     /// A load of zero deletes the key.
@@ -175,11 +177,11 @@ impl World {
     }
 
     fn hold(&mut self, pid: Pid, holdings: &[Holding]) {
-        let (now, runtime) = (self.now, &mut self.runtimes[pid]);
+        let (now, warm_up, runtime) = (self.now, self.warm_up, &mut self.runtimes[pid]);
         let cached = std::mem::take(&mut runtime.warm_at);
         for Holding { shard, .. } in holdings {
             let inherited = overlapping(&cached, shard).copied().max();
-            let warm_at = inherited.unwrap_or_else(|| *runtime.warming.insert(now + WARM_UP));
+            let warm_at = inherited.unwrap_or_else(|| *runtime.warming.insert(now + warm_up));
             runtime.warm_at.insert(shard.clone(), warm_at);
         }
         if !self.is_in_force(pid) {

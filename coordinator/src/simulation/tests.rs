@@ -181,7 +181,7 @@ fn a_thousand_workers_share_a_hundred_thousand_namespaces_through_faults() {
 
 #[test]
 fn like_names_spread_evenly_and_then_stay_put_despite_jitter() {
-    for seed in seeds(5) {
+    for seed in seeds(25) {
         let mut fleet = Simulation::of(seed, 3, 0);
         fleet.set_teams(0..100, 1.1);
         (0..60)
@@ -231,6 +231,30 @@ fn two_workers_that_join_a_loaded_one_are_given_their_shards_all_at_once() {
 }
 
 #[test]
+fn the_first_workers_to_start_do_not_list_the_whole_cluster() {
+    let mut fleet = Simulation::new(1);
+    fleet.world.lock().warm_up = 30 * SECOND;
+    // Names that differ only at the end have hashes that lie in a few clumps.
+    let names = Vec::from_iter((0..1000).map(|number| format!("{number}-team")));
+    names.iter().for_each(|name| fleet.world.lock().set_load(Space::Namespace, name, 1.1));
+    for worker in 0..8 {
+        fleet.start_workers(worker..worker + 1);
+        fleet.run_for(2 * SECOND);
+    }
+    fleet.run_for(4 * SECOND);
+    for pid in fleet.running() {
+        let held = names.iter().filter(|name| fleet.world.lock().caches(pid, name)).count();
+        assert!(held <= 400, "{pid} lists {held}");
+    }
+    // Nothing is split by the word of those who have finished first.
+    let rows = fleet.control.table.rows.len();
+    fleet.run_for(20 * SECOND);
+    assert_eq!(fleet.control.table.rows.len(), rows);
+    fleet.settle(120 * SECOND);
+    assert!(fleet.skew(Space::Namespace) <= 1.15);
+}
+
+#[test]
 fn every_shard_has_a_standby_and_standbys_are_spread_too() {
     let mut fleet = Simulation::of(1, 2, 400);
     for workers in 3..=8 {
@@ -241,6 +265,7 @@ fn every_shard_has_a_standby_and_standbys_are_spread_too() {
     assert!(
         rows.iter().all(|row| row.standby.is_some_and(|id| fleet.control.members.is_warm(id, &row.shard)))
     );
+    let rows = Vec::from_iter(rows.iter().filter(|row| row.shard.space() == Space::Namespace));
     for (id, _) in fleet.control.members.live() {
         assert!(rows.iter().filter(|row| row.standby == Some(id)).count() <= rows.len() / 8 * 3 / 2);
     }
