@@ -44,6 +44,7 @@ use bulkhead_model::fleet::FleetName;
 use bulkhead_serve::tls::TlsError;
 use bulkhead_serve::{cluster, http};
 use bulkhead_support::health::Readiness;
+use futures::future::LocalBoxFuture;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -86,7 +87,13 @@ pub enum Error {
 }
 
 /// Runs one replica until `shutdown`.
-pub async fn run(mut args: Args, shutdown: CancellationToken) -> Result<(), Error> {
+///
+/// The box has the future compiled here, and not with the less optimised program that awaits it.
+pub fn run(args: Args, shutdown: CancellationToken) -> LocalBoxFuture<'static, Result<(), Error>> {
+    Box::pin(run_replica(args, shutdown))
+}
+
+async fn run_replica(mut args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     let mode = args.mode()?;
     let (grpc_tls, etcd_dialer) = (args.grpc.server()?, args.etcd_dialer()?);
     if args.election.resource_name == FleetName::default().lease() {

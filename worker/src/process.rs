@@ -12,6 +12,7 @@ use bulkhead_serve::cluster::{self, ConnectError};
 use bulkhead_serve::http::{self, ListenError};
 use bulkhead_serve::tls::TlsError;
 use bulkhead_support::health::Readiness;
+use futures::future::LocalBoxFuture;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
@@ -43,8 +44,10 @@ pub enum Error {
 }
 
 /// Runs stock's controllers until `shutdown`, and then hands its shards over.
-pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
-    run_with(args, Vec::new(), shutdown).await
+///
+/// The box has the future compiled here, and not with the less optimised program that awaits it.
+pub fn run(args: Args, shutdown: CancellationToken) -> LocalBoxFuture<'static, Result<(), Error>> {
+    Box::pin(run_with(args, Vec::new(), shutdown))
 }
 
 /// Like [`run`], with further controllers.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 pub const DISRUPTION_TARGET: &str = "DisruptionTarget";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Truth {
     True,
     False,

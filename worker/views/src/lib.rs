@@ -12,6 +12,7 @@ pub mod node;
 pub mod node_affinity;
 pub mod pod;
 mod pod_affinity;
+pub mod pod_conditions;
 mod pod_volumes;
 pub mod quantity;
 pub mod resources;

@@ -1,8 +1,8 @@
-//! Nodes. Every worker caches all of them.
+//! Nodes. Every worker caches all of them, so what like nodes have in common is kept once.
 
 use std::collections::BTreeMap;
 
-use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, View, any_time};
+use bulkhead_runtime::{IndexKey, Kind, Meta, Name, Seen, Shared, View, any_time};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
@@ -46,7 +46,7 @@ pub struct Spec {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    conditions: Box<[Condition]>,
+    conditions: Conditions,
     allocatable: Allocatable,
     /// The kubelet mounts only what is listed here.
     pub volumes_attached: Box<[AttachedVolume]>,
@@ -59,6 +59,21 @@ pub struct Status {
 pub struct AttachedVolume {
     pub name: Name,
     pub device_path: Name,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "Vec<Condition>")]
+struct Conditions {
+    states: Shared<(Name, Option<Truth>)>,
+    /// The only one whose times are read.
+    ready: Option<Condition>,
+}
+
+impl From<Vec<Condition>> for Conditions {
+    fn from(all: Vec<Condition>) -> Self {
+        let states = Shared::intern(all.iter().map(|it| (it.name.clone(), it.status)).collect());
+        Self { states, ready: all.into_iter().find(|condition| condition.name == "Ready") }
+    }
 }
 
 /// Its times are by the kubelet's clock, unless a controller wrote it.
@@ -95,7 +110,7 @@ impl View for Node {
     const KIND: Kind = Kind::cluster_scoped("", "v1", "Node", "nodes");
     const PROTOBUF: bool = true;
     const UNREAD: &[&str] =
-        &["status: images nodeInfo runtimeHandlers features", "status.conditions[]: message"];
+        &["status: images nodeInfo runtimeHandlers features daemonEndpoints", "status.conditions[]: message"];
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -103,6 +118,7 @@ impl View for Node {
 
     fn trim(&mut self) {
         self.meta.annotations.retain(|key| KEPT_ANNOTATIONS.contains(&key));
+        self.meta.annotations.share();
     }
 
     fn index_keys(&self) -> Vec<IndexKey> {
@@ -135,12 +151,16 @@ impl Node {
         meta.labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty())
     }
 
-    pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.name == name)
+    pub fn ready_condition(&self) -> Option<&Condition> {
+        self.status.conditions.ready.as_ref()
+    }
+
+    pub fn has_condition(&self, name: &str) -> bool {
+        self.status.conditions.states.iter().any(|(its_name, _)| its_name == name)
     }
 
     pub fn status_of(&self, condition: &str) -> Option<Truth> {
-        self.condition(condition)?.status
+        self.status.conditions.states.iter().find(|(name, _)| name == condition)?.1
     }
 
     pub fn is_ready(&self) -> bool {

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use crate::conditions::Truth;
 use crate::ip::LenientIp;
 use crate::pod_affinity::AffinitySummary;
+use crate::pod_conditions::{Condition, Conditions};
 use crate::pod_volumes::{ClaimVolume, claim_volumes};
 use crate::resources::{ResourceList, Resources};
 use crate::taints::Toleration;
@@ -99,9 +100,9 @@ pub struct Status {
     pub start_time: Option<Timestamp>,
     #[serde(rename = "podIPs")]
     pub pod_ips: Box<[PodIp]>,
-    pub conditions: Box<[Condition]>,
-    pub container_statuses: Box<[ContainerStatus]>,
-    pub init_container_statuses: Box<[ContainerStatus]>,
+    pub conditions: Conditions,
+    pub container_statuses: Shared<ContainerStatus>,
+    pub init_container_statuses: Shared<ContainerStatus>,
     ephemeral_container_statuses: Option<IgnoredAny>,
     pub resource_claim_statuses: Box<[ResourceClaimEntry]>,
 }
@@ -133,43 +134,34 @@ pub enum Phase {
     Unknown,
 }
 
-/// Without its message, so conditions are edited by strategic patch and never written back as a list.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub name: Name,
-    pub status: Truth,
-    pub reason: Name,
-    #[serde(default, deserialize_with = "any_time")]
-    pub last_transition_time: Option<Timestamp>,
-}
-
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: Name,
     pub restart_count: i32,
-    /// What the container runs with, if that is not what its spec asks for.
+    /// What the container runs with.
     pub resources: Option<Box<Resources>>,
     pub state: ContainerState,
     last_state: LastState,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
     pub terminated: Option<Exit>,
-    running: Option<IgnoredAny>,
+    running: Option<Unread>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 struct LastState {
-    terminated: Option<IgnoredAny>,
+    terminated: Option<Unread>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
+struct Unread {}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Exit {
     pub exit_code: i32,
@@ -186,8 +178,9 @@ impl View for Pod {
         "spec.containers[]: livenessProbe readinessProbe startupProbe terminationMessagePath terminationMessagePolicy",
         "spec.initContainers[]: command args env envFrom volumeMounts securityContext",
         "spec.volumes[]: projected configMap secret downwardAPI",
-        "spec: dnsPolicy serviceAccount serviceAccountName securityContext imagePullSecrets",
-        "status.containerStatuses[]: image imageID containerID volumeMounts user",
+        "spec: dnsPolicy serviceAccount serviceAccountName securityContext imagePullSecrets enableServiceLinks",
+        "status: hostIP hostIPs podIP qosClass",
+        "status.containerStatuses[]: image imageID containerID volumeMounts user ready started",
         "status.initContainerStatuses[]: image imageID containerID volumeMounts user",
     ];
 
@@ -197,14 +190,6 @@ impl View for Pod {
 
     fn trim(&mut self) {
         self.meta.annotations.retain(|key| KEPT_ANNOTATIONS.contains(&key));
-        for status in
-            self.status.container_statuses.iter_mut().chain(&mut self.status.init_container_statuses)
-        {
-            let mut containers = self.spec.containers.iter().chain(&self.spec.init_containers);
-            status
-                .resources
-                .take_if(|granted| containers.any(|it| it.name == status.name && it.resources == **granted));
-        }
     }
 
     fn index_keys(&self) -> Vec<IndexKey> {
@@ -285,7 +270,7 @@ impl Pod {
     }
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.name == name)
+        self.status.conditions.all.iter().find(|condition| condition.name == name)
     }
 
     /// Its node can never grant the resources that its spec now asks for.
@@ -298,7 +283,7 @@ impl Pod {
     }
 
     pub fn ready_since(&self) -> Option<Timestamp> {
-        self.condition("Ready").filter(|ready| ready.status == Truth::True)?.last_transition_time
+        self.status.conditions.ready_changed.filter(|_| self.is_ready())
     }
 
     /// When a ready pod has been so for long enough. `None` if it is not ready, or does not say since when.

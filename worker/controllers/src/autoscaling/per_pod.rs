@@ -80,7 +80,7 @@ impl Evaluation<'_> {
             return true;
         };
         let (is_unready, changed) =
-            (ready.status == Truth::False, ready.last_transition_time.unwrap_or_default());
+            (ready.status == Truth::False, pod.status.conditions.ready_changed.unwrap_or_default());
         let after_start = |span| started.checked_add(span).unwrap_or(Timestamp::MAX);
         if self.world.now() < after_start(self.flags.cpu_initialization_period) {
             is_unready || sample.since < changed

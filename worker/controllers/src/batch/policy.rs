@@ -88,7 +88,7 @@ impl FailurePolicy {
 impl FailureRule {
     fn evidence<'a>(&self, pod: &'a Pod) -> Option<Evidence<'a>> {
         let Some(wanted) = &self.on_exit_codes else {
-            let found = pod.status.conditions.iter().find(|condition| {
+            let found = pod.status.conditions.all.iter().find(|condition| {
                 (self.on_pod_conditions.iter())
                     .any(|pattern| pattern.name == condition.name && pattern.status == condition.status)
             });

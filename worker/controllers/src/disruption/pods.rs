@@ -12,9 +12,8 @@ const TARGET_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 
 /// When a pod that was marked for disruption, and lives on, stops counting as a target.
 pub fn target_lapses_at(pod: &Pod) -> Option<Timestamp> {
-    let mark =
-        pod.condition(DISRUPTION_TARGET).filter(|mark| mark.status == Truth::True && pod.is_active())?;
-    mark.last_transition_time.unwrap_or_default().checked_add(TARGET_TIMEOUT).ok()
+    pod.condition(DISRUPTION_TARGET).filter(|mark| mark.status == Truth::True && pod.is_active())?;
+    pod.status.conditions.disruption_changed.unwrap_or_default().checked_add(TARGET_TIMEOUT).ok()
 }
 
 pub fn reset_stale_target(name: &str, world: &World<'_>) -> Outcome {

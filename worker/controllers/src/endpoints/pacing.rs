@@ -50,7 +50,7 @@ impl Revision<'_> {
         let now = self.after.iter().map(|entry| (entry.identity.1, entry.is_serving));
         let changed: HashSet<_> = now.filter(|state| !known.contains(state)).map(|(uid, _)| uid).collect();
         let changed = pods.iter().filter(|pod| changed.contains(pod.meta.uid.as_str()));
-        changed.filter_map(|pod| pod.condition("Ready")?.last_transition_time).min()
+        changed.filter_map(|pod| pod.status.conditions.ready_changed).min()
     }
 }
 

@@ -126,7 +126,7 @@ fn by_record(pod: &Pod, taint: &Taint, record: &Record, now: Timestamp) -> Optio
         Some(Countdown { since, seconds: seconds.max(limit_for_forerunner(pod, taint)?) })
     };
     let countdown = since_forerunner().unwrap_or(exact);
-    let scheduled = pod.condition("PodScheduled").and_then(|scheduled| scheduled.last_transition_time);
+    let scheduled = pod.status.conditions.scheduled_changed;
     let bound = scheduled.into_iter().fold(pod.meta.created, Timestamp::max);
     // Stored times are cut to the second, and no pod is to get less than it asked for.
     Some(Countdown { since: countdown.since.max(after(bound, Duration::from_secs(1))?), ..countdown })

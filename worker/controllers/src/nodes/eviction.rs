@@ -49,7 +49,7 @@ fn evicting_taints(node: &Node) -> Vec<&Taint> {
 /// Whether the node has recovered from the trouble that the taint stands for. Another shard takes the taint off, and
 /// that one may have no working owner.
 fn is_outlived(taint: &Taint, node: &Node) -> bool {
-    let ready_since = || node.condition("Ready").filter(|_| node.is_ready())?.last_transition_time;
+    let ready_since = || node.ready_condition().filter(|_| node.is_ready())?.last_transition_time;
     [NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
         && taint.time_added.is_some_and(|added| ready_since() >= Some(added))
 }

@@ -63,12 +63,12 @@ struct Heard {
 impl Heard {
     fn now(node: &Node, has_lease: bool, last: Option<Arc<Self>>, world: &World<'_>) -> Self {
         let before = last.filter(|before| before.node == node.meta.uid);
-        let reported = node.condition("Ready").and_then(|ready| ready.last_heartbeat_time);
+        let reported = node.ready_condition().and_then(|ready| ready.last_heartbeat_time);
         let unchanged = before.as_ref().filter(|before| before.reported == reported);
         let lease_lost = match &before {
             Some(before) => before.lease_lost.unwrap_or(world.now()),
             // A node that has never reported is given no new start by a move.
-            None if node.condition("Ready").is_none() => node.meta.created,
+            None if node.ready_condition().is_none() => node.meta.created,
             None => world.now(),
         };
         Self {
@@ -111,7 +111,7 @@ fn wake_if_made_or_deleted(change: &Change<'_, NodeLease>, _: &World<'_>, keys: 
 
 fn reconcile(name: &str, world: &World<'_>, flags: NodeFlags, memory: &mut Memory<Heard>) -> Outcome {
     let Some(node) = world.get::<Node>(name) else { return Ok(Plan::new()) };
-    let (now, ready) = (world.now(), node.condition("Ready"));
+    let (now, ready) = (world.now(), node.ready_condition());
     let lease = world.get::<NodeLease>(&qualified(LEASE_NAMESPACE, name));
     let heard = Arc::new(Heard::now(node, lease.is_some(), memory.last(), world));
     let mut plan = Plan::new();
@@ -155,16 +155,16 @@ fn has_changed(name: &str, cached: Option<&NodeLease>, world: &World<'_>) -> Res
 }
 
 fn declare_unreachable(node: &Node, now: Timestamp) -> Write {
-    let unknown = |name| match node.condition(name) {
-        Some(condition) if condition.status == Some(Truth::Unknown) => None,
-        Some(_) => Some(json!({
+    let unknown = |name| match node.has_condition(name) {
+        true if node.status_of(name) == Some(Truth::Unknown) => None,
+        true => Some(json!({
             "type": name,
             "status": "Unknown",
             "reason": "NodeStatusUnknown",
             "message": "Kubelet stopped posting node status.",
             "lastTransitionTime": now,
         })),
-        None => Some(json!({
+        false => Some(json!({
             "type": name,
             "status": "Unknown",
             "reason": "NodeStatusNeverUpdated",

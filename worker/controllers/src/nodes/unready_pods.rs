@@ -41,7 +41,7 @@ pub fn controller(name: &'static str) -> Controller {
 }
 
 fn spell(node: &Node) -> Option<Spell> {
-    let ready = node.condition("Ready").filter(|ready| ready.status == Some(Truth::Unknown))?;
+    let ready = node.ready_condition().filter(|ready| ready.status == Some(Truth::Unknown))?;
     Some(Spell(ready.last_transition_time))
 }
 

@@ -210,7 +210,7 @@ fn last_tainted(node: &Node) -> Option<Timestamp> {
 fn due_at(node: &Node, world: &World<'_>, flags: NodeFlags) -> Option<Timestamp> {
     // Stored times are cut to the second, and a kubelet's clock may run ahead.
     let reported = node
-        .condition("Ready")?
+        .ready_condition()?
         .last_transition_time
         .and_then(|time| time.checked_add(SignedDuration::from_secs(1)).ok());
     after(reported.into_iter().fold(world.time_of(node.seen), Timestamp::min), flags.node_monitor_period)

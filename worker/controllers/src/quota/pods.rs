@@ -79,7 +79,13 @@ fn total(pod: &Pod, pick: impl Fn(&Resources) -> Option<Quantity>) -> Quantity {
 pub fn changeable(pod: &Pod) -> impl PartialEq {
     let containers = pod.spec.containers.iter().chain(&pod.spec.init_containers);
     let statuses = pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses);
-    let wanted: Vec<_> = containers.map(|container| &container.resources).collect();
-    let granted: Vec<_> = statuses.filter_map(|status| status.resources.as_deref()).collect();
+    let wanted: Vec<_> = containers.clone().map(|container| &container.resources).collect();
+    let is_as_asked = |status: &&ContainerStatus| {
+        containers
+            .clone()
+            .any(|it| it.name == status.name && Some(&it.resources) == status.resources.as_deref())
+    };
+    let granted: Vec<_> =
+        statuses.filter(|it| !is_as_asked(it)).filter_map(|it| it.resources.as_deref()).collect();
     (wanted, granted, pod.spec.active_deadline_seconds.is_some(), pod.is_resize_infeasible())
 }

@@ -8,29 +8,44 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::shared::Shared;
 
+/// The keys whose values tell siblings apart. They are kept by themselves, so that all the others can be shared.
+const PERSONAL: [&str; 4] = [
+    "kubernetes.io/hostname",
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+];
+
+type Pair = (Name, Name);
+
 /// Labels or annotations: a sorted map, stored flat because there is one or two per cached object.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Labels(Shared<(Name, Name)>);
+pub struct Labels {
+    common: Shared<Pair>,
+    personal: Shared<Pair>,
+}
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.position(key).ok().map(|at| self.0[at].1.as_str())
+        [&self.common, &self.personal].into_iter().find_map(|pairs| {
+            Some(pairs[pairs.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?].1.as_str())
+        })
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.position(key).is_ok()
+        self.get(key).is_some()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.pairs().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.common.is_empty() && self.personal.is_empty()
     }
 
     pub fn insert(&mut self, key: &str, value: impl Into<Name>) {
-        *self = self.0.iter().cloned().chain([(key.into(), value.into())]).collect();
+        *self = self.pairs().cloned().chain([(key.into(), value.into())]).collect();
     }
 
     pub fn remove(&mut self, key: &str) {
@@ -40,31 +55,37 @@ impl Labels {
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
-        self.0 = self.0.iter().filter(|(key, _)| keep(key)).cloned().collect::<Vec<_>>().into();
+        *self = self.pairs().filter(|(key, _)| keep(key)).cloned().collect();
+    }
+
+    /// Where many objects have the same few.
+    pub fn share(&mut self) {
+        self.common = Shared::intern(self.common.to_vec());
     }
 
     /// For `deserialize_with`, where many objects have the same ones.
     pub(super) fn shared<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Shared::intern(sorted(deserializer.deserialize_any(Pairs)?))))
+        Ok(Self::new(deserializer.deserialize_any(Pairs)?, Shared::intern))
     }
 
-    fn position(&self, key: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(other, _)| other.as_str().cmp(key))
+    /// A later value for a key replaces an earlier one.
+    fn new(mut pairs: Vec<Pair>, keep: fn(Vec<Pair>) -> Shared<Pair>) -> Self {
+        pairs.reverse();
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.dedup_by(|a, b| a.0 == b.0);
+        let personal: Vec<_> = pairs.extract_if(.., |(key, _)| PERSONAL.contains(&key.as_str())).collect();
+        Self { common: keep(pairs), personal: personal.into() }
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = &Pair> {
+        itertools::merge(&self.common, &self.personal)
     }
 }
 
-/// A later value for a key replaces an earlier one.
 impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(sorted(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()).into())
+        Self::new(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect(), Shared::from)
     }
-}
-
-fn sorted(mut pairs: Vec<(Name, Name)>) -> Vec<(Name, Name)> {
-    pairs.reverse();
-    pairs.sort_by(|a, b| a.0.cmp(&b.0));
-    pairs.dedup_by(|a, b| a.0 == b.0);
-    pairs
 }
 
 impl fmt::Debug for Labels {
@@ -81,14 +102,14 @@ impl Serialize for Labels {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(sorted(deserializer.deserialize_any(Pairs)?).into()))
+        Ok(Self::new(deserializer.deserialize_any(Pairs)?, Shared::from))
     }
 }
 
 struct Pairs;
 
 impl<'de> Visitor<'de> for Pairs {
-    type Value = Vec<(Name, Name)>;
+    type Value = Vec<Pair>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a map of strings")
@@ -113,6 +134,23 @@ mod tests {
         labels.insert("aa", "4");
         assert_eq!(labels.iter().collect::<Vec<_>>(), [("a", "2"), ("aa", "4"), ("b", "3")]);
         assert_eq!((labels.get("b"), labels.get("c")), (Some("3"), None));
+    }
+
+    #[test]
+    fn nodes_share_all_but_their_host_names() {
+        let of = |host: u32| {
+            let json =
+                serde_json::json!({"zone": "a", "kubernetes.io/hostname": host.to_string(), "arch": "b"});
+            Labels::shared(json).unwrap()
+        };
+        assert_eq!(
+            Vec::from_iter(of(7).iter()),
+            [("arch", "b"), ("kubernetes.io/hostname", "7"), ("zone", "a")]
+        );
+        assert_eq!(of(7).get("kubernetes.io/hostname"), Some("7"));
+        assert_ne!(of(7), of(8));
+        // Of many pairs, since another test's list may push this one out.
+        assert!((0..100).filter(|host| std::ptr::eq(&*of(*host).common, &*of(host + 1).common)).count() > 50);
     }
 
     #[test]

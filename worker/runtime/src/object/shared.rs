@@ -2,10 +2,11 @@
 
 use std::any::Any;
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer};
 
@@ -18,13 +19,11 @@ static RECENT: [Mutex<Option<Box<dyn Any + Send>>>; 4096] = [const { Mutex::new(
 pub struct Shared<T>(Option<Arc<[T]>>);
 
 impl<T: Hash + Eq + Send + Sync + 'static> Shared<T> {
-    pub(super) fn intern(items: Vec<T>) -> Self {
+    pub fn intern(items: Vec<T>) -> Self {
         if items.is_empty() {
             return Self::default();
         }
-        let mut hasher = DefaultHasher::new();
-        items.hash(&mut hasher);
-        let mut slot = RECENT[hasher.finish() as usize % RECENT.len()].lock();
+        let mut slot = RECENT[FixedState::default().hash_one(&items) as usize % RECENT.len()].lock();
         let known = slot.as_ref().and_then(|known| known.downcast_ref::<Self>());
         known.filter(|known| ***known == *items).cloned().unwrap_or_else(|| {
             let list = Self::from(items);

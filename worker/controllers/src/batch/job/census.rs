@@ -196,8 +196,12 @@ pub fn finish_time(pod: &Pod) -> Timestamp {
         .filter(|status| pod.sidecars().any(|sidecar| sidecar.name == status.name));
     let last_exit = (pod.status.container_statuses.iter().chain(sidecars))
         .try_fold(None, |last, status| Some(last.max(Some(status.state.terminated?.finished_at?))));
-    let unready =
-        || pod.condition("Ready").filter(|ready| ready.status == Truth::False)?.last_transition_time;
+    let unready = || {
+        pod.status
+            .conditions
+            .ready_changed
+            .filter(|_| pod.condition("Ready").is_some_and(|ready| ready.status == Truth::False))
+    };
     let grace = pod.meta.deletion_grace_period_seconds.unwrap_or(0);
     let deletion = || Some(seconds_after(pod.meta.deleted?, grace.saturating_neg()));
     last_exit.flatten().or_else(unready).or_else(deletion).unwrap_or(pod.meta.created)

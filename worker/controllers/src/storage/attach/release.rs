@@ -109,7 +109,7 @@ impl<'a, 'w> Release<'a, 'w> {
         let since = stored.or(self.earlier.unwanted_since.get(device).copied()).unwrap_or(self.world.now());
         self.unwanted_since.insert(device.clone(), since);
         // The stored time may be from an earlier outage, if stock was at work when that ended.
-        let unready_since = self.node.and_then(|node| node.condition("Ready")?.last_transition_time);
+        let unready_since = self.node.and_then(|node| node.ready_condition()?.last_transition_time);
         let start =
             unready_since.filter(|time| *time <= self.world.now()).map_or(since, |time| time.max(since));
         plan.write(
