@@ -10,7 +10,8 @@ pub struct Topic {
     pub reads_annotations: bool,
     /// Other fields that may be left out, as [`Omissions`](bulkhead_protobuf::Omissions) names them.
     pub unread: &'static str,
-    /// Whether objects say when their version was [first seen](crate::Header::first_seen).
+    /// Whether objects say when their version was [first seen](crate::Header::first_seen). A relay sends a change of nothing
+    /// but the version only to those who ask for the object by name.
     pub is_timed: bool,
     /// Whether the first snapshot may be far older than the subscription, which is far cheaper for a large kind.
     pub may_start_old: bool,

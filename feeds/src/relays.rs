@@ -44,6 +44,8 @@ pub enum ListPart {
     /// What has come so far is void.
     Again,
     Object(Object),
+    /// The relay's own list is getting on, with objects of other hashes.
+    Others,
     End(Version),
 }
 

@@ -43,9 +43,13 @@ pub enum Item {
 
 /// A snapshot comes in pieces, since it may be gigabytes long. Events of other ranges can come between them.
 pub enum Piece {
-    /// Drops the pieces of an unfinished snapshot. The ranges may shrink until the end, and may be empty.
+    /// Drops the pieces of an unfinished snapshot. The ranges may be empty.
     Begin(Ranges),
+    /// The snapshot will be of no more than these ranges. Objects of the others may still come.
+    Narrowed(Ranges),
     Object(Object),
+    /// The list is getting on, with objects of other ranges.
+    Others,
     End(Snapshot),
 }
 

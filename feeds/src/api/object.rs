@@ -2,6 +2,8 @@
 
 use bulkhead_protobuf::{self as protobuf, Identity};
 use bytes::Bytes;
+use compact_str::format_compact;
+use memchr::memmem;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
@@ -89,6 +91,15 @@ impl Object {
             if what == EventType::Error { Header::default() } else { Encoded::Protobuf(object).header()? };
         let form = Form::Protobuf { kind: object.kind.into() };
         Ok((what, Self { header, bytes: event.slice_ref(object.bytes), form }))
+    }
+
+    /// Whether the two differ in their version and in nothing else. It may miss that, as when the version has gained a digit.
+    pub fn is_renewal_of(&self, last: &Self) -> bool {
+        let [old, new] = [last, self].map(|it| format_compact!("{}", it.header.version.0));
+        memmem::find(&last.bytes, old.as_bytes()).is_some_and(|at| {
+            let (before, after) = (&last.bytes[..at], &last.bytes[at + old.len()..]);
+            self.bytes.strip_prefix(before).and_then(|rest| rest.strip_suffix(after)) == Some(new.as_bytes())
+        })
     }
 
     pub fn encoded(&self) -> Encoded<'_> {

@@ -17,6 +17,7 @@ pub enum Input {
     Restored,
     WaitOver,
     Listed(Object),
+    ListedOthers,
     /// The list starts over in another way.
     ListAgain,
     ListEnded(Result<Listed, ApiError>),

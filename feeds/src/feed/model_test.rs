@@ -75,17 +75,23 @@ struct Subscriber {
     objects: [Objects; READERS],
     /// By reader and namespace or name, the version that it has reached.
     served: [BTreeMap<&'static str, Version>; READERS],
+    awaited: Ranges,
     pieces: Objects,
 }
 
 impl Subscriber {
     fn take(&mut self, item: Item) {
         match item {
-            Item::Snapshot(Piece::Begin(_)) => self.pieces.clear(),
+            Item::Snapshot(Piece::Begin(ranges)) => (self.awaited, self.pieces) = (ranges, Objects::new()),
+            Item::Snapshot(Piece::Narrowed(ranges)) => {
+                assert!(ranges.without(&self.awaited).is_empty());
+                self.awaited = ranges;
+            }
             Item::Snapshot(Piece::Object(object)) => {
                 self.pieces.extend([(key_of(&object), object.header.version)])
             }
             Item::Snapshot(Piece::End(snapshot)) => {
+                assert_eq!(snapshot.ranges, self.awaited);
                 let reached =
                     snapshot.newer.last().map_or(snapshot.version, |event| event.object.header.version);
                 for (reader, units) in UNITS.iter().enumerate() {
@@ -109,8 +115,8 @@ impl Subscriber {
                     self.served[reader].retain(|name, _| ranges.of(reader).contains(hash_name(name)));
                 }
             }
-            Item::Reset => *self = Self { pieces: std::mem::take(&mut self.pieces), ..Self::default() },
-            Item::Trouble(_) => {}
+            Item::Reset => (self.objects, self.served) = Default::default(),
+            Item::Trouble(_) | Item::Snapshot(Piece::Others) => {}
         }
     }
 

@@ -110,6 +110,7 @@ impl Feed {
             Input::Wanted(wanted) => self.on_wanted(wanted, now, out),
             Input::Restored => self.start_over(out),
             Input::WaitOver => self.start_list(out),
+            Input::ListedOthers => out.push(Output::Emit(Item::Snapshot(Piece::Others))),
             Input::ListAgain => {
                 if let Some(Listing::Running(fill)) = self.listing() {
                     out.push(begin(fill.ranges.clone()));
@@ -183,7 +184,10 @@ impl Feed {
             }
         }
         if let Some(Listing::Running(fill)) = self.listing() {
-            fill.ranges = fill.ranges.intersection(&wanted);
+            if !fill.ranges.without(&wanted).is_empty() {
+                fill.ranges = fill.ranges.intersection(&wanted);
+                out.push(Output::Emit(Item::Snapshot(Piece::Narrowed(fill.ranges.clone()))));
+            }
             if is_settling && fill.ranges != wanted {
                 self.start_list(out);
             }

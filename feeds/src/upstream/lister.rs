@@ -88,6 +88,7 @@ impl List {
                 match part {
                     ListPart::Again => self.tell(Input::ListAgain),
                     ListPart::Object(object) => self.tell(Input::Listed(object)),
+                    ListPart::Others => self.tell(Input::ListedOthers),
                     ListPart::End(version) => return Some(version),
                 }
                 tokio::task::coop::consume_budget().await;
@@ -124,7 +125,12 @@ impl List {
         self.tell(Input::ListAgain);
         let (collection, began) = (self.lister.topic.collection, Instant::now());
         let (sent, mut population) = ((age == Age::Newest).then_some(began), Population::default());
+        let mut visited = 0_usize;
         let visit = |header: &Header, encoded: Encoded<'_>| {
+            visited += 1;
+            if visited.is_multiple_of(SMALL) {
+                self.tell(Input::ListedOthers);
+            }
             if collection.kind.namespaced {
                 population.note(EventType::Added, &header.namespace);
             }

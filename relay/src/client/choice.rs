@@ -3,6 +3,7 @@
 //! A relay is left at the first sign of trouble, and returned to after a random pause, so that workers come one by one.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use bulkhead_feeds::Version;
@@ -58,6 +59,11 @@ struct Report {
     /// A version that it has yet to reach, and since when that is known.
     awaited: Option<(Version, Instant)>,
     shunned_until: Option<Instant>,
+}
+
+/// Not by the hash that shards have, under which workers with like names would all prefer the same relay.
+pub fn rank_of(relay: &str, worker: &str) -> Rank {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((relay, worker))
 }
 
 fn random_part(pause: Duration) -> Duration {

@@ -5,7 +5,7 @@ use bulkhead_feeds::Version;
 use bulkhead_proto::relay::{Pulse, Stage, TopicState};
 use tokio::time::Instant;
 
-use super::choice::{Choice, Chooser, Rank};
+use super::choice::{Choice, Chooser, Rank, rank_of};
 
 const TOPIC: u64 = 7;
 
@@ -147,4 +147,15 @@ fn the_word_of_a_relay_that_is_cut_off_counts_against_no_other() {
     let mut worker = Worker::settled();
     worker.pulse(1, false, Stage::Listed, 1000).hear(0, Stage::Listed, 5);
     assert_eq!(worker.wait(3000).hear(0, Stage::Listed, 5).choice(), Choice::Via(0));
+}
+
+#[test]
+fn workers_with_like_names_spread_over_the_relays() {
+    for subnet in 0..20 {
+        let rank = |host, worker| {
+            rank_of(&format!("https://10.0.{subnet}.{host}:7072"), &format!("worker-{worker}"))
+        };
+        let with_first = (0..100).filter(|worker| rank(1, *worker) < rank(2, *worker)).count();
+        assert!((30..=70).contains(&with_first), "{with_first} of 100");
+    }
 }

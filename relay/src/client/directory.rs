@@ -6,7 +6,6 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bulkhead_feeds::{Detail, History, NewestKnown, Relay, Relays, Route, Topic};
-use bulkhead_model::shard::hash_name;
 use bulkhead_proto::relay as pb;
 use bulkhead_proto::relay::relay_client::RelayClient;
 use bulkhead_serve::address;
@@ -27,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::transport::{Endpoint, Uri};
 
-use super::choice::{Choice, Chooser, Rank, TopicNumber};
+use super::choice::{Choice, Chooser, Rank, TopicNumber, rank_of};
 use super::tap::{Line, Outcome, Tap};
 use crate::wire::{self, LARGEST_REPLY, PULSE_PERIOD};
 
@@ -108,9 +107,7 @@ impl Directory {
                 Ok(()) = addresses.changed() => {}
                 _ = ticks.tick() => {}
             }
-            let ranked = |text: &String| {
-                Some((hash_name(&format!("{text} {}", self.worker)), address::endpoint(text).ok()?))
-            };
+            let ranked = |text: &String| Some((rank_of(text, &self.worker), address::endpoint(text).ok()?));
             let named: Option<Vec<_>> =
                 addresses.borrow().as_ref().map(|all| all.iter().filter_map(ranked).collect());
             self.change(|state, now| {

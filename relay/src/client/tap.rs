@@ -74,7 +74,8 @@ impl Relay for Tap {
             };
             received.inc_by(objects.iter().map(|object| object.bytes.len() as u64).sum());
             version.inspect(|_| report(Outcome::Listed));
-            let objects = objects.into_iter().map(wire::object).map(ListPart::Object);
+            let others = objects.is_empty().then_some(ListPart::Others);
+            let objects = objects.into_iter().map(wire::object).map(ListPart::Object).chain(others);
             Some(
                 again
                     .then_some(ListPart::Again)

@@ -2,15 +2,16 @@
 //!
 //! Watches share the one log and each have only a place in it, so a slow worker costs no memory and delays nobody.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_feeds::{Event, EventType, Hashes, Header, Item, Name, Object, Piece, Place, Snapshot, Version};
-use bulkhead_model::shard::HashRange;
+use bulkhead_feeds::{Event, EventType, Hashes, Header, Item, Object, Piece, Snapshot, Version};
 use bulkhead_proto::relay::Stage;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+
+use super::shelf::{Placed, Shelf};
 
 /// The log holds this much, or half the size of the objects if that is more: a worker needs the events that come while
 /// it reads a list.
@@ -20,18 +21,19 @@ const LOG_AGE: Duration = Duration::from_secs(60);
 /// A watch that merely has to be resumed is back sooner.
 const BRIEF_TROUBLE: Duration = Duration::from_secs(1);
 
-/// By the hash of its home first, so that a range is one stretch.
-type Key = (u64, Name, Name);
-
 #[derive(Default)]
 pub struct Mirror {
+    /// Whether the topic is [timed](bulkhead_feeds::Topic::is_timed).
+    has_heartbeats: bool,
     /// `None` until the topic has been listed.
     position: Option<Version>,
     newest_event: Version,
-    objects: BTreeMap<Key, Arc<Object>>,
-    object_bytes: usize,
+    objects: Shelf,
     log: Log,
     draft: Arc<Mutex<Draft>>,
+    /// The draft's objects, sorted as they come. Sorting a million at the end would silence the pulses, and send every
+    /// worker to the apiserver for the same list.
+    drafted: Shelf,
     troubled_since: Option<Instant>,
     /// Its watch has expired, and what it has stands still until the new list ends.
     relisting_since: Option<Instant>,
@@ -40,7 +42,7 @@ pub struct Mirror {
 /// A list that is coming in.
 #[derive(Default)]
 pub struct Draft {
-    pub objects: Vec<Arc<Object>>,
+    pub objects: Vec<Placed>,
     pub end: Option<End>,
 }
 
@@ -62,8 +64,9 @@ struct Log {
 
 struct Entry {
     what: EventType,
-    place: Place,
-    object: Arc<Object>,
+    placed: Placed,
+    /// It shows nothing new but the version.
+    is_heartbeat: bool,
     /// The mirror's, after this event. Unlike the versions of some servers' deletions, it never falls.
     position: Version,
     time: Instant,
@@ -83,15 +86,11 @@ pub struct Batch {
     pub position: Version,
 }
 
-fn size(object: &Object) -> usize {
-    size_of::<Object>() + object.bytes.len()
-}
-
-fn key(Object { header, .. }: &Object) -> Key {
-    (header.place().home, header.namespace.clone(), header.name.clone())
-}
-
 impl Mirror {
+    pub fn new(has_heartbeats: bool) -> Self {
+        Self { has_heartbeats, ..Self::default() }
+    }
+
     /// The feed must be of everything, for one reader.
     pub fn take(&mut self, item: Item, now: Instant) {
         match item {
@@ -103,13 +102,20 @@ impl Mirror {
                     self.end_draft(End::Abandoned);
                 }
             }
-            Item::Snapshot(Piece::Object(object)) => self.draft.lock().objects.push(object.into()),
+            Item::Snapshot(Piece::Object(object)) => {
+                let listed = Placed::new(object);
+                // So that listing again does not take twice the memory.
+                let is_same = |known: &&Placed| {
+                    (known.object.header.version, &known.object.bytes)
+                        == (listed.object.header.version, &listed.object.bytes)
+                };
+                let listed = self.objects.version_of(&listed).filter(is_same).cloned().unwrap_or(listed);
+                self.drafted.put(listed.clone());
+                self.draft.lock().objects.push(listed);
+            }
             Item::Snapshot(Piece::End(Snapshot { version, newer, .. })) => {
                 self.clear();
-                let draft = self.end_draft(End::At(version));
-                self.objects =
-                    draft.lock().objects.iter().map(|object| (key(object), object.clone())).collect();
-                self.object_bytes = self.objects.values().map(|object| size(object)).sum();
+                self.objects = self.end_draft(End::At(version));
                 (self.position, self.log.start) = (Some(version), version);
                 newer.into_iter().for_each(|event| self.apply(event, now));
             }
@@ -117,40 +123,35 @@ impl Mirror {
             Item::Trouble(trouble) => {
                 self.troubled_since = trouble.map(|_| self.troubled_since.unwrap_or(now))
             }
-            Item::Narrowed(_) => {}
+            Item::Narrowed(_) | Item::Snapshot(Piece::Narrowed(_) | Piece::Others) => {}
         }
     }
 
-    fn apply(&mut self, Event { what, mut object, .. }: Event, now: Instant) {
-        let key = key(&object);
+    fn apply(&mut self, Event { what, object, .. }: Event, now: Instant) {
+        let (version, mut placed) = (object.header.version, Placed::new(object));
+        let last = self.objects.version_of(&placed);
         // Whoever has had a notable version must learn what became of it.
-        object.header.is_ordinary &= self.objects.get(&key).is_none_or(|last| last.header.is_ordinary);
-        let (version, object) = (object.header.version, Arc::new(object));
+        if last.is_some_and(|last| !last.place.is_ordinary) {
+            (placed.place.is_ordinary, Arc::make_mut(&mut placed.object).header.is_ordinary) = (false, false);
+        }
+        let is_heartbeat = self.has_heartbeats
+            && what == EventType::Modified
+            && last.is_some_and(|last| placed.object.is_renewal_of(&last.object));
         let position = self.position.unwrap_or_default().max(version);
         (self.position, self.newest_event) = (Some(position), self.newest_event.max(version));
-        self.log.bytes += size(&object);
-        self.log.entries.push_back(Entry {
-            what,
-            place: object.header.place(),
-            object: object.clone(),
-            position,
-            time: now,
-        });
-        let replaced = match what {
-            EventType::Deleted => self.objects.remove(&key),
-            _ => {
-                self.object_bytes += size(&object);
-                self.objects.insert(key, object)
-            }
-        };
-        self.object_bytes -= replaced.map_or(0, |replaced| size(&replaced));
+        match what {
+            EventType::Deleted => self.objects.remove(&placed),
+            _ => self.objects.put(placed.clone()),
+        }
+        self.log.bytes += placed.size();
+        self.log.entries.push_back(Entry { what, placed, is_heartbeat, position, time: now });
         self.trim(now);
     }
 
     pub fn trim(&mut self, now: Instant) {
-        let (log, most) = (&mut self.log, LOG_BYTES.max(self.object_bytes / 2));
+        let (log, most) = (&mut self.log, LOG_BYTES.max(self.objects.bytes() / 2));
         while let Some(old) = log.entries.pop_front_if(|old| log.bytes > most || now - old.time > LOG_AGE) {
-            (log.start, log.first, log.bytes) = (old.position, log.first + 1, log.bytes - size(&old.object));
+            (log.start, log.first, log.bytes) = (old.position, log.first + 1, log.bytes - old.placed.size());
         }
     }
 
@@ -158,12 +159,12 @@ impl Mirror {
         self.relisting_since = None;
         // Skipping a number leaves behind even the watches that had read everything.
         self.log = Log { first: self.log.end() + 1, ..Log::default() };
-        (self.position, self.newest_event, self.objects, self.object_bytes) = Default::default();
+        (self.position, self.newest_event, self.objects) = Default::default();
     }
 
-    fn end_draft(&mut self, end: End) -> Arc<Mutex<Draft>> {
-        self.draft.lock().end = Some(end);
-        std::mem::take(&mut self.draft)
+    fn end_draft(&mut self, end: End) -> Shelf {
+        std::mem::take(&mut self.draft).lock().end = Some(end);
+        std::mem::take(&mut self.drafted)
     }
 
     pub fn stage(&self, now: Instant) -> Stage {
@@ -184,21 +185,13 @@ impl Mirror {
 
     /// How many objects it has, and their size with the log's.
     pub fn weight(&self) -> (usize, usize) {
-        (self.objects.len(), self.object_bytes + self.log.bytes)
+        (self.objects.count(), self.objects.bytes() + self.log.bytes)
     }
 
     /// It has ended already if the topic is listed. Else it is the relay's own list, which also has other hashes.
     pub fn list(&self, hashes: &Hashes) -> Arc<Mutex<Draft>> {
         let Some(position) = self.position else { return self.draft.clone() };
-        let in_home = |range: HashRange| {
-            let from_first = self.objects.range((range.first(), Name::default(), Name::default())..);
-            from_first.take_while(move |((hash, ..), _)| range.contains(*hash)).map(|(_, object)| object)
-        };
-        let objects = match hashes.names.is_empty() && hashes.notable.is_empty() {
-            true => hashes.homes.iter().flat_map(in_home).cloned().collect(),
-            false => self.objects.values().filter(|it| hashes.contains(it.header.place())).cloned().collect(),
-        };
-        Arc::new(Draft { objects, end: Some(End::At(position)) }.into())
+        Arc::new(Draft { objects: self.objects.select(hashes), end: Some(End::At(position)) }.into())
     }
 
     /// `None` if the log does not go back that far.
@@ -219,11 +212,15 @@ impl Mirror {
             if cursor.skips_up_to >= Some(entry.position) {
                 continue;
             }
-            if hashes.contains(entry.place) {
-                bytes += size(&entry.object);
-                batch.events.push((entry.what, entry.object.clone()));
+            let Placed { place, object } = &entry.placed;
+            // Else whoever has their namespace would get the heartbeats of every node.
+            let is_news =
+                if entry.is_heartbeat { hashes.names.contains(place.name) } else { hashes.contains(*place) };
+            if is_news {
+                bytes += entry.placed.size();
+                batch.events.push((entry.what, object.clone()));
             } else if entry.what != EventType::Deleted {
-                witness = Some(&entry.object.header);
+                witness = Some(&object.header);
             }
             if bytes >= most_bytes {
                 batch.position = entry.position;

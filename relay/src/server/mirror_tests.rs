@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_feeds::{
@@ -45,8 +46,11 @@ impl Reader {
         let list = mirror.list(&self.hashes);
         let list = list.lock();
         let Some(End::At(version)) = list.end else { panic!("the mirror has been listed") };
-        self.objects =
-            list.objects.iter().map(|it| (it.header.namespace.clone(), it.header.version)).collect();
+        self.objects = list
+            .objects
+            .iter()
+            .map(|it| (it.object.header.namespace.clone(), it.object.header.version))
+            .collect();
         self.position = Some(version);
     }
 
@@ -191,4 +195,37 @@ fn a_duty_gets_an_object_from_its_first_notable_version_to_its_end() {
     let events = mirror.read(&mut cursor, &hashes, usize::MAX).unwrap().events;
     assert_eq!(Vec::from_iter(events.iter().map(|(_, object)| object.header.version.0)), [3, 4, 5]);
     assert_eq!(listed, [0, 1, 1, 0, 0]);
+}
+
+#[test]
+fn a_heartbeat_goes_only_to_those_who_ask_for_it_by_name() {
+    let received = |has_heartbeats, hashes: Hashes| {
+        let (mut mirror, now) = (Mirror::new(has_heartbeats), Instant::now());
+        relist(&mut mirror, &Objects::new(), Version(7), now);
+        let mut cursor = mirror.cursor(Version(7)).unwrap();
+        let (added, modified, deleted) = (EventType::Added, EventType::Modified, EventType::Deleted);
+        let life = [(added, "x"), (modified, "x"), (modified, "x"), (modified, "y"), (deleted, "y")];
+        for (version, (what, owner)) in (8..).zip(life) {
+            let json = format!(r#"{{"resourceVersion":"{version}","owner":"{owner}"}}"#);
+            mirror.take(event(what, object("a", Version(version), json.as_bytes())), now);
+        }
+        let events = mirror.read(&mut cursor, &hashes, usize::MAX).unwrap().events;
+        Vec::from_iter(events.iter().map(|(_, object)| object.header.version.0))
+    };
+    assert_eq!(received(true, Hashes::everything()), [8, 11, 12]);
+    assert_eq!(received(true, Hashes::of_names(Hashes::everything().homes)), [8, 9, 10, 11, 12]);
+    assert_eq!(received(false, Hashes::everything()), [8, 9, 10, 11, 12]);
+}
+
+#[test]
+fn listing_again_copies_only_what_has_changed() {
+    let (mut mirror, now) = (Mirror::default(), Instant::now());
+    let [before, after] = [2, 3].map(|newest| {
+        let objects = [("a".into(), Version(1)), ("b".into(), Version(newest))].into();
+        relist(&mut mirror, &objects, Version(newest), now);
+        let mut listed = mirror.list(&Hashes::everything()).lock().objects.clone();
+        listed.sort_by_key(|it| it.object.header.version);
+        listed
+    });
+    assert_eq!([0, 1].map(|at| Arc::ptr_eq(&before[at].object, &after[at].object)), [true, false]);
 }

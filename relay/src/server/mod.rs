@@ -8,6 +8,7 @@ mod mirror;
 mod mirror_tests;
 mod pace;
 mod service;
+mod shelf;
 mod topics;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use bulkhead_protocol::{BadWorkerName, check_worker_name};
 use bulkhead_serve::tls::{Role, TlsError};
 use bulkhead_serve::{cluster, grpc, http};
 use bulkhead_support::health::Readiness;
+use futures::future::LocalBoxFuture;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 use tonic::service::interceptor::InterceptedService;
@@ -49,7 +51,13 @@ pub enum Error {
 }
 
 /// Runs a relay until `shutdown`. It has nothing to hand over.
-pub async fn run(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
+///
+/// The box has the future compiled here, and not with the less optimised program that awaits it.
+pub fn run(args: Args, shutdown: CancellationToken) -> LocalBoxFuture<'static, Result<(), Error>> {
+    Box::pin(run_relay(args, shutdown))
+}
+
+async fn run_relay(args: Args, shutdown: CancellationToken) -> Result<(), Error> {
     check_worker_name(&args.name)?;
     let (dialer, tls) = (args.grpc.dialer(&args.coordinator)?, args.grpc.server()?);
     let client = cluster::connect(args.kubeconfig.as_deref(), args.master.as_ref()).await?;

@@ -12,11 +12,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::mirror::End;
+use super::shelf::Placed;
 use super::topics::{MOST_TOPICS, Mirrored, Topics};
 use crate::wire::{self, PULSE_PERIOD, REPLY_BYTES};
 
 /// Changes that come together go into one pulse.
 const GATHERING: Duration = Duration::from_millis(10);
+/// A worker that has caught up with the relay's own list would else get a reply for every few objects.
+const LIST_GATHERING: Duration = Duration::from_millis(50);
 
 pub struct Service {
     topics: Arc<Topics>,
@@ -141,9 +144,9 @@ async fn list(
         let (mut reply, mut bytes, before) = (pb::ListReply::default(), 0, read);
         let end = {
             let draft = draft.lock();
-            for object in &draft.objects[read..] {
+            for Placed { place, object } in &draft.objects[read..] {
                 read += 1;
-                if hashes.contains(object.header.place()) {
+                if hashes.contains(*place) {
                     bytes += object.bytes.len();
                     reply.objects.push(wire::object_message(object));
                 }
@@ -167,7 +170,12 @@ async fn list(
                 outbox.send(pb::ListReply { again: true, ..Default::default() }).await;
             }
             // Even an empty one shows that the relay's own list is getting on.
-            None if read > before => outbox.send(reply).await,
+            None if read > before => {
+                outbox.send(reply).await;
+                if bytes < REPLY_BYTES {
+                    sleep(LIST_GATHERING).await;
+                }
+            }
             None if mirror.borrow().1.stage(Instant::now()) == Stage::Refused => return Err(unreadable()),
             None => mirror.changed().await.map_err(|_| unreadable())?,
         }

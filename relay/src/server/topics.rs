@@ -81,7 +81,7 @@ impl Topics {
             .map(move |item| pruned(item, &pruner))
             .ready_chunks(ITEMS_AT_ONCE);
         let (history, stages) = (self.upstream.history.clone(), self.stages.clone());
-        let mirror = watch::Sender::new((history.era(), Mirror::default()));
+        let mirror = watch::Sender::new((history.era(), Mirror::new(topic.is_timed)));
         let filled = mirror.clone();
         let following = async move {
             while let Some(items) = feed.next().await {

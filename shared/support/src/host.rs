@@ -37,6 +37,7 @@ pub struct Released {
 /// What one namespace, node or duty costs the worker that holds it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyLoad {
+    /// Empty for a node.
     pub name: String,
     pub hash: u64,
     /// A fixed cost for existing and for each cached object, plus recent activity. An idle, empty

@@ -54,7 +54,9 @@ impl Intake {
                 self.awaited = ranges;
                 self.listed.fill_with(HashMap::new);
             }
+            Item::Snapshot(Piece::Narrowed(ranges)) => self.await_only(ranges),
             Item::Snapshot(Piece::Object(object)) => self.collect(&object),
+            Item::Snapshot(Piece::Others) => self.views.iter().for_each(|view| view.count_listed_object()),
             Item::Snapshot(Piece::End(snapshot)) => self.merge(&snapshot),
             Item::Narrowed(kept) => {
                 self.views
@@ -71,13 +73,22 @@ impl Intake {
         let (header, is_deletion) = (&object.header, *what == EventType::Deleted);
         let partition = self.cache.partition(view.home_of(&header.namespace, &header.name).as_ref());
         // An echo of our own write counts as load too, as it does for the standby.
-        partition.activity(1);
+        partition.count_change();
         if !is_deletion && self.cache.has_already(view, &partition, header) {
             return;
         }
         let present = if is_deletion { None } else { view.source.decode(header, object.encoded()) };
         let news = present.map_or_else(|| News::Gone(uid_of(object.encoded())), News::Present);
         self.cache.observe(view, partition, header, news);
+    }
+
+    /// The first worker of a fleet is given every shard for a moment, and has no room for them.
+    fn await_only(&mut self, ranges: Ranges) {
+        for (reader, listed) in self.listed.iter_mut().enumerate() {
+            let kept = ranges.of(reader);
+            listed.retain(|home, _| home.as_ref().map_or(!kept.is_empty(), |home| kept.contains(home.hash)));
+        }
+        self.awaited = ranges;
     }
 
     fn collect(&mut self, object: &Object) {
@@ -94,12 +105,11 @@ impl Intake {
 
     fn merge(&mut self, snapshot: &Snapshot) {
         for (reader, view) in self.views.iter().enumerate() {
-            let (ranges, mut listed) = (snapshot.ranges.of(reader), std::mem::take(&mut self.listed[reader]));
+            let (ranges, listed) = (snapshot.ranges.of(reader), std::mem::take(&mut self.listed[reader]));
             // A part of its objects is of no use to a view whose one home needs them all.
             if ranges.is_empty() || (!view.is_divided() && ranges != RangeSet::everything()) {
                 continue;
             }
-            listed.retain(|home, _| home.as_ref().is_none_or(|home| ranges.contains(home.hash)));
             self.cache.merge(view, &ranges, listed, snapshot.version, snapshot.sent);
             snapshot
                 .newer
@@ -125,5 +135,54 @@ impl Intake {
             None => tracing::info!(kind, "listed after earlier failures"),
         }
         self.cache.announce_warmth();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_feeds::{Encoded, Hashes, Header, Kind, Version};
+    use bulkhead_model::shard::{HashRange, hash_name};
+
+    use super::*;
+    use crate::cache::source::Source;
+    use crate::cache::{Changed, Listener, Views};
+
+    struct Deaf;
+
+    impl Listener for Deaf {
+        fn changed(&self, _: &Cache, _: Changed) {}
+    }
+
+    fn listing_everything() -> Intake {
+        let mut views = Views::default();
+        let view = views.declare(Source::metadata_of(Kind::namespaced("", "v1", "Thing", "things")));
+        let mut intake = Intake::new(Cache::new(views, Arc::new(Deaf)).into(), vec![view]);
+        intake.take(Item::Snapshot(Piece::Begin(Ranges::everything())));
+        intake
+    }
+
+    #[test]
+    fn a_range_that_is_lost_during_its_list_takes_no_memory() {
+        let listed = |namespace| {
+            let header = Header::new(namespace, "thing", Version(1));
+            Piece::Object(Object::copy_of(&header, Encoded::Bare(br#"{"metadata":{}}"#)))
+        };
+        let kept = Hashes::of_homes([HashRange::single(hash_name("kept"))].into_iter().collect());
+        let narrowed = Piece::Narrowed([kept].into_iter().collect());
+        let mut intake = listing_everything();
+        for piece in [listed("kept"), listed("early"), narrowed, listed("late")] {
+            intake.take(Item::Snapshot(piece));
+        }
+        assert_eq!(
+            Vec::from_iter(intake.listed[0].keys().flatten().map(|home| home.name.as_str())),
+            ["kept"]
+        );
+    }
+
+    #[test]
+    fn a_list_that_has_only_the_objects_of_others_does_not_look_stalled() {
+        let mut intake = listing_everything();
+        intake.take(Item::Snapshot(Piece::Others));
+        assert_eq!(intake.views[0].listed_objects(), 1);
     }
 }

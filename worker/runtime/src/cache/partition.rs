@@ -21,26 +21,34 @@ pub struct Partition {
     /// `None` for the partition that every worker has.
     pub home: Option<Home>,
     pub tables: RwLock<Tables>,
-    /// Changes a second, as of an instant.
-    activity: Mutex<(f64, Instant)>,
+    /// Changes a second as of the last one, and when that was.
+    activity: Mutex<Option<(f64, Instant)>>,
 }
 
 impl Partition {
     pub fn new(home: Option<Home>) -> Self {
-        Self { home, tables: RwLock::default(), activity: Mutex::new((0.0, Instant::now())) }
+        Self { home, tables: RwLock::default(), activity: Mutex::default() }
     }
 
     pub fn object_count(&self) -> usize {
         self.tables.read().values().map(|table| table.objects().len()).sum()
     }
 
-    /// Counts `changes` more, and returns the recent number a second.
-    pub fn activity(&self, changes: u32) -> f64 {
-        let mut activity = self.activity.lock();
-        let (rate, then) = *activity;
-        let now = Instant::now();
-        let decay = (-(now - then).div_duration_f64(ACTIVITY_MEMORY)).exp();
-        *activity = (rate * decay + f64::from(changes) / ACTIVITY_MEMORY.as_secs_f64(), now);
-        activity.0
+    pub fn count_change(&self) {
+        let (activity, now) = (&mut *self.activity.lock(), Instant::now());
+        *activity = Some((decayed(*activity, now) + ACTIVITY_MEMORY.as_secs_f64().recip(), now));
     }
+
+    /// The recent number of changes a second.
+    pub fn activity(&self) -> f64 {
+        decayed(*self.activity.lock(), Instant::now())
+    }
+
+    pub fn has_changed_within(&self, time: Duration) -> bool {
+        self.activity.lock().is_some_and(|(_, last)| last.elapsed() <= time)
+    }
+}
+
+fn decayed(activity: Option<(f64, Instant)>, now: Instant) -> f64 {
+    activity.map_or(0.0, |(rate, then)| rate * (-(now - then).div_duration_f64(ACTIVITY_MEMORY)).exp())
 }

@@ -250,6 +250,13 @@ impl Cache {
         }
         for (home, listed) in homes {
             let partition = self.partition(home.as_ref());
+            // Nothing else edits such a table, so it is filled without the lock, which for Nodes every pass needs.
+            if !view.is_synced(home.as_ref()) && !partition.tables.read().contains_key(&view.id) {
+                let mut table = Box::<Table>::default();
+                table.merge_list(listed, version, sent);
+                partition.tables.write().insert(view.id, table);
+                continue;
+            }
             let deltas =
                 partition.tables.write().entry(view.id).or_default().merge_list(listed, version, sent);
             self.tell(view, &partition, deltas);

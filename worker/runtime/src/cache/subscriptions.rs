@@ -11,6 +11,9 @@ use super::store::Cache;
 use super::view::CachedView;
 use crate::object::Reach;
 
+/// A list or a backlog is always ready. Each step of a write, and each pulse of a relay, waits for one turn of every feed.
+const ITEMS_IN_A_TURN: usize = 16;
+
 /// One task for each collection that the declared views need. With `caches_every_kind`, the metadata of their kinds
 /// comes from the same feeds.
 pub fn subscribe_to_known_views(
@@ -84,7 +87,7 @@ pub(super) fn subscribe(
     views.iter().for_each(|view| view.begin_era());
     let mut intake = Intake::new(cache, views.clone());
     async move {
-        loop {
+        for turn in (0..ITEMS_IN_A_TURN).cycle() {
             tokio::select! {
                 biased;
                 Ok(()) = held.changed() => {
@@ -98,8 +101,9 @@ pub(super) fn subscribe(
                     true => intake = take_aside(intake, item).await,
                 },
             }
-            // A backlog is always ready, and would keep the thread from every other task.
-            tokio::task::coop::consume_budget().await;
+            if turn == 0 {
+                tokio::task::yield_now().await;
+            }
         }
     }
 }

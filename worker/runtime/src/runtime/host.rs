@@ -8,7 +8,7 @@ use bulkhead_feeds::{Api, ApiError, Feeds, History, Query, Relays, Upstream};
 use bulkhead_model::features::Features;
 use bulkhead_model::ids::IncarnationId;
 use bulkhead_model::ranges::RangeSet;
-use bulkhead_model::shard::{Shard, Space};
+use bulkhead_model::shard::Shard;
 use bulkhead_support::health::{Check, Readiness};
 use bulkhead_support::host::{Holding, KeyLoad, Released, Role, ShardHost};
 use bulkhead_support::vitals::{NewestVersions, Vitals};
@@ -20,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::checks::check_caches;
 use super::load::Scales;
+use super::takeover::seed_gains;
 use crate::cache::{
     Cache, CachedView, HeldRanges, Live, Subject, Views, follow_discovery, subscribe_to_known_views,
 };
@@ -232,13 +233,9 @@ impl ShardHost for Runtime {
         let gained = self.ownership.hold(holdings);
         self.cache.hold(HeldRanges::new(holdings));
         self.forget_what_is_lost();
-        self.seed_aside(move |router, cache| {
-            for space in [Space::Cluster, Space::Namespace, Space::Node] {
-                let ranges =
-                    gained.iter().filter(|(its_space, _)| *its_space == space).map(|(_, range)| *range);
-                router.seed_after_gain(cache, space, &ranges.collect());
-            }
-        });
+        if !gained.is_empty() {
+            tokio::spawn(seed_gains(self.router.clone(), self.cache.clone(), gained));
+        }
     }
 
     async fn release(&self, shard: &Shard) -> Released {

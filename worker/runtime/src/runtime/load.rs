@@ -16,18 +16,14 @@ use crate::home::Scope;
 const LOAD_PER_OBJECT: f64 = 0.02;
 const LOAD_PER_CHANGE_A_SECOND: f64 = 0.5;
 
-/// A node that replaces another leaves their number as it was, and is noticed after this long.
+/// A change of less than a hundredth in the number of nodes is noticed after this long.
 const NODES_KEPT_FOR: Duration = Duration::from_secs(30);
 
 pub struct Scales {
     /// The view whose objects are the keys of the controllers that work node by node.
     node_view: Option<ViewId>,
-    /// All nodes by rising hash, so that a shard costs its own nodes and not the cluster's.
-    nodes: Mutex<Option<(Instant, Vec<KeyLoad>)>>,
-}
-
-fn key_load(name: &str, load: f64) -> KeyLoad {
-    KeyLoad { name: name.to_owned(), hash: hash_name(name), load }
+    /// The sorted hashes of all nodes, so that a shard costs its own nodes and not the cluster's.
+    nodes: Mutex<Option<(Instant, Vec<u64>)>>,
 }
 
 impl Scales {
@@ -48,8 +44,8 @@ impl Scales {
         let loads = partitions.iter().filter_map(|partition| {
             let objects = Some(partition.object_count()).filter(|count| *count > 0)?;
             let load =
-                1.0 + objects as f64 * LOAD_PER_OBJECT + partition.activity(0) * LOAD_PER_CHANGE_A_SECOND;
-            Some(key_load(&partition.home.as_ref()?.name, load))
+                1.0 + objects as f64 * LOAD_PER_OBJECT + partition.activity() * LOAD_PER_CHANGE_A_SECOND;
+            partition.home.as_ref().map(|home| KeyLoad { name: home.name.to_string(), hash: home.hash, load })
         });
         loads.collect()
     }
@@ -59,16 +55,17 @@ impl Scales {
         let Some(table) = self.node_view.and_then(|view| tables.get(&view)) else { return Vec::new() };
         let mut kept = self.nodes.lock();
         kept.take_if(|(since, nodes)| {
-            since.elapsed() > NODES_KEPT_FOR || nodes.len() != table.objects().len()
+            since.elapsed() > NODES_KEPT_FOR
+                || nodes.len().abs_diff(table.objects().len()) > nodes.len() / 100
         });
         let (_, nodes) = kept.get_or_insert_with(|| {
-            let mut nodes: Vec<_> =
-                table.objects().map(|node| key_load(&node.metadata().name, 1.0)).collect();
-            nodes.sort_by_key(|node| node.hash);
+            let mut nodes: Vec<_> = table.objects().map(|node| hash_name(&node.metadata().name)).collect();
+            nodes.sort_unstable();
             (Instant::now(), nodes)
         });
         let range = shard.range();
-        let first = nodes.partition_point(|node| node.hash < range.first());
-        nodes[first..].iter().take_while(|node| range.contains(node.hash)).cloned().collect()
+        let first = nodes.partition_point(|hash| *hash < range.first());
+        let within = nodes[first..].iter().take_while(|hash| range.contains(**hash));
+        within.map(|&hash| KeyLoad { name: String::new(), hash, load: 1.0 }).collect()
     }
 }

@@ -5,6 +5,7 @@ mod checks;
 mod fake_apiserver;
 mod host;
 mod load;
+mod takeover;
 #[cfg(test)]
 mod tests;
 

@@ -78,3 +78,24 @@ async fn a_list_that_is_cut_off_is_tried_once_more_and_then_in_pages() {
     assert_eq!(worker.server.0.lock().cut_lists, 3);
     assert_eq!(worker.children("shop"), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_many_gained_namespaces_those_that_have_just_changed_go_first() {
+    let passes = Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let noted = passes.clone();
+    let worker = Worker::with(move |_, world| {
+        noted.lock().push(world.namespace().to_owned());
+        Ok(Plan::new())
+    });
+    for team in 0..600 {
+        worker.server.0.lock().put(&format!("team-{team}"), json!({"metadata": {"name": "parent"}}));
+    }
+    let hold_all = |role| worker.runtime.hold(&[Holding { shard: Shard::Namespaces(HashRange::ALL), role }]);
+    hold_all(Role::Standby);
+    rest().await;
+    worker.want("team-300", "parent", 1).await;
+    hold_all(OWNER);
+    rest().await;
+    let passes = passes.lock();
+    assert_eq!((passes[0].as_str(), passes.len()), ("team-300", 600));
+}
