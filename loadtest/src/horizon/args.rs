@@ -29,7 +29,7 @@ pub struct Args {
     pub(super) slowdown: usize,
 
     /// Seconds for which to measure, at each of two speeds
-    #[arg(long, default_value_t = 20, value_parser = size())]
+    #[arg(long, default_value_t = 40, value_parser = size())]
     pub(super) window: usize,
 
     /// The coordinator's --shard-lease-duration, in seconds

@@ -19,8 +19,10 @@ const STATUS_PERIOD: f64 = 300.0;
 /// Pods end some at a time, as in a rolling update.
 const BATCH: usize = 5;
 
-/// These three are not slowed, since they cost nothing.
-const TICK: Duration = Duration::from_millis(10);
+/// In simulated time. A relay lets the events of a busy watch gather for this long, so they come in batches as at full speed.
+const TICK: Duration = Duration::from_millis(40);
+
+/// These two are not slowed, since they cost nothing.
 const SCHEDULING: Duration = Duration::from_millis(100);
 const STARTING_OR_STOPPING: Duration = Duration::from_secs(1);
 
@@ -51,7 +53,7 @@ impl Life {
     pub async fn run(&mut self, speed: f64, starts: usize) -> Infallible {
         let nodes = self.nodes.len() as f64;
         let rates = [nodes / LEASE_PERIOD, nodes / STATUS_PERIOD, starts as f64 / BATCH as f64];
-        let (began, before, mut ticks) = (Instant::now(), self.done, interval(TICK));
+        let (began, before, mut ticks) = (Instant::now(), self.done, interval(TICK.div_f64(speed)));
         loop {
             ticks.tick().await;
             for (duty, rate) in rates.into_iter().enumerate() {

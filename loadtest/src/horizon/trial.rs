@@ -100,7 +100,7 @@ impl Trial<'_> {
     }
 
     /// Each process's CPU in a simulated second. Much of it, such as a report each second, does not depend on the model's
-    /// clock. So it is measured at two speeds, and the line through them is extended.
+    /// clock. So it is measured at two speeds, and the line through them is extended. One that falls is noise.
     async fn cores_at_full_speed(&mut self) -> Result<Vec<f64>> {
         let fast = 1.0 / self.args.slowdown as f64;
         let (slow, reach) = (fast / CRAWL, (1.0 - fast) / (fast - fast / CRAWL));
@@ -108,7 +108,11 @@ impl Trial<'_> {
         sleep(AFTERMATH).await;
         let behind = self.store.lock().vacant();
         ensure!(behind == 0, "{behind} pods were not replaced; raise --slowdown");
-        Ok(at_slow.into_iter().zip(at_fast).map(|(slow, fast)| fast + (fast - slow) * reach).collect())
+        Ok(at_slow
+            .into_iter()
+            .zip(at_fast)
+            .map(|(slow, fast)| fast + (fast - slow).max(0.0) * reach)
+            .collect())
     }
 
     async fn cores_at(&mut self, speed: f64) -> Result<Vec<f64>> {
