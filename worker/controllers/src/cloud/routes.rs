@@ -30,6 +30,7 @@ pub fn controller(provider: Arc<dyn Provider>, cluster_ranges: Vec<IpNet>, perio
     })
     .account("route-controller")
     .event_source("route_controller")
+    .spaced()
     .seeded_by::<CloudNode>(wake)
     .may_on(&["patch"], CloudNode::KIND, "status")
 }

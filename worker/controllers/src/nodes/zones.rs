@@ -56,6 +56,7 @@ pub fn controller(name: &'static str, flags: NodeFlags) -> Controller {
         reconcile(world, flags, memory)
     })
     .measures(&[&SIZE, &HEALTH, &UNHEALTHY, &EVICTIONS])
+    .spaced()
     .seeded_by::<Node>(wake)
     .may(&["patch"], Node::KIND)
 }

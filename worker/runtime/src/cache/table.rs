@@ -4,6 +4,7 @@
 //! higher version wins. What is gone has no version to compare, which is what tombstones and the floor are for.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use bulkhead_feeds::{Name, Version};
@@ -51,6 +52,14 @@ impl Table {
 
     pub fn objects(&self) -> impl ExactSizeIterator<Item = &Stored> {
         self.objects.values()
+    }
+
+    pub fn entries_after<'a>(
+        &'a self,
+        key: Option<&str>,
+    ) -> impl Iterator<Item = (&'a str, &'a Stored)> + use<'a> {
+        let after = (key.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        self.objects.range::<str, _>(after).map(|(key, object)| (&**key, object))
     }
 
     pub fn indexed(&self, wanted: IndexKey) -> impl Iterator<Item = &Stored> {

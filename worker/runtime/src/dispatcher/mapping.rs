@@ -3,14 +3,18 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use bulkhead_feeds::Name;
 use bulkhead_model::ranges::RangeSet;
 use bulkhead_model::shard::{HashRange, Space, hash_name};
 
 use super::queue::Key;
 use super::runner::Runner;
-use crate::cache::{Cache, CachedView, Delta, Discovered, Partition, Stored};
+use crate::cache::{Cache, CachedView, Delta, Discovered, Partition};
 use crate::home::{Home, Scope};
 use crate::reconciler::{Context, Hints, Keys, Trigger, World};
+
+/// Seeding lets go of the cache's locks this often. A change to a Node waits for them, and every pass waits behind it.
+const OBJECTS_IN_A_TURN: usize = 500;
 
 #[derive(Clone, Copy)]
 pub struct Mapping<'a> {
@@ -69,24 +73,50 @@ impl<'a> Mapping<'a> {
         let due = partitions.into_iter().filter(move |partition| partition.home.as_ref().is_none_or(is_due));
         due.map(move |partition| {
             let context = Context { now: jiff::Timestamp::now(), ..Context::default() };
-            let keys = self.keys(&partition, &context, |world, keys| {
-                for (trigger, view) in &inputs {
-                    // Cluster-scoped objects seed a duty, or nodes, but not each namespace in turn.
-                    let is_shared = view.space().is_none() && matches!(scope, Scope::Duty(_));
-                    let table = if is_shared { world.shared } else { world.local }.get(&view.id);
-                    // Every worker has all nodes, and each seeds only its own key.
-                    let is_of_nodes = scope == Scope::Node && runner.author.subject == Some(view.kind());
-                    let may_seed = |object: &&Stored| {
-                        !is_of_nodes || ranges.contains(hash_name(&object.metadata().name))
-                    };
-                    for object in table.into_iter().flat_map(|table| table.objects()).filter(may_seed) {
-                        let delta = Delta { old: None, new: Some(object.clone()) };
-                        self.contained(|| (trigger.map)(view.kind(), &delta, world, keys));
-                    }
-                }
-            });
-            keys.filter(|(key, _)| scope != Scope::Node || is_due(&key.home)).collect()
+            let (mut seeds, mut left, mut last) = (Vec::new(), &inputs[..], None::<Name>);
+            // An object that changes between two turns wakes its keys by itself.
+            while !left.is_empty() {
+                let mut turn = None;
+                seeds.extend(self.keys(&partition, &context, |world, keys| {
+                    turn = Some(self.seed_some(left, last.as_deref(), ranges, world, keys));
+                }));
+                let (finished, stopped_at) = turn.unwrap_or((left.len(), None));
+                (left, last) = (&left[finished..], stopped_at);
+            }
+            seeds.retain(|(key, _)| scope != Scope::Node || is_due(&key.home));
+            seeds
         })
+    }
+
+    /// Goes on behind `last` in the first input. Returns how many inputs it has finished, and where it stopped in the next.
+    fn seed_some(
+        self,
+        inputs: &[(&Trigger, &Arc<CachedView>)],
+        mut last: Option<&str>,
+        ranges: &RangeSet,
+        world: &World<'_>,
+        keys: &mut Keys,
+    ) -> (usize, Option<Name>) {
+        let (scope, mut seen) = (self.runner.controller.scope, 0);
+        for (finished, (trigger, view)) in inputs.iter().enumerate() {
+            // Cluster-scoped objects seed a duty, or nodes, but not each namespace in turn.
+            let is_shared = view.space().is_none() && matches!(scope, Scope::Duty(_));
+            let (table, after) =
+                (if is_shared { world.shared } else { world.local }.get(&view.id), last.take());
+            // Every worker has all nodes, and each seeds only its own key.
+            let is_of_nodes = scope == Scope::Node && self.runner.author.subject == Some(view.kind());
+            for (key, object) in table.into_iter().flat_map(|table| table.entries_after(after)) {
+                if !is_of_nodes || ranges.contains(hash_name(key)) {
+                    let delta = Delta { old: None, new: Some(object.clone()) };
+                    self.contained(|| (trigger.map)(view.kind(), &delta, world, keys));
+                }
+                seen += 1;
+                if seen == OBJECTS_IN_A_TURN {
+                    return (finished, Some(key.into()));
+                }
+            }
+        }
+        (inputs.len(), None)
     }
 
     /// A mapping that panics must not take the feed down with it.

@@ -124,7 +124,7 @@ async fn run(dispatcher: Arc<Dispatcher>, runner: Arc<Runner>, mut job: Job<Note
     runner.journal.note(&job.key, LastPass { at: started, outcome, trouble, trace });
     dispatcher.metrics.count_reconcile(&runner.controller, outcome, job.waited, started.elapsed());
     // The changes that keep waking it are then taken in batches, and do not each cost a pass over all its objects.
-    if cost >= COSTLY && namespace.is_some() {
+    if cost >= COSTLY && runner.controller.is_spaced {
         let next = started + (cost * SPACING_PER_COST).min(LONGEST_SPACING);
         runner.queue.step_aside(&job.key.home, tokio::time::sleep_until(next)).await;
     }

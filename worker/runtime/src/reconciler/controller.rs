@@ -86,6 +86,7 @@ pub struct Controller {
     pub(crate) metrics: Vec<&'static Metric>,
     pub(crate) scope: Scope,
     pub(crate) concurrency: usize,
+    pub(crate) is_spaced: bool,
     pub(crate) sources: Vec<Source>,
     pub(crate) triggers: Vec<Trigger>,
     /// Given only the object that somebody asks about, as if it were new.
@@ -113,6 +114,7 @@ impl Controller {
             scope,
             // A waiting reconcile costs no thread, and the bound on writes in flight sets the pace.
             concurrency: 64,
+            is_spaced: scope == Scope::Namespace,
             sources: Vec::new(),
             triggers: Vec::new(),
             explainers: Vec::new(),
@@ -149,6 +151,11 @@ impl Controller {
     /// How many keys are reconciled at once.
     pub fn concurrency(self, concurrency: std::num::NonZeroUsize) -> Self {
         Self { concurrency: concurrency.get(), ..self }
+    }
+
+    /// Has a key whose passes are costly rest between them, as in a namespace. For a duty that looks at all Nodes in each.
+    pub fn spaced(self) -> Self {
+        Self { is_spaced: true, ..self }
     }
 
     /// Runs only while the fleet holds this Lease in kube-system, which keeps the program that it replaces passive.

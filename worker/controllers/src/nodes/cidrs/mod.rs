@@ -55,6 +55,7 @@ pub fn controller(flags: &CidrFlags) -> Controller {
     .account(super::ACCOUNT)
     .event_source("cidrAllocator")
     .measures(&metrics::ALL)
+    .spaced()
     .seeded_by::<Node>(wake)
     .may(&["patch"], Node::KIND)
 }

@@ -99,3 +99,18 @@ async fn of_many_gained_namespaces_those_that_have_just_changed_go_first() {
     let passes = passes.lock();
     assert_eq!((passes[0].as_str(), passes.len()), ("team-300", 600));
 }
+
+#[tokio::test(start_paused = true)]
+async fn every_key_of_a_large_namespace_is_seeded() {
+    let passes = Arc::new(parking_lot::Mutex::new(std::collections::BTreeSet::new()));
+    let noted = passes.clone();
+    let worker = Worker::with(move |name, _| {
+        noted.lock().insert(name.to_owned());
+        Ok(Plan::new())
+    });
+    for serial in 0..1001 {
+        worker.server.0.lock().put("shop", json!({"metadata": {"name": format!("thing-{serial}")}}));
+    }
+    worker.hold(&[("shop", OWNER)]).await;
+    assert_eq!(passes.lock().len(), 1001);
+}
