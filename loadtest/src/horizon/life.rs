@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bulkhead_model::shard::hash_name;
 use jiff::{Timestamp, Unit};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -33,6 +34,7 @@ pub fn now() -> Value {
 pub struct Life {
     store: Arc<Mutex<Store>>,
     nodes: Vec<Key>,
+    /// By rising hash.
     pub namespaces: Vec<String>,
     /// How many of each there have been: renewals of Leases, reports of nodes, and batches of pods.
     done: [usize; 3],
@@ -46,6 +48,7 @@ impl Life {
             (nodes, store.list(PODS, "").map(|((namespace, _), _)| namespace.to_string()).collect())
         };
         namespaces.dedup();
+        namespaces.sort_by_cached_key(|name| hash_name(name));
         Self { store, nodes, namespaces, done: [0; 3] }
     }
 
@@ -65,11 +68,18 @@ impl Life {
                             drop(self.store.lock().touch(LEASES, &("kube-node-lease".into(), node.1.clone())))
                         }
                         1 => drop(self.store.lock().touch(NODES, node)),
-                        _ => self.end_pods(&self.namespaces[turn % self.namespaces.len()], BATCH),
+                        _ => self.end_pods(self.namespace_at(turn), BATCH),
                     }
                 }
             }
         }
+    }
+
+    /// Steps of the golden ratio cover the hashes evenly at any length. With few turns, chance would else decide which worker
+    /// is the busiest.
+    fn namespace_at(&self, turn: usize) -> &str {
+        let step = (5.0_f64.sqrt() - 1.0) / 2.0;
+        &self.namespaces[((turn as f64 * step).fract() * self.namespaces.len() as f64) as usize]
     }
 
     /// Deletes running pods of one ReplicaSet, gracefully.
