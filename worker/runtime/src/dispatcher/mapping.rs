@@ -104,7 +104,9 @@ impl<'a> Mapping<'a> {
             let (table, after) =
                 (if is_shared { world.shared } else { world.local }.get(&view.id), last.take());
             // Every worker has all nodes, and each seeds only its own key.
-            let is_of_nodes = scope == Scope::Node && self.runner.author.subject == Some(view.kind());
+            let is_of_nodes = scope == Scope::Node
+                && view.space().is_none()
+                && self.runner.author.subject == Some(view.kind());
             for (key, object) in table.into_iter().flat_map(|table| table.entries_after(after)) {
                 if !is_of_nodes || ranges.contains(hash_name(key)) {
                     let delta = Delta { old: None, new: Some(object.clone()) };
