@@ -265,9 +265,11 @@ fn every_shard_has_a_standby_and_standbys_are_spread_too() {
     assert!(
         rows.iter().all(|row| row.standby.is_some_and(|id| fleet.control.members.is_warm(id, &row.shard)))
     );
-    let rows = Vec::from_iter(rows.iter().filter(|row| row.shard.space() == Space::Namespace));
-    for (id, _) in fleet.control.members.live() {
-        assert!(rows.iter().filter(|row| row.standby == Some(id)).count() <= rows.len() / 8 * 3 / 2);
+    let of_namespaces = rows.iter().filter(|row| row.shard.space() == Space::Namespace);
+    for rows in [Vec::from_iter(rows), Vec::from_iter(of_namespaces)] {
+        for (id, _) in fleet.control.members.live() {
+            assert!(rows.iter().filter(|row| row.standby == Some(id)).count() <= rows.len() / 8 * 3 / 2);
+        }
     }
 }
 
