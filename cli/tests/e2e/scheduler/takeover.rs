@@ -72,14 +72,14 @@ async fn a_move_changes_nothing(trial: &Trial) -> Result<()> {
     slow.until_hit().await?;
     trial.refuses("second", cpus(2), "Insufficient cpu").await?;
     let lag = trial.cx.hold_watch("pods")?;
-    let reports = trial.cx.count(Verb::Patch, "pods/status");
+    let reports = trial.reports();
     fleet.admin.move_away(&scheduler_shard(fleet).await?.0, &fleet.admin.status().await?).await?;
     trial.lands("first", "a").await?;
     trial.cx.settle().await?;
     lag.lift();
     trial.catch_up().await?;
     trial.waits("second", "Insufficient cpu").await?;
-    ensure!(trial.cx.count(Verb::Patch, "pods/status") == reports, "{:#?}", trial.cx.writes());
+    ensure!(trial.reports() == reports, "{:#?}", trial.cx.writes());
     let metrics = fleet.worker(&scheduler_shard(fleet).await?.1)?.get("/metrics").await?;
     ensure!(metrics.contains("\nscheduler_pending_pods{queue=\"unschedulable\"}"), "{metrics}");
     Ok(())

@@ -9,6 +9,7 @@ use crate::harness::*;
 
 /// Takes the pods by which a trial learns that its scheduler has caught up.
 pub const MARKER_NODE: &str = "marker";
+const MARKER_POD: &str = "marker-";
 pub const HOST: &str = "kubernetes.io/hostname";
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -92,7 +93,7 @@ impl Trial {
 
     /// Returns when the scheduler has seen every earlier change to nodes and pods.
     pub async fn catch_up(&self) -> Result<()> {
-        let name = format!("marker-{}", self.markers.fetch_add(1, Ordering::Relaxed));
+        let name = format!("{MARKER_POD}{}", self.markers.fetch_add(1, Ordering::Relaxed));
         let label = json!({self.cx.namespace(): name});
         self.cx.patch::<Node>(MARKER_NODE, with_labels(label.clone())).await?;
         self.cx
@@ -101,6 +102,13 @@ impl Trial {
             )
             .await?;
         self.node_of(&name).await.map(drop)
+    }
+
+    /// How often the scheduler has written a pod's status. Markers are left out: nodes and pods come by separate
+    /// watches, so a marker may be refused once, before its node's label has arrived.
+    pub fn reports(&self) -> usize {
+        let writes = self.cx.writes().into_iter();
+        writes.filter(|it| it.did(Verb::Patch, "pods/status") && !it.name.starts_with(MARKER_POD)).count()
     }
 
     /// A pod's spec that is confined to the trial's nodes and its scheduler.
