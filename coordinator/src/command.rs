@@ -172,7 +172,7 @@ impl Command {
             Self::Uncordon { worker } => {
                 still_stands(!table.policy.cordons.contains(worker))?;
                 let moving = table.rows.iter().filter(|row| !scene.has_arrived(row)).count();
-                moving.max(planner::rebalance(table, members, Tolerance::LOOSE).uneven.into())
+                moving.max(planner::rebalance(table, members, Tolerance::LOOSE).has_work().into())
             }
         })
     }

@@ -29,6 +29,8 @@ use crate::table::Table;
 const REGROUPING: Duration = Duration::from_secs(8);
 /// How long load must stay uneven before shards are moved for it.
 pub const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a new table waits for all of its ranges to be listed, before it is balanced by those that are.
+pub const FIRST_LISTS: Duration = Duration::from_secs(300);
 /// How long balancing leaves alone a shard that an operator has moved.
 pub const MOVE_RESPECTED_FOR: Duration = Duration::from_secs(300);
 
@@ -77,6 +79,7 @@ pub struct Leader {
     deaths: Deaths,
     inquest: Inquest,
     embargo_since: Option<Instant>,
+    unweighed_since: Option<Instant>,
     by_hand_since: BTreeMap<(Shard, Option<MemberId>), Instant>,
     uneven_since: Option<Instant>,
     /// Apart, or a long run of splits and merges would let one second's jitter move shards.
@@ -97,6 +100,7 @@ impl Leader {
             deaths: Deaths::default(),
             inquest: Inquest::default(),
             embargo_since: None,
+            unweighed_since: None,
             by_hand_since: BTreeMap::new(),
             uneven_since: None,
             lopsided_since: None,
@@ -119,6 +123,11 @@ impl Leader {
         self.embargo_since = table.embargo.map(|_| self.embargo_since.unwrap_or(now));
         let embargo_over =
             self.embargo_since.zip(table.embargo).is_some_and(|(since, wait)| clock.is_past(since + wait));
+
+        self.unweighed_since =
+            planner::lacks_first_loads(table, members).then(|| self.unweighed_since.unwrap_or(now));
+        let awaits_first_loads =
+            self.unweighed_since.is_some_and(|since| !clock.is_past(since + FIRST_LISTS));
 
         let sidelined = self.sidelining.decide(table, members, &mut clock);
         let roster = Roster::with(members, &table.policy, &sidelined, false);
@@ -150,6 +159,7 @@ impl Leader {
             stopped,
             may_grant,
             balancing,
+            awaits_first_loads,
             embargo_over,
             expired_moves,
             sidelined,

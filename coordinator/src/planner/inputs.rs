@@ -16,6 +16,8 @@ pub struct Inputs<'a> {
     /// Whether Bulkhead holds stock's Lease.
     pub may_grant: bool,
     pub balancing: Balancing,
+    /// In a new table, the ranges that are listed first would seem to be the whole cluster, and be spread over all workers.
+    pub awaits_first_loads: bool,
     /// Whether the table's embargo has been waited out.
     pub embargo_over: bool,
     /// The rows whose placement by hand has had its time.
@@ -51,6 +53,7 @@ impl<'a> Inputs<'a> {
             stopped,
             may_grant,
             balancing,
+            awaits_first_loads: false,
             embargo_over,
             expired_moves,
             sidelined,

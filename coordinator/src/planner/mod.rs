@@ -29,13 +29,25 @@ pub struct Plan {
     pub uneven: bool,
     /// That includes moving shards, and not only splitting and merging them.
     pub lopsided: bool,
+}
+
+pub struct Round {
+    /// `None` if nothing is to change.
+    pub table: Option<Table>,
     /// Balancing needs further reports before it can finish.
     pub unfinished: bool,
 }
 
+impl Round {
+    pub fn has_work(&self) -> bool {
+        self.unfinished || self.table.is_some()
+    }
+}
+
 pub fn plan(parent: &Table, inputs: &Inputs) -> Plan {
     let roster = Roster::with(inputs.members, &parent.policy, &inputs.sidelined, inputs.is_regrouping);
-    let measured = with_fresh_loads(parent, inputs.members);
+    let measured =
+        if inputs.awaits_first_loads { parent.clone() } else { with_fresh_loads(parent, inputs.members) };
     let mut table = measured.clone();
     if inputs.embargo_over {
         table.embargo = None;
@@ -51,58 +63,56 @@ pub fn plan(parent: &Table, inputs: &Inputs) -> Plan {
     place::find_homes(&mut table, &roster);
 
     let mut reshaped = table.clone();
-    let unfinished = !reshape_if_at_home(&mut reshaped, &roster);
-    let mut evened = reshaped.clone();
-    if !unfinished {
-        balance::spread(&mut evened, &roster, Tolerance::LOOSE);
-    }
-    let uneven = unfinished || evened != table;
-    let lopsided = if unfinished { balance::looks_lopsided(&table, &roster) } else { evened != reshaped };
+    let evened = reshape_and_spread(&mut reshaped, &roster, Tolerance::LOOSE);
+    let (uneven, lopsided) = match &evened {
+        Some(evened) => (*evened != table, *evened != reshaped),
+        None => (true, balance::looks_lopsided(&table, &roster)),
+    };
     table = match inputs.balancing {
         Balancing::None => table,
         Balancing::Reshaping => reshaped,
-        Balancing::Moving => evened,
+        Balancing::Moving => evened.unwrap_or(reshaped),
     };
 
     handover::advance(&mut table, &roster, inputs);
     standby::choose(&mut table, &roster);
-    Plan { table: successor(parent, &measured, table), uneven, lopsided, unfinished }
+    Plan { table: successor(parent, &measured, table), uneven, lopsided }
 }
 
 /// One round of balancing alone, which leaves every owner as it is.
-pub fn rebalance(parent: &Table, members: &Members, tolerance: Tolerance) -> Plan {
+pub fn rebalance(parent: &Table, members: &Members, tolerance: Tolerance) -> Round {
     let roster = Roster::new(members, parent);
     let measured = with_fresh_loads(parent, members);
     let mut table = measured.clone();
     if tolerance.overrides_operators {
         table.rows.iter_mut().for_each(|row| row.by_hand = false);
     }
-    let unfinished = !reshape_if_at_home(&mut table, &roster);
-    if !unfinished {
-        balance::spread(&mut table, &roster, tolerance);
-    }
-    let table = successor(parent, &measured, table);
-    let uneven = unfinished || table.is_some();
-    Plan { table, uneven, lopsided: uneven, unfinished }
+    let evened = reshape_and_spread(&mut table, &roster, tolerance);
+    Round { unfinished: evened.is_none(), table: successor(parent, &measured, evened.unwrap_or(table)) }
 }
 
-/// Returns whether shards may be moved, which is only once they are small enough to fit.
-fn reshape_if_at_home(table: &mut Table, roster: &Roster) -> bool {
+/// Splits and merges the shards of `table`. Once they are small enough to fit, returns a copy with them spread.
+fn reshape_and_spread(table: &mut Table, roster: &Roster, tolerance: Tolerance) -> Option<Table> {
     // Until a lost worker's shards have found homes, nobody's load is what it is about to be.
     let all_at_home =
         table.rows.iter().all(|row| row.home.is_none_or(|home| roster.can_take(home, &row.shard)));
-    roster.workers().is_empty() || (all_at_home && reshape::split_and_merge(table, roster))
+    let may_move = roster.workers().is_empty() || (all_at_home && reshape::split_and_merge(table, roster));
+    may_move.then(|| {
+        let mut evened = table.clone();
+        balance::spread(&mut evened, roster, tolerance);
+        evened
+    })
+}
+
+/// Whether the table is new, and some of its ranges have yet to be listed.
+pub fn lacks_first_loads(table: &Table, members: &Members) -> bool {
+    let ranges = || table.rows.iter().filter(|row| row.shard.space() != Space::Cluster);
+    ranges().all(|row| row.load == 0)
+        && ranges().any(|row| row.home.is_some() && members.measure(row).is_none())
 }
 
 fn with_fresh_loads(parent: &Table, members: &Members) -> Table {
     let mut table = parent.clone();
-    // In a new table, the ranges that are listed first would seem to be the whole cluster, and be spread over all workers.
-    let ranges = || parent.rows.iter().filter(|row| row.shard.space() != Space::Cluster);
-    if ranges().all(|row| row.load == 0)
-        && ranges().any(|row| row.home.is_some() && members.measure(row).is_none())
-    {
-        return table;
-    }
     for row in &mut table.rows {
         row.load = members.measure(row).map_or(row.load, |measure| measure.load);
     }

@@ -255,6 +255,23 @@ fn the_first_workers_to_start_do_not_list_the_whole_cluster() {
 }
 
 #[test]
+fn ranges_that_are_never_listed_do_not_keep_a_new_table_from_being_weighed() {
+    let mut fleet = Simulation::new(1);
+    (0..200).for_each(|number| fleet.world.lock().set_load(Space::Namespace, &format!("{number}-team"), 1.1));
+    for (workers, warm_up) in [(0..4, 3600 * SECOND), (4..6, SECOND)] {
+        fleet.world.lock().warm_up = warm_up;
+        fleet.start_workers(workers);
+        fleet.run_for(10 * SECOND);
+    }
+    let is_weighed = |fleet: &Simulation| {
+        fleet.control.table.rows.iter().any(|row| row.shard.space() == Space::Namespace && row.load > 0)
+    };
+    assert!(!is_weighed(&fleet));
+    fleet.run_for(crate::leader::FIRST_LISTS);
+    assert!(is_weighed(&fleet));
+}
+
+#[test]
 fn every_shard_has_a_standby_and_standbys_are_spread_too() {
     let mut fleet = Simulation::of(1, 2, 400);
     for workers in 3..=8 {
