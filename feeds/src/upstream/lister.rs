@@ -25,6 +25,9 @@ use crate::version::Version;
 const SMALL: usize = 500;
 const LISTS_AT_ONCE: usize = 4;
 
+/// A long list that has nothing for this feed must not look stalled.
+const OBJECTS_PER_SIGN_OF_LIFE: usize = 500;
+
 /// A new worker's shards come in several steps, and each would start a long list again.
 const NEXT_STEP: Duration = Duration::from_millis(300);
 
@@ -128,7 +131,7 @@ impl List {
         let mut visited = 0_usize;
         let visit = |header: &Header, encoded: Encoded<'_>| {
             visited += 1;
-            if visited.is_multiple_of(SMALL) {
+            if visited.is_multiple_of(OBJECTS_PER_SIGN_OF_LIFE) {
                 self.tell(Input::ListedOthers);
             }
             if collection.kind.namespaced {

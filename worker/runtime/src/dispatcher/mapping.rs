@@ -73,52 +73,51 @@ impl<'a> Mapping<'a> {
         let due = partitions.into_iter().filter(move |partition| partition.home.as_ref().is_none_or(is_due));
         due.map(move |partition| {
             let context = Context { now: jiff::Timestamp::now(), ..Context::default() };
-            let (mut seeds, mut left, mut last) = (Vec::new(), &inputs[..], None::<Name>);
-            // An object that changes between two turns wakes its keys by itself.
-            while !left.is_empty() {
-                let mut turn = None;
-                seeds.extend(self.keys(&partition, &context, |world, keys| {
-                    turn = Some(self.seed_some(left, last.as_deref(), ranges, world, keys));
-                }));
-                let (finished, stopped_at) = turn.unwrap_or((left.len(), None));
-                (left, last) = (&left[finished..], stopped_at);
+            let mut seeds = Vec::new();
+            for &input in &inputs {
+                let mut last = None::<Name>;
+                // An object that changes between two turns wakes its keys by itself.
+                loop {
+                    let after = last.take();
+                    seeds.extend(self.keys(&partition, &context, |world, keys| {
+                        last = self.seed_some(input, after.as_deref(), ranges, world, keys);
+                    }));
+                    if last.is_none() {
+                        break;
+                    }
+                }
             }
             seeds.retain(|(key, _)| scope != Scope::Node || is_due(&key.home));
             seeds
         })
     }
 
-    /// Goes on behind `last` in the first input. Returns how many inputs it has finished, and where it stopped in the next.
+    /// Takes one turn at the objects behind `after`. Returns the last that it saw, unless it has reached the end.
     fn seed_some(
         self,
-        inputs: &[(&Trigger, &Arc<CachedView>)],
-        mut last: Option<&str>,
+        (trigger, view): (&Trigger, &Arc<CachedView>),
+        after: Option<&str>,
         ranges: &RangeSet,
         world: &World<'_>,
         keys: &mut Keys,
-    ) -> (usize, Option<Name>) {
-        let (scope, mut seen) = (self.runner.controller.scope, 0);
-        for (finished, (trigger, view)) in inputs.iter().enumerate() {
-            // Cluster-scoped objects seed a duty, or nodes, but not each namespace in turn.
-            let is_shared = view.space().is_none() && matches!(scope, Scope::Duty(_));
-            let (table, after) =
-                (if is_shared { world.shared } else { world.local }.get(&view.id), last.take());
-            // Every worker has all nodes, and each seeds only its own key.
-            let is_of_nodes = scope == Scope::Node
-                && view.space().is_none()
-                && self.runner.author.subject == Some(view.kind());
-            for (key, object) in table.into_iter().flat_map(|table| table.entries_after(after)) {
-                if !is_of_nodes || ranges.contains(hash_name(key)) {
-                    let delta = Delta { old: None, new: Some(object.clone()) };
-                    self.contained(|| (trigger.map)(view.kind(), &delta, world, keys));
-                }
-                seen += 1;
-                if seen == OBJECTS_IN_A_TURN {
-                    return (finished, Some(key.into()));
-                }
+    ) -> Option<Name> {
+        let scope = self.runner.controller.scope;
+        // Cluster-scoped objects seed a duty, or nodes, but not each namespace in turn.
+        let is_shared = view.space().is_none() && matches!(scope, Scope::Duty(_));
+        let table = if is_shared { world.shared } else { world.local }.get(&view.id)?;
+        // Every worker has all nodes, and each seeds only its own key.
+        let is_of_nodes =
+            scope == Scope::Node && view.space().is_none() && self.runner.author.subject == Some(view.kind());
+        for (seen, (key, object)) in (1..).zip(table.entries_after(after)) {
+            if !is_of_nodes || ranges.contains(hash_name(key)) {
+                let delta = Delta { old: None, new: Some(object.clone()) };
+                self.contained(|| (trigger.map)(view.kind(), &delta, world, keys));
+            }
+            if seen == OBJECTS_IN_A_TURN {
+                return Some(key.into());
             }
         }
-        (inputs.len(), None)
+        None
     }
 
     /// A mapping that panics must not take the feed down with it.
