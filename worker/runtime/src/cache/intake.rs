@@ -123,7 +123,7 @@ impl Intake {
     fn report(&self, trouble: Option<ApiError>) {
         let mut had_trouble = false;
         for view in &self.views {
-            had_trouble = std::mem::replace(&mut *view.trouble.lock(), trouble.clone()).is_some();
+            had_trouble = view.set_trouble(trouble.clone());
             if view.source.may_be_unserved && trouble.as_ref().is_some_and(|error| error.code == Some(404)) {
                 self.cache.mark_unserved(view);
             }

@@ -31,6 +31,8 @@ pub struct CachedView {
     history: Arc<History>,
     /// Why its feed brings nothing at present.
     pub trouble: Mutex<Option<ApiError>>,
+    /// From a refusal until a list. A throttled or failed attempt in between does not say that it is over.
+    is_refused: AtomicBool,
     /// From a 404 until a list. Other errors leave it, so that a restart of the apiserver holds nobody up.
     is_unserved: AtomicBool,
     /// Held while one home is listed again.
@@ -66,6 +68,7 @@ impl CachedView {
             synced: RwLock::default(),
             history,
             trouble: Mutex::default(),
+            is_refused: AtomicBool::new(false),
             is_unserved: AtomicBool::new(false),
             listing: Turns::default(),
         })
@@ -101,6 +104,18 @@ impl CachedView {
 
     pub(super) fn count_listed_object(&self) {
         self.listed_objects.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Returns whether it had trouble before.
+    pub(super) fn set_trouble(&self, trouble: Option<ApiError>) -> bool {
+        if trouble.as_ref().is_none_or(ApiError::is_refusal) {
+            self.is_refused.store(trouble.is_some(), Ordering::Release);
+        }
+        std::mem::replace(&mut *self.trouble.lock(), trouble).is_some()
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.is_refused.load(Ordering::Acquire)
     }
 
     /// Nothing, from the moment that an era ends, although the feed may not have said so yet.

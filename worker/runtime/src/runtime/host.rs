@@ -247,8 +247,7 @@ impl ShardHost for Runtime {
         let is_filled =
             |view: &CachedView| held.wanted_by(view).iter().all(|range| view.synced().covers(range));
         // A kind that the apiserver refuses to list would otherwise hold up every move for ever.
-        let is_refused = |view: &CachedView| view.trouble.lock().as_ref().is_some_and(ApiError::is_refusal);
-        self.cache.declared_views().iter().all(|view| is_filled(view) || is_refused(view))
+        self.cache.declared_views().iter().all(|view| is_filled(view) || view.is_refused())
     }
 
     fn warmth_changes(&self) -> watch::Receiver<()> {

@@ -131,3 +131,15 @@ async fn a_runtime_whose_tasks_do_not_run_is_stuck() {
     let last = std::iter::repeat_with(|| worker.runtime.take_vitals()).nth(10).unwrap();
     assert_eq!(last.health.problem().unwrap().cause, Cause::Stuck);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_kind_holds_up_no_move_when_its_next_list_is_throttled() {
+    let worker = Worker::start();
+    for (status, is_warm) in [(429, false), (403, true), (429, true)] {
+        let status = StatusCode::from_u16(status).ok();
+        worker.server.0.lock().outage = Some(Outage { strikes: |_, _| true, delay: Duration::ZERO, status });
+        worker.hold(&[("shop", Role::Standby)]).await;
+        tokio::time::sleep(Duration::from_secs(300)).await;
+        assert_eq!(worker.runtime.is_warm(&shard_of("shop")), is_warm, "{status:?}");
+    }
+}
