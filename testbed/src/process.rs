@@ -196,7 +196,8 @@ impl Process {
     }
 
     pub fn usage(&self) -> Result<Usage> {
-        Usage::of(self.pid().with_context(|| format!("{} is not running", self.name))?)
+        let pid = self.pid().with_context(|| format!("{} is not running", self.name))?;
+        Usage::of(pid).with_context(|| format!("cannot measure {}", self.name))
     }
 }
 
@@ -204,7 +205,8 @@ impl Usage {
     /// Reads Linux's `/proc`.
     pub fn of(pid: u32) -> Result<Self> {
         let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).context("cannot read /proc");
-        parse_usage(&read("stat")?, &read("status")?).context("/proc has an unknown format")
+        // One that is ending, as when the machine is out of memory, has an entry without figures for a while.
+        parse_usage(&read("stat")?, &read("status")?).with_context(|| format!("process {pid} has ended"))
     }
 }
 
@@ -249,6 +251,15 @@ mod tests {
         process.run.lock().as_mut().unwrap()._tether = None;
         let status = until("it dies", || async { process.exit_status().context("alive") }).await.unwrap();
         assert!(!status.success());
+    }
+
+    #[tokio::test]
+    async fn a_process_that_has_just_ended_is_said_to_have() {
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        let has_no_usage = || async { Usage::of(child.id()).err().context("it runs") };
+        let error = until("it ends", has_no_usage).await.unwrap();
+        assert_eq!(error.to_string(), format!("process {} has ended", child.id()));
+        child.wait().unwrap();
     }
 
     #[test]
