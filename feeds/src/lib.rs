@@ -21,7 +21,7 @@ pub use api::{
 pub use collection::{Collection, Detail, Topic};
 pub use kind::{Kind, Name, keep_word};
 pub use ranges::{Hashes, Place, Ranges, Readers};
-pub use relays::{ListPart, NewestKnown, Relay, Relays, Route, WatchPart};
+pub use relays::{LONG_LIST, ListPart, NewestKnown, Relay, Relays, Route, WatchPart};
 pub use seam::{Event, Feeds, Item, Piece, Snapshot, Subscription};
 pub use upstream::{Era, History, Upstream};
 pub use version::Version;

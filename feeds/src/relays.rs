@@ -3,6 +3,7 @@
 //! Versions are the apiserver's, so a watch can go on from any source where it stopped at another.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream::BoxStream;
 use tokio::sync::watch;
@@ -11,6 +12,10 @@ use crate::api::{EventType, Header, Object};
 use crate::collection::Topic;
 use crate::ranges::Hashes;
 use crate::version::Version;
+
+/// A relay's first list is long once it has shown life for this time. If such a list breaks off, workers wait for
+/// another: theirs would take as long, and would all burden the apiserver at once.
+pub const LONG_LIST: Duration = Duration::from_secs(5);
 
 /// A version that a collection's events are known to have reached, as by the reply to a write.
 pub type NewestKnown = Arc<dyn Fn() -> Version + Send + Sync>;
@@ -44,7 +49,7 @@ pub enum ListPart {
     /// What has come so far is void.
     Again,
     Object(Object),
-    /// The relay's own list is getting on, with objects of other hashes.
+    /// The relay's own list is getting on, with no object of these hashes.
     Others,
     End(Version),
 }

@@ -48,7 +48,7 @@ pub enum Piece {
     /// The snapshot will be of no more than these ranges. Objects of the others may still come.
     Narrowed(Ranges),
     Object(Object),
-    /// The list is getting on, with objects of other ranges.
+    /// The list is getting on: with objects of other ranges, or in an apiserver that prepares a huge one.
     Others,
     End(Snapshot),
 }

@@ -11,6 +11,8 @@ use bulkhead_proto::relay as pb;
 use tokio::time::Instant;
 
 pub const PULSE_PERIOD: Duration = Duration::from_millis(500);
+/// A busy apiserver can take seconds to begin the relay's own list.
+pub const LONGEST_SILENT_LIST: Duration = Duration::from_secs(10);
 
 /// A reply is full at [`REPLY_BYTES`], and its last object may be as large as any.
 pub const REPLY_BYTES: usize = 128 << 10;

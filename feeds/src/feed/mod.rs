@@ -5,6 +5,8 @@ mod messages;
 #[cfg(test)]
 mod model_test;
 mod step;
+#[cfg(test)]
+mod step_tests;
 
 pub use census::Population;
 pub use messages::{Input, Listed, Method, Output};

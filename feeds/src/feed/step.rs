@@ -348,8 +348,11 @@ impl Feed {
         }
         // A list that was merely cut off gets every other try as it was, since pages of the newest state cost far more.
         let failures = self.list_retry.failures();
-        let was_refused =
-            self.trouble.as_ref().is_some_and(|error| error.is_refusal() && error.code >= Some(400));
+        // The apiserver's minute can also run out before the first object.
+        let is_cut_off = |error: &ApiError| method == Method::First && error.code == Some(504);
+        let is_refusal =
+            |error: &ApiError| error.is_refusal() && error.code >= Some(400) && !is_cut_off(error);
+        let was_refused = self.trouble.as_ref().is_some_and(is_refusal);
         let method =
             if failures > 0 && (was_refused || failures.is_multiple_of(2)) { Method::Newest } else { method };
         out.extend([

@@ -1,7 +1,9 @@
 //! How a feed is listed: by a relay if one can do it. At the apiserver, a small kind takes one consistent list. For a large
 //! one the apiserver's time matters, so it is first read from the apiserver's cache.
 
+use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bulkhead_support::patience::within;
@@ -18,15 +20,19 @@ use crate::collection::Topic;
 use crate::feed::{Input, Listed, Method, Population};
 use crate::kind::Name;
 use crate::ranges::Hashes;
-use crate::relays::{ListPart, Route};
+use crate::relays::{LONG_LIST, ListPart, Relay, Route};
 use crate::version::Version;
 
 /// Up to here a kind fits in one page.
 const SMALL: usize = 500;
+/// From here on a busy apiserver may take long over the first object of a list, since it copies them all before.
+const HUGE: usize = 20_000;
 const LISTS_AT_ONCE: usize = 4;
 
 /// A long list that has nothing for this feed must not look stalled.
 const OBJECTS_PER_SIGN_OF_LIFE: usize = 500;
+/// Nor must a huge one that has yet to begin, or those who wait for it would each ask for their own.
+const TIME_PER_SIGN_OF_LIFE: Duration = Duration::from_secs(1);
 
 /// A new worker's shards come in several steps, and each would start a long list again.
 const NEXT_STEP: Duration = Duration::from_millis(300);
@@ -48,7 +54,8 @@ pub struct Lister {
 impl Lister {
     pub fn list(&self, method: Method, hashes: Hashes, oldest: Version) -> BoxStream<'static, Input> {
         let (inputs, received) = mpsc::unbounded();
-        let run = List { lister: self.clone(), hashes, inputs }.run(method, oldest);
+        let run =
+            List { lister: self.clone(), hashes, inputs, visited: AtomicUsize::new(0) }.run(method, oldest);
         // More is read only once what has been read is passed on.
         let reading = run.into_stream().filter_map(async |()| None);
         stream::select_with_strategy(received, reading, |(): &mut ()| PollNext::Left).boxed()
@@ -60,6 +67,8 @@ struct List {
     /// Objects outside these are only counted.
     hashes: Hashes,
     inputs: UnboundedSender<Input>,
+    /// How many objects have come from the apiserver, of any hash.
+    visited: AtomicUsize,
 }
 
 impl List {
@@ -80,13 +89,16 @@ impl List {
         let mut may_wait = *method == Method::First;
         for _ in 0..MOST_RELAYS_TRIED {
             let route = self.lister.routes.wait_for(|route| *route != Route::Undecided).await.ok()?.clone();
-            let (relay, longest_silence) = match route {
-                // It knows for itself whether its own list is getting on.
-                Route::Warming(relay) if std::mem::take(&mut may_wait) => (relay, Duration::MAX),
-                Route::Via(relay) => (relay, LONGEST_SILENCE),
+            let (relay, is_warming) = match route {
+                Route::Warming(relay) if std::mem::take(&mut may_wait) => (relay, true),
+                Route::Via(relay) => (relay, false),
                 _ => return None,
             };
-            let mut parts = relay.list(&self.hashes, oldest);
+            // One that is warming knows for itself whether its own list is getting on.
+            let longest_silence = if is_warming { Duration::MAX } else { LONGEST_SILENCE };
+            let overtaken = overtaken(self.lister.routes.clone(), relay.clone());
+            let overtaken = if is_warming { overtaken.boxed() } else { pending().boxed() };
+            let (mut parts, began) = (relay.list(&self.hashes, oldest).take_until(overtaken), Instant::now());
             while let Some(Some(part)) = within(longest_silence, parts.next()).await {
                 match part {
                     ListPart::Again => self.tell(Input::ListAgain),
@@ -94,6 +106,7 @@ impl List {
                     ListPart::Others => self.tell(Input::ListedOthers),
                     ListPart::End(version) => return Some(version),
                 }
+                may_wait |= *method == Method::First && began.elapsed() >= LONG_LIST;
                 tokio::task::coop::consume_budget().await;
             }
             self.tell(Input::ListAgain);
@@ -121,17 +134,28 @@ impl List {
         if self.hashes.homes != Hashes::everything().homes {
             tokio::time::sleep(NEXT_STEP).await;
         }
-        self.whole(Age::Any).await
+        let show_life = async {
+            loop {
+                tokio::time::sleep(TIME_PER_SIGN_OF_LIFE).await;
+                if self.visited.load(Relaxed) > 0 {
+                    break;
+                }
+                self.tell(Input::ListedOthers);
+            }
+            pending().await
+        };
+        tokio::select! {
+            listed = self.whole(Age::Any) => listed,
+            never = show_life, if total >= HUGE => never,
+        }
     }
 
     async fn whole(&self, age: Age) -> Result<Listed, ApiError> {
         self.tell(Input::ListAgain);
         let (collection, began) = (self.lister.topic.collection, Instant::now());
         let (sent, mut population) = ((age == Age::Newest).then_some(began), Population::default());
-        let mut visited = 0_usize;
         let visit = |header: &Header, encoded: Encoded<'_>| {
-            visited += 1;
-            if visited.is_multiple_of(OBJECTS_PER_SIGN_OF_LIFE) {
+            if (self.visited.fetch_add(1, Relaxed) + 1).is_multiple_of(OBJECTS_PER_SIGN_OF_LIFE) {
                 self.tell(Input::ListedOthers);
             }
             if collection.kind.namespaced {
@@ -169,4 +193,11 @@ impl List {
         // The receiver is dropped together with the list.
         let _ = self.inputs.unbounded_send(input);
     }
+}
+
+/// Returns when another relay has had the whole list for a while.
+async fn overtaken(mut routes: watch::Receiver<Route>, warming: Arc<dyn Relay>) {
+    let is_another = |route: &Route| route.relay().is_some_and(|relay| !Arc::ptr_eq(relay, &warming));
+    drop(routes.wait_for(is_another).await);
+    tokio::time::sleep(LONG_LIST).await;
 }

@@ -3,6 +3,8 @@
 mod driver;
 mod history;
 mod lister;
+#[cfg(test)]
+mod lister_tests;
 mod sightings;
 mod watcher;
 

@@ -1,7 +1,6 @@
 //! One topic's lists and watches at one relay.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bulkhead_feeds::{Hashes, ListPart, Relay, Version, WatchPart};
 use bulkhead_proto::relay as pb;
@@ -13,10 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use tonic::{Code, Response, Status};
 
-use crate::wire;
-
-/// A busy apiserver can take seconds to begin the relay's own list.
-const LONGEST_SILENT_LIST: Duration = Duration::from_secs(10);
+use crate::wire::{self, LONGEST_SILENT_LIST};
 
 /// The connection to a relay, for as long as it answers.
 #[derive(Clone)]

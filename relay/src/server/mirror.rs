@@ -11,6 +11,7 @@ use bulkhead_proto::relay::Stage;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::headway::Headway;
 use super::shelf::{Placed, Shelf};
 
 /// The log holds this much, or half the size of the objects if that is more: a worker needs the events that come while
@@ -34,6 +35,7 @@ pub struct Mirror {
     /// The draft's objects, sorted as they come. Sorting a million at the end would silence the pulses, and send every
     /// worker to the apiserver for the same list.
     drafted: Shelf,
+    headway: Headway,
     troubled_since: Option<Instant>,
     /// Its watch has expired, and what it has stands still until the new list ends.
     relisting_since: Option<Instant>,
@@ -98,6 +100,7 @@ impl Mirror {
             Item::Progress(version) => self.position = self.position.map(|position| position.max(version)),
             Item::Snapshot(Piece::Begin(_)) => {
                 self.relisting_since = self.relisting_since.or(self.position.map(|_| now));
+                self.headway.on_new_try();
                 if !self.draft.lock().objects.is_empty() {
                     self.end_draft(End::Abandoned);
                 }
@@ -110,6 +113,7 @@ impl Mirror {
                         == (listed.object.header.version, &listed.object.bytes)
                 };
                 let listed = self.objects.version_of(&listed).filter(is_same).cloned().unwrap_or(listed);
+                self.headway.on_sign_of_life(now);
                 self.drafted.put(listed.clone());
                 self.draft.lock().objects.push(listed);
             }
@@ -123,7 +127,8 @@ impl Mirror {
             Item::Trouble(trouble) => {
                 self.troubled_since = trouble.map(|_| self.troubled_since.unwrap_or(now))
             }
-            Item::Narrowed(_) | Item::Snapshot(Piece::Narrowed(_) | Piece::Others) => {}
+            Item::Snapshot(Piece::Others) => self.headway.on_sign_of_life(now),
+            Item::Narrowed(_) | Item::Snapshot(Piece::Narrowed(_)) => {}
         }
     }
 
@@ -156,7 +161,7 @@ impl Mirror {
     }
 
     fn clear(&mut self) {
-        self.relisting_since = None;
+        (self.relisting_since, self.headway) = Default::default();
         // Skipping a number leaves behind even the watches that had read everything.
         self.log = Log { first: self.log.end() + 1, ..Log::default() };
         (self.position, self.newest_event, self.objects) = Default::default();
@@ -170,6 +175,7 @@ impl Mirror {
     pub fn stage(&self, now: Instant) -> Stage {
         match (self.position, self.troubled_since.into_iter().chain(self.relisting_since).min()) {
             (None, None) => Stage::Listing,
+            (None, Some(_)) if self.headway.is_worth_waiting(now) => Stage::Listing,
             (Some(_), since) if since.is_none_or(|since| now - since < BRIEF_TROUBLE) => Stage::Listed,
             _ => Stage::Refused,
         }

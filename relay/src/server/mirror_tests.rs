@@ -166,6 +166,35 @@ fn only_a_listed_topic_rides_out_brief_trouble() {
     );
 }
 
+/// The list shows life for some seconds, and then breaks off.
+fn cut_list(mirror: &mut Mirror, now: &mut Instant, seconds: u64, has_objects: bool) -> Stage {
+    for _ in 0..seconds {
+        *now += Duration::from_secs(1);
+        let piece = if has_objects { Piece::Object(object("a", Version(1), b"")) } else { Piece::Others };
+        mirror.take(Item::Snapshot(piece), *now);
+    }
+    mirror.take(Item::Snapshot(Piece::Begin(Default::default())), *now);
+    mirror.take(Item::Trouble(Some(ApiError::default())), *now);
+    mirror.stage(*now)
+}
+
+#[test]
+fn workers_wait_through_two_long_first_lists_that_are_cut_off() {
+    for has_objects in [true, false] {
+        let (mut mirror, mut now) = (Mirror::default(), Instant::now());
+        let stages = [60; 3].map(|seconds| cut_list(&mut mirror, &mut now, seconds, has_objects));
+        assert_eq!(stages, [Stage::Listing, Stage::Listing, Stage::Refused]);
+    }
+}
+
+#[test]
+fn workers_wait_neither_for_a_short_list_that_failed_nor_for_one_that_does_not_go_on() {
+    assert_eq!(cut_list(&mut Mirror::default(), &mut Instant::now(), 2, true), Stage::Refused);
+    let (mut mirror, mut now) = (Mirror::default(), Instant::now());
+    cut_list(&mut mirror, &mut now, 60, true);
+    assert_eq!(mirror.stage(now + Duration::from_secs(10)), Stage::Refused);
+}
+
 #[test]
 fn a_topic_is_not_offered_while_a_long_list_replaces_its_expired_watch() {
     let (mut mirror, now) = (Mirror::default(), Instant::now());

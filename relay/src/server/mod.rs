@@ -2,6 +2,7 @@
 
 mod announce;
 mod args;
+mod headway;
 mod metrics;
 mod mirror;
 #[cfg(test)]

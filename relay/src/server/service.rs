@@ -139,6 +139,7 @@ async fn list(
     let era = topics.upstream.history.verified(&topics.upstream.api).await;
     let is_of_era = mirror.wait_for(|(its_era, _)| *its_era == era).await.map(|state| state.1.list(hashes));
     let (mut draft, mut read) = (is_of_era.map_err(|_| unreadable())?, 0);
+    let mut has_stirred = false;
     loop {
         mirror.mark_unchanged();
         let (mut reply, mut bytes, before) = (pb::ListReply::default(), 0, read);
@@ -169,15 +170,20 @@ async fn list(
                 (draft, read) = (mirror.borrow().1.list(hashes), 0);
                 outbox.send(pb::ListReply { again: true, ..Default::default() }).await;
             }
+            None if read == before && mirror.borrow().1.stage(Instant::now()) == Stage::Refused => {
+                return Err(unreadable());
+            }
             // Even an empty one shows that the relay's own list is getting on.
-            None if read > before => {
+            None if std::mem::take(&mut has_stirred) || read > before => {
                 outbox.send(reply).await;
                 if bytes < REPLY_BYTES {
                     sleep(LIST_GATHERING).await;
                 }
             }
-            None if mirror.borrow().1.stage(Instant::now()) == Stage::Refused => return Err(unreadable()),
-            None => mirror.changed().await.map_err(|_| unreadable())?,
+            None => {
+                mirror.changed().await.map_err(|_| unreadable())?;
+                has_stirred = true;
+            }
         }
     }
 }
