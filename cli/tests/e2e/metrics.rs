@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bulkhead_testbed::Port;
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Node;
 
 use crate::harness::*;
 use crate::storage;
@@ -93,6 +94,9 @@ const SAME_COUNT: [&str; 4] = [
     "cronjob_controller_job_creation_skew_duration_seconds_count",
 ];
 
+/// Stock also counts the ranges that it took back after it had raced with itself, so the counts may differ.
+const RELEASES: &str = "node_ipam_controller_cidrset_cidrs_releases_total";
+
 type Labels = BTreeMap<String, String>;
 
 /// The samples of one or more processes, summed.
@@ -152,6 +156,7 @@ fn are_excused(missing: &[&String], excuses: &[(&str, &[&str])]) -> Result<()> {
 
 async fn work(cx: &Cx) -> Result<()> {
     let _driver = storage::start_driver(cx);
+    let leaving = cx.add_node(NodeSpec::new("leaving").taint("leaving", "soon", "NoSchedule")).await?;
     storage::attached_pod(cx).await?;
     cx.create(deployment("web", 2)).await?;
     cx.create(service("web")).await?;
@@ -164,6 +169,7 @@ async fn work(cx: &Cx) -> Result<()> {
     cx.wait_for_condition::<Job>("bad", "Failed", "True").await?;
     cx.ready_pods("web", 2).await?;
     cx.ready_pods("yearly", 1).await?;
+    cx.delete::<Node>(&leaving).await?;
     cx.settle().await
 }
 
@@ -210,6 +216,13 @@ async fn dashboards_find_stocks_families_and_queues(lab: &Lab) -> Result<()> {
     work(&lab.cx(&cluster, Some(&engine), "second").await?).await?;
     eventually("the counters are as under stock", async || scrape().await?.agrees_with(&stock, &SAME_COUNT))
         .await?;
+
+    eventually("the deleted node's range of each family is released", async || {
+        let ours = Vec::from_iter(scrape().await?.values(RELEASES).into_values());
+        ensure!(ours == [1.0, 1.0], "{ours:?}");
+        Ok(())
+    })
+    .await?;
 
     let ours = scrape().await?;
     let is_covered = |name: &&String| {

@@ -5,6 +5,8 @@ mod metrics;
 mod offers;
 mod pool;
 
+use std::collections::HashSet;
+
 use bulkhead_runtime::{
     Change, Controller, Event, Halt, Keys, Kind, Memory, Meta, Name, Outcome, Plan, Scope, View, World, Write,
 };
@@ -46,6 +48,13 @@ impl View for RangeHolder {
     }
 }
 
+/// What one pass leaves for the next.
+struct LastPass {
+    offers: Offers,
+    /// The ranges that Nodes had. They serve only to count releases.
+    held: HashSet<IpNet>,
+}
+
 pub fn controller(flags: &CidrFlags) -> Controller {
     // Flags that do not fit together are refused at start.
     let (pools, reserved) = (flags.pools().unwrap_or_default(), flags.service_cluster_ip_range.clone());
@@ -85,7 +94,12 @@ fn ranges_of_unreadable(nodes: &[&Meta], world: &World<'_>) -> Result<Vec<IpNet>
     Ok(texts.filter_map(|text| parse_range(text)).collect())
 }
 
-fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet], memory: &mut Memory<Offers>) -> Outcome {
+fn reconcile(
+    world: &World<'_>,
+    pools: &[Pool],
+    reserved: &[IpNet],
+    memory: &mut Memory<LastPass>,
+) -> Outcome {
     let unreadable = world.unreadable::<Node>();
     let (mut waiting, served): (Vec<_>, Vec<_>) =
         world.all::<Node>().into_iter().partition(|node| node.spec.pod_cidrs.is_empty());
@@ -104,18 +118,20 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet], memory: &mut
         }
     }
 
-    let mut taken: Vec<_> =
-        served.iter().flat_map(|node| ranges_of(node)).chain(reserved.iter().copied()).collect();
+    let held: HashSet<_> = served.iter().flat_map(|node| ranges_of(node)).collect();
+    let mut taken: Vec<_> = held.iter().chain(reserved).copied().collect();
     if !waiting.is_empty() {
         taken.extend(ranges_of_unreadable(&unreadable, world)?);
     }
-    pools.iter().for_each(|pool| metrics::show(pool, &taken, &mut plan));
     let after_newest = || {
         let newest = served.iter().max_by_key(|node| (node.meta.created, ranges_of(node).next()));
         Offers::starting_after(newest.into_iter().flat_map(|node| ranges_of(node)).collect())
     };
-    let before = memory.last().unwrap_or_else(|| after_newest().into());
-    let offers = before.renewed(&waiting, &taken, pools, world);
+    let before =
+        memory.last().unwrap_or_else(|| LastPass { offers: after_newest(), held: HashSet::new() }.into());
+    let released: Vec<_> = before.held.difference(&held).copied().collect();
+    pools.iter().for_each(|pool| metrics::show(pool, &taken, &released, &mut plan));
+    let offers = before.offers.renewed(&waiting, &taken, pools, world);
 
     // A patch by the duty's last owner may yet give any waiting Node one of the ranges that look free. It carries
     // that Node's version, so it is void once the version has changed; and if it has landed, this step conflicts.
@@ -149,7 +165,7 @@ fn reconcile(world: &World<'_>, pools: &[Pool], reserved: &[IpNet], memory: &mut
         }
     }
     plan.in_parallel(writes);
-    memory.keep(offers);
+    memory.keep(LastPass { offers, held });
     Ok(plan)
 }
 
@@ -190,6 +206,20 @@ mod tests {
     #[test]
     fn served_nodes_get_no_writes() {
         fixture("--cluster-cidr=10.0.0.0/22", &[&["10.0.1.0/24"]]).reconcile(DUTY).assert_does_nothing();
+    }
+
+    #[test]
+    fn the_range_of_a_deleted_node_counts_as_released_once() {
+        let mut fixture = fixture("--cluster-cidr=10.0.0.0/22", &[&["10.0.0.0/24"], &["10.0.1.0/24"]]);
+        let assert_releases = |fixture: &mut Fixture, count: u8| {
+            let readings = fixture.reconcile(DUTY).readings();
+            let expected = format!("node_ipam_controller_cidrset_cidrs_releases{{10.0.0.0/22}} {count}");
+            assert!(readings.contains(&expected), "{readings:?}");
+        };
+        assert_releases(&mut fixture, 0);
+        fixture.remove(Node::KIND, "n0");
+        assert_releases(&mut fixture, 1);
+        assert_releases(&mut fixture, 0);
     }
 
     #[test]
