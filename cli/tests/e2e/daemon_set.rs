@@ -78,9 +78,11 @@ async fn pods_follow_nodes_their_labels_and_their_taints(cx: &Cx) -> Result<()> 
 }
 
 async fn failed_pods_are_replaced_ever_more_slowly(cx: &Cx) -> Result<()> {
-    let nodes = add_nodes(cx, 1).await?;
-    let began = std::time::Instant::now();
     let set = cx.create(agent(cx).image("app:reject")).await?;
+    // Stock's back-off begins anew with each observed generation, so no pod may fail before the first.
+    cx.wait_for_status::<DaemonSet>("agent", json!({"observedGeneration": 1})).await?;
+    let began = std::time::Instant::now();
+    let nodes = add_nodes(cx, 1).await?;
     eventually("the fourth pod is made", async || {
         ensure!(cx.count(Verb::Create, "pods") >= 4);
         Ok(())

@@ -113,12 +113,13 @@ impl Kubelets {
         healed.iter().for_each(|name| state.resync_pods_on(name));
     }
 
-    /// Makes a pod's readiness probe pass or fail from now on, and waits until its status says so.
+    /// Makes a pod's readiness probe pass or fail from now on, and waits until its status says so, or until the pod is
+    /// gone: a controller may delete it for that very report.
     pub async fn set_ready(&self, pod: &Pod, ready: bool) -> Result<()> {
         self.order(pod, |orders| orders.ready = Some(ready)).await?;
         self.until_reported(pod, |simulated| {
             simulated
-                .is_some_and(|it| it.reported.as_ref().is_some_and(|life| life.containers_ready.on == ready))
+                .is_none_or(|it| it.reported.as_ref().is_some_and(|life| life.containers_ready.on == ready))
         })
         .await
     }

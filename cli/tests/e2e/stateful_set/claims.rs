@@ -49,6 +49,8 @@ async fn claims_outlive_or_follow_their_pods_as_the_policy_says(cx: &Cx) -> Resu
         cx.wait_for_all("app=web", "belong to the set", |all: &[Claim]| all.iter().all(is_the_sets)).await?;
     ensure!(uids(&owned) == uids(&claims));
 
+    // A claim goes with its pod, so that must be back first.
+    cx.ready_pods("web", 2).await?;
     cx.scale::<StatefulSet>("web", 1).await?;
     cx.wait_until_gone::<Claim>("data-web-1").await?;
     ensure!(cx.get::<Claim>("data-web-0").await?.metadata.deletion_timestamp.is_none());
