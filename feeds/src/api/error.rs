@@ -156,6 +156,11 @@ impl ApiError {
         self.code.is_some() && !self.is_throttled()
     }
 
+    /// The apiserver, or a balancer before it, could not serve it at present. That says nothing about what was asked for.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self.code, Some(502..=504))
+    }
+
     /// How long the apiserver asks to be left alone, and a little more, so that its clients do not return at once.
     pub fn pause(&self) -> Option<Duration> {
         let asked = self.retry_after.or(self.is_throttled().then_some(Duration::from_secs(1)))?;

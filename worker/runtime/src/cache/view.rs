@@ -108,7 +108,7 @@ impl CachedView {
 
     /// Returns whether it had trouble before.
     pub(super) fn set_trouble(&self, trouble: Option<ApiError>) -> bool {
-        if trouble.as_ref().is_none_or(ApiError::is_refusal) {
+        if trouble.as_ref().is_none_or(|error| error.is_refusal() && !error.is_unavailable()) {
             self.is_refused.store(trouble.is_some(), Ordering::Release);
         }
         std::mem::replace(&mut *self.trouble.lock(), trouble).is_some()

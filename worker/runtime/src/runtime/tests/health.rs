@@ -133,9 +133,10 @@ async fn a_runtime_whose_tasks_do_not_run_is_stuck() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_kind_holds_up_no_move_when_its_next_list_is_throttled() {
+async fn only_a_refusal_of_a_kind_lets_a_shard_be_warm_without_it() {
     let worker = Worker::start();
-    for (status, is_warm) in [(429, false), (403, true), (429, true)] {
+    let passing = |is_warm| [429, 502, 503, 504].map(|status| (status, is_warm));
+    for (status, is_warm) in passing(false).into_iter().chain([(403, true)]).chain(passing(true)) {
         let status = StatusCode::from_u16(status).ok();
         worker.server.0.lock().outage = Some(Outage { strikes: |_, _| true, delay: Duration::ZERO, status });
         worker.hold(&[("shop", Role::Standby)]).await;
