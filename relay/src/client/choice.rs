@@ -152,19 +152,17 @@ impl Chooser {
         if let Some((rank, _)) = at_stage(Stage::Listed).find(|(_, relay)| relay.is_usable(now)) {
             return Choice::Via(*rank);
         }
-        // Even if it lags: that is likely while many lists are under way, and more of them would not help.
-        if let Some((rank, _)) = at_stage(Stage::Listing).next() {
-            return Choice::Warming(*rank);
-        }
         let is_starting = now < self.waits_until;
         let may_answer = |relay: &Standing| match relay.session {
             Some(_) => relay.report(topic).is_none(),
             None => is_starting,
         };
-        match (is_starting && !self.knows_relays) || self.relays.values().any(may_answer) {
-            true => Choice::Undecided,
-            false => Choice::Direct,
+        // It may have the whole list, while the first to answer has only just begun its own.
+        if (is_starting && !self.knows_relays) || self.relays.values().any(may_answer) {
+            return Choice::Undecided;
         }
+        // Even if it lags: that is likely while many lists are under way, and more of them would not help.
+        at_stage(Stage::Listing).next().map_or(Choice::Direct, |(rank, _)| Choice::Warming(*rank))
     }
 
     fn report_mut(&mut self, rank: Rank, topic: TopicNumber) -> Option<&mut Report> {

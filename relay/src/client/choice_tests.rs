@@ -75,6 +75,19 @@ fn a_first_list_comes_from_a_relay_that_is_still_listing() {
 }
 
 #[test]
+fn a_relay_that_is_still_listing_is_not_chosen_before_the_others_could_answer() {
+    let first_answer = || {
+        let mut worker = Worker::starting();
+        worker.chooser.on_directory(&[0, 1], worker.now);
+        assert_eq!(worker.hear(0, Stage::Listing, 0).choice(), Choice::Undecided);
+        worker
+    };
+    assert_eq!(first_answer().hear(1, Stage::Listed, 5).choice(), Choice::Via(1));
+    assert_eq!(first_answer().hear(1, Stage::Listing, 0).choice(), Choice::Warming(0));
+    assert_eq!(first_answer().wait(2000).choice(), Choice::Warming(0));
+}
+
+#[test]
 fn each_kind_of_trouble_leads_to_the_next_relay_and_then_to_the_apiserver() {
     let troubles: [fn(&mut Worker, Rank); 4] = [
         |worker, rank| worker.chooser.on_lost(rank, worker.now),
