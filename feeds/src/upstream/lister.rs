@@ -33,6 +33,8 @@ const LISTS_AT_ONCE: usize = 4;
 const OBJECTS_PER_SIGN_OF_LIFE: usize = 500;
 /// Nor must a huge one that has yet to begin, or those who wait for it would each ask for their own.
 const TIME_PER_SIGN_OF_LIFE: Duration = Duration::from_secs(1);
+/// As long as one request may take. A list that is throttled again and again would otherwise show life for many minutes.
+const MOST_EARLY_SIGNS: usize = 65;
 
 /// A new worker's shards come in several steps, and each would start a long list again.
 const NEXT_STEP: Duration = Duration::from_millis(300);
@@ -135,7 +137,7 @@ impl List {
             tokio::time::sleep(NEXT_STEP).await;
         }
         let show_life = async {
-            loop {
+            for _ in 0..MOST_EARLY_SIGNS {
                 tokio::time::sleep(TIME_PER_SIGN_OF_LIFE).await;
                 if self.visited.load(Relaxed) > 0 {
                     break;
@@ -198,6 +200,11 @@ impl List {
 /// Returns when another relay has had the whole list for a while.
 async fn overtaken(mut routes: watch::Receiver<Route>, warming: Arc<dyn Relay>) {
     let is_another = |route: &Route| route.relay().is_some_and(|relay| !Arc::ptr_eq(relay, &warming));
-    drop(routes.wait_for(is_another).await);
-    tokio::time::sleep(LONG_LIST).await;
+    loop {
+        drop(routes.wait_for(is_another).await);
+        tokio::time::sleep(LONG_LIST).await;
+        if is_another(&routes.borrow()) {
+            return;
+        }
+    }
 }

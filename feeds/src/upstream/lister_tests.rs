@@ -1,4 +1,3 @@
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,24 +16,30 @@ use crate::{Api, Collection, Hashes, Kind, ListPart, Relay, Route, Topic, Versio
 const APISERVERS: Version = Version(1);
 const RELAYS: Version = Version(2);
 
-/// It says at once that there are so many objects, and takes 20 s to begin their list.
-fn slow_apiserver(objects: usize) -> Api {
+/// It says at once that there are so many objects. It takes 20 s to answer a list, and throttles those that are too early.
+fn slow_apiserver(objects: usize, throttles_for: Duration) -> Api {
+    let throttles_until = Instant::now() + throttles_for;
     let serve = move |request: http::Request<Body>| async move {
-        if request.uri().query() != Some("limit=1") {
+        let is_list = request.uri().query() != Some("limit=1");
+        let status = if is_list && Instant::now() < throttles_until { 429 } else { 200 };
+        if is_list {
             sleep(Duration::from_secs(20)).await;
         }
         let metadata = json!({"resourceVersion": APISERVERS.to_string(), "remainingItemCount": objects - 1});
         let list = json!({"metadata": metadata, "items": []}).to_string();
-        Ok::<_, Infallible>(http::Response::new(Body::from(list.into_bytes())))
+        http::Response::builder().status(status).body(Body::from(list.into_bytes()))
     };
     Api::new(kube::Client::new(tower::service_fn(serve), ""), false, &mut Registry::default())
 }
 
-/// The version of a first list, and how many signs of life came before it.
 async fn first_list(objects: usize, routes: watch::Receiver<Route>) -> (Version, usize) {
+    first_list_at(slow_apiserver(objects, Duration::ZERO), routes).await
+}
+
+/// The version of a first list, and how many signs of life came before it.
+async fn first_list_at(api: Api, routes: watch::Receiver<Route>) -> (Version, usize) {
     let topic = Topic { may_start_old: true, ..Topic::of(Collection::metadata_of(Kind::NAMESPACE)) };
-    let lister =
-        Lister { api: slow_apiserver(objects), history: Arc::default(), topic, routes, sightings: None };
+    let lister = Lister { api, history: Arc::default(), topic, routes, sightings: None };
     let inputs: Vec<_> = lister.list(Method::First, Hashes::everything(), Version(0)).collect().await;
     let Some(Input::ListEnded(Ok(listed))) = inputs.last() else { panic!("the list has failed") };
     (listed.version, inputs.iter().filter(|input| matches!(input, Input::ListedOthers)).count())
@@ -73,6 +78,12 @@ async fn only_a_huge_list_shows_life_before_its_first_object() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_throttled_list_shows_life_no_longer_than_one_request_may_take() {
+    let api = slow_apiserver(150_000, Duration::from_secs(150));
+    assert_eq!(first_list_at(api, watch::channel(Route::Direct).1).await, (APISERVERS, 65));
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_a_long_list_is_awaited_from_a_second_relay() {
     for (seconds, source) in [(20, RELAYS), (1, APISERVERS)] {
         let (route, routes) = watch::channel(Route::Undecided);
@@ -91,4 +102,18 @@ async fn a_slow_relay_is_left_for_another_that_has_the_list() {
         let ((version, _), _) = tokio::join!(first_list(1, routes), reroute);
         assert_eq!((version, began.elapsed().as_secs()), (RELAYS, seconds));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_relay_is_not_left_for_another_that_had_the_list_for_a_moment() {
+    let slow = Route::Warming(relay_that_takes(60));
+    let ((route, routes), began) = (watch::channel(slow.clone()), Instant::now());
+    let flicker = async {
+        for next in [Route::Via(relay_that_takes(0)), slow] {
+            sleep(Duration::from_secs(2)).await;
+            route.send_replace(next);
+        }
+    };
+    let ((version, _), ()) = tokio::join!(first_list(1, routes), flicker);
+    assert_eq!((version, began.elapsed().as_secs()), (RELAYS, 60));
 }
