@@ -82,7 +82,8 @@ pub fn plan(parent: &Table, inputs: &Inputs) -> Plan {
 /// One round of balancing alone, which leaves every owner as it is.
 pub fn rebalance(parent: &Table, members: &Members, tolerance: Tolerance) -> Round {
     let roster = Roster::new(members, parent);
-    let measured = with_fresh_loads(parent, members);
+    let measured =
+        if lacks_first_loads(parent, members) { parent.clone() } else { with_fresh_loads(parent, members) };
     let mut table = measured.clone();
     if tolerance.overrides_operators {
         table.rows.iter_mut().for_each(|row| row.by_hand = false);

@@ -211,6 +211,7 @@ impl AdminService {
         let inputs = Inputs {
             balancing: Balancing::None,
             sidelined: cordoned.trouble.sidelined.clone(),
+            awaits_first_loads: planner::lacks_first_loads(&cordoned, members),
             ..Inputs::untroubled(members)
         };
         let table = planner::plan(&cordoned, &inputs).table.unwrap_or(cordoned);

@@ -8,6 +8,7 @@ use rand::RngExt;
 use super::{DUTIES, LEASE, Pid, SECOND, Simulation};
 use crate::command::{Command, Refusal};
 use crate::leader::{Leader, MOVE_RESPECTED_FOR, PATIENCE};
+use crate::planner::{self, Tolerance};
 use crate::status::ShardState;
 use crate::table::Ranges;
 
@@ -267,6 +268,8 @@ fn ranges_that_are_never_listed_do_not_keep_a_new_table_from_being_weighed() {
         fleet.control.table.rows.iter().any(|row| row.shard.space() == Space::Namespace && row.load > 0)
     };
     assert!(!is_weighed(&fleet));
+    let by_operator = planner::rebalance(&fleet.control.table, &fleet.control.members, Tolerance::TIGHT);
+    assert!(by_operator.table.iter().flat_map(|table| &table.rows).all(|row| row.load == 0));
     fleet.run_for(crate::leader::FIRST_LISTS);
     assert!(is_weighed(&fleet));
 }
