@@ -15,8 +15,9 @@ use crate::limits::{Slot, Slots, noting_stall};
 const WIDEST: usize = 1024;
 const NARROWEST: usize = 2;
 
-/// Latency may be this much above the unloaded one, or half of that if it is more.
-const SLACK: Duration = Duration::from_millis(15);
+/// Latency may be this much above the unloaded one, or half of that if it is more. With less, a busy apiserver gets its
+/// writes one by one, and each costs every process more CPU. With more, a quiet tenant's three writes take over half a second.
+const SLACK: Duration = Duration::from_millis(50);
 
 const PERIOD: Duration = Duration::from_millis(200);
 /// While few writes are in flight, so that the unloaded latency stays known.
@@ -116,7 +117,7 @@ mod tests {
     #[test]
     fn it_settles_just_above_what_the_apiserver_can_do_at_once() {
         for capacity in [4, 20, 80] {
-            let places = under_load(&mut unloaded(), |in_flight| 2 + in_flight.saturating_sub(capacity) * 10);
+            let places = under_load(&mut unloaded(), |in_flight| 2 + in_flight.saturating_sub(capacity) * 33);
             assert!(
                 places[20..].iter().all(|places| (capacity * 2 / 3..=capacity * 3 / 2 + 4).contains(places)),
                 "{places:?}"
